@@ -1,0 +1,1 @@
+"""Speed beside peers (`speed_*`) and accuracy on known answers (`accuracy_*`)."""

@@ -1,0 +1,23 @@
+"""The `motiw` command. Commands import the library inside their bodies, so that `--help` is instant."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+
+from motiwlib.cli.app import app
+from motiwlib.errors import MotiwError
+
+# Each module of this package adds its commands to `app`.
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("motiwlib").setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="motiw")
+    except (MotiwError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

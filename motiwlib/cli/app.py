@@ -1,0 +1,39 @@
+"""The command tree, and the options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motiwlib.errors import MotiwError
+
+app = typer.Typer(
+    help="Find the treatments that changed how cells move, and trace embryo lineages.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+simulate_app = typer.Typer(help="Write simulated data with its truth.", no_args_is_help=True)
+app.add_typer(simulate_app, name="simulate")
+
+OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder to write to.")]
+OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="File to write.")]
+PixelSize = Annotated[float | None, typer.Option(help="Width of a pixel, in µm.")]
+FrameInterval = Annotated[float | None, typer.Option(help="Time between frames, in minutes.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="OURS=THEIRS", help="Name a column, as in plate=patient. May repeat."),
+]
+Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
+
+
+def pairs(values: list[str] | None) -> dict[str, str]:
+    """Split the values of a repeated KEY=VALUE option."""
+    result = {}
+    for pair in values or []:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise MotiwError(f"{pair!r} has no '='. Write it as NAME=VALUE.")
+        result[key.strip()] = value
+    return result

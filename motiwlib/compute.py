@@ -1,0 +1,98 @@
+"""Compiled kernels and the threads that run them.
+
+Kernels release the GIL and are spread over plain threads. Unlike numba's own `parallel=True`, that is safe
+to call from several threads at once, needs no fork and compiles several times faster.
+"""
+
+import logging
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+_thread = threading.local()
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the machine code on disk."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def fast_kernel(function: Function) -> Function:
+    """Like `kernel`, with sums reordered so that loops vectorise. NaN and infinity keep their meaning."""
+    reorder = {"reassoc", "contract", "arcp", "nsz"}
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reorder)(function))
+
+
+def thread_count() -> int:
+    """Threads this caller may use: every core (or `MOTIW_THREADS`), but one inside a worker."""
+    if getattr(_thread, "serial", False):
+        return 1
+    return int(os.environ.get("MOTIW_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep the work inside on this thread, because the cores are already shared out above it."""
+    before, _thread.serial = getattr(_thread, "serial", False), True
+    try:
+        yield
+    finally:
+        _thread.serial = before
+
+
+def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield `function(item)` in order. Only a few items are in flight, so a stream stays a stream."""
+    threads = thread_count()
+    if threads == 1:
+        yield from map(function, items)
+        return
+
+    def call(item: Item) -> Result:
+        with single_threaded():
+            return function(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(call, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def run_blocks(function: Callable[[int, int], object], count: int, block: int) -> None:
+    """Call `function(start, stop)` over `range(count)` in blocks, on all cores."""
+    if count <= block:
+        function(0, count)
+        return
+    deque(map_threads(lambda start: function(start, min(start + block, count)), range(0, count, block)), 0)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause on first use."""
+
+    announced = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("motiwlib"):
+            self.announced = True
+            log.warning("Compiling MotIW's fast code. This happens once per install.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        """Nothing to add."""
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,1 @@
+"""A 3D movie to a named lineage."""

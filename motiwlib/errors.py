@@ -1,0 +1,35 @@
+"""Errors that are the user's to fix, shown without a traceback."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class MotiwError(ValueError):
+    """Bad input. The message names the file or value, the cause and the remedy."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, for a message."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def suggestion(name: str, valid: Iterable[object]) -> str:
+    """A sentence naming the valid choice nearest to a wrong one."""
+    choices = {str(choice).casefold(): str(choice) for choice in valid}
+    nearest = difflib.get_close_matches(name.casefold(), choices, n=1, cutoff=0.4)
+    guess = f"Did you mean {choices[nearest[0]]!r}? " if nearest else ""
+    return f"{guess}The choices are {listing(choices.values(), most=20)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MotiwError(
+            f'This needs the {module} package. In the MotIW folder, run: pip install ".[{extra}]"'
+        ) from error

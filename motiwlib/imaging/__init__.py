@@ -1,0 +1,1 @@
+"""Pixels to nuclei and their object features."""

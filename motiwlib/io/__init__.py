@@ -1,0 +1,1 @@
+"""Files to and from tracks, movies and layouts, one module per format."""

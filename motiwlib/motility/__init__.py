@@ -1,0 +1,1 @@
+"""Tracks to one row of features per trajectory."""

@@ -1,0 +1,84 @@
+"""A movie: one channel's frames, produced one at a time, with their calibration."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from motiwlib.errors import MotiwError
+
+Image = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Movie:
+    """Frames of images or of masks. `shape` is (t, y, x) or (t, z, y, x).
+
+    `movie[t]` reads or computes one frame, and may be called from several threads. `movie[a:b:step]` is
+    another lazy movie, and `np.asarray(movie)` loads it whole. Sizes are in µm and the interval in minutes;
+    each is None where unknown.
+    """
+
+    read_frame: Callable[[int], Image]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    pixel_size: float | None = None
+    z_step: float | None = None
+    frame_interval: float | None = None
+    name: str = "movie"
+
+    @classmethod
+    def of(cls, frames: "Movie | ArrayLike") -> "Movie":
+        """Take a movie as it is, and wrap an array or a list of frames."""
+        if isinstance(frames, Movie):
+            return frames
+        array = np.asarray(frames)
+        if array.ndim not in (3, 4):
+            raise MotiwError(
+                f"A movie has the axes (t, y, x) or (t, z, y, x), but this has the shape {array.shape}. "
+                "Use read_movie for a file."
+            )
+        return cls(array.__getitem__, array.shape, array.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Image]:
+        return map(self.read_frame, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):
+            return self[index[0]][index[1:]] if np.isscalar(index[0]) else np.asarray(self)[index]
+        chosen = range(len(self))[index]
+        if isinstance(chosen, int):
+            return self.read_frame(chosen)
+        interval = self.frame_interval and self.frame_interval * abs(chosen.step)
+        shape = (len(chosen), *self.shape[1:])
+        return Movie(
+            lambda t: self.read_frame(chosen[t]),
+            shape,
+            self.dtype,
+            self.pixel_size,
+            self.z_step,
+            interval,
+            self.name,
+        )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Image:
+        frames = np.empty(self.shape, dtype or self.dtype)
+        for t, frame in enumerate(self):
+            frames[t] = frame
+        return frames
+
+    def __repr__(self) -> str:
+        known = {"µm/px": self.pixel_size, "µm/plane": self.z_step, "min/frame": self.frame_interval}
+        calibration = (
+            ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
+        )
+        return f"Movie {self.name}: {len(self)} frames of {' x '.join(map(str, self.shape[1:]))} {self.dtype}, {calibration}"

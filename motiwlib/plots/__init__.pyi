@@ -1,0 +1,2 @@
+from . import embryo as embryo
+from . import tracking as tracking

@@ -1,0 +1,72 @@
+"""The one visual style: colour-blind-safe colours, and figures that leave no global state behind."""
+
+import functools
+import io
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib as mpl
+import seaborn as sns
+from matplotlib.figure import Figure
+
+Parameters = ParamSpec("Parameters")
+Drawn = TypeVar("Drawn")
+
+# Okabe and Ito's palette, then more of Paul Tol's for plots with many groups.
+PALETTE = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#999933"]
+PALETTE += ["#882255", "#44AA99", "#661100", "#DDCC77", "#117733", "#AA4499", "#000000"]
+BLUE, RED, GREEN = PALETTE[:3]
+GREY = "#8A8F98"
+DIVERGING = "RdBu_r"
+SEQUENTIAL = "viridis"
+
+STYLE: dict[Any, Any] = {
+    **sns.axes_style("ticks"),
+    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans"],
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "motiw",
+    # A dollar sign in a condition's name is not a formula.
+    "text.parse_math": False,
+}
+
+
+class InlineFigure(Figure):
+    """A figure that shows itself in Jupyter without going through pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=110)
+        return buffer.getvalue()
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        # Ticks are made when the figure is drawn, so the style must hold then too.
+        with mpl.rc_context(STYLE):
+            super().savefig(*args, **kwargs)
+
+
+def styled(draw: Callable[Parameters, Drawn]) -> Callable[Parameters, Drawn]:
+    """Decorate every plotting function with this."""
+
+    @functools.wraps(draw)
+    def wrapper(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Drawn:
+        with mpl.rc_context(STYLE):
+            return draw(*args, **kwargs)
+
+    return wrapper
+
+
+def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
+    """An empty figure, sized in inches. The report's column is 9 wide."""
+    return InlineFigure(figsize=(width, height), layout="constrained")
+
+
+def plain_log_axis(axis: mpl.axis.Axis) -> None:
+    """Label a logarithmic axis with plain numbers, since formulas are switched off."""
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(mpl.ticker.NullFormatter())

@@ -1,0 +1,1 @@
+"""Parameter files to executed notebooks to HTML."""

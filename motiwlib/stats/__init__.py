@@ -1,0 +1,1 @@
+"""Features to hits, and features to an ontology."""

@@ -1,0 +1,323 @@
+"""The one data model: spots, the links between them, and the movies they belong to."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables
+
+FORMAT_VERSION = 1
+MAX_FRAME = 10_000_000
+DEFAULT_MOVIE = "movie"
+
+SpaceUnit = Literal["µm", "px"]
+TimeUnit = Literal["min", "frame"]
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracks:
+    """Cells followed through one movie or many. Build it with `from_table`, `from_ids` or `from_links`.
+
+    - `movies`: `movie_id` (text); where known `plate`, `well`, `field`, `condition`, `pixel_size`, `z_step`,
+      `frame_interval`, `n_frames`, `depth`, `height`, `width`.
+    - `spots`: `spot_id`, `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, `track_id`; where known `label`,
+      `radius`, `name`, `source_id`. Rows are sorted by track, then frame.
+    - `links`: `source`, `target` (spot ids, forward in time); where known `confidence`.
+
+    A `track_id` is one unbranched stretch of one cell, numbered from 0 across the whole object. `notes` say
+    what was dropped or repaired on the way here.
+    """
+
+    movies: pd.DataFrame
+    spots: pd.DataFrame
+    links: pd.DataFrame
+    space_unit: SpaceUnit = "px"
+    time_unit: TimeUnit = "frame"
+    notes: tuple[str, ...] = field(default=())
+
+    @classmethod
+    def from_table(
+        cls,
+        table: pd.DataFrame,
+        *,
+        columns: Mapping[str, str] | None = None,
+        pixel_size: float | None = None,
+        frame_interval: float | None = None,
+    ) -> "Tracks":
+        """Read a table with one row per spot. `columns` maps our names to the table's where they differ."""
+        from motiwlib.io.plain import tracks_from_table
+
+        return tracks_from_table(table, columns=columns, pixel_size=pixel_size, frame_interval=frame_interval)
+
+    @classmethod
+    def from_ids(cls, spots: pd.DataFrame, movies: pd.DataFrame | None = None, **details: Any) -> Self:
+        """Link the spots that share a `movie_id` and a `track_id`, in order of frame."""
+        spots, movies = _checked(spots, movies)
+        movie = spots["movie_id"].cat.codes.to_numpy(np.int64)
+        given, names = pd.factorize(spots["track_id"], sort=True, use_na_sentinel=False)
+        track = pd.factorize(movie * len(names) + given, sort=True)[0]
+        spots = _sorted(spots, track)
+        follows = np.diff(spots["track_id"].to_numpy()) == 0
+        if (follows & (np.diff(spots["frame"].to_numpy()) == 0)).any():
+            raise MotiwError("A track has two spots in one frame. Give each cell its own id.")
+        ids = spots["spot_id"].to_numpy()
+        links = pd.DataFrame({"source": ids[:-1][follows], "target": ids[1:][follows]})
+        return cls(movies, spots, links, **details)
+
+    @classmethod
+    def from_links(
+        cls, spots: pd.DataFrame, links: pd.DataFrame, movies: pd.DataFrame | None = None, **details: Any
+    ) -> Self:
+        """Derive the tracks from the links. Spots without a `spot_id` are numbered by row.
+
+        `details` are `space_unit`, `time_unit` and `notes`.
+        """
+        spots, movies = _checked(spots, movies)
+        links = links.astype({"source": np.int64, "target": np.int64}).reset_index(drop=True)
+        source, target = _link_rows(spots, links)
+        frame, movie = spots["frame"].to_numpy(), spots["movie_id"].cat.codes.to_numpy(np.int64)
+        if (source < 0).any() or (target < 0).any():
+            raise MotiwError("A link names a spot that does not exist. Remove it, or add the spot.")
+        if (frame[target] <= frame[source]).any() or (movie[target] != movie[source]).any():
+            raise MotiwError("A link does not go forward in time within one movie. Remove or reverse it.")
+        first = _first_of_stretch(source, target, len(spots))
+        starts = np.flatnonzero(first == np.arange(len(spots)))
+        number = np.empty(len(spots), np.int64)
+        number[starts[np.lexsort((frame[starts], movie[starts]))]] = np.arange(len(starts))
+        return cls(movies, _sorted(spots, number[first]), links, **details)
+
+    @classmethod
+    def concat(cls, parts: Sequence["Tracks"]) -> Self:
+        """Join different movies. Spots and tracks are numbered afresh."""
+        kinds = {f"{part.ndim}D in {part.space_unit} and {part.time_unit}": part for part in parts}
+        if len(kinds) != 1:
+            examples = [f"{listing(part.movies['movie_id'], 1)} is {kind}" for kind, part in kinds.items()]
+            raise MotiwError(
+                f"These movies cannot be combined: {'; '.join(examples) or 'there are none'}. "
+                "Give every movie a pixel size and a frame interval, and keep 2D and 3D apart."
+            )
+        spots, links, n_spots, n_tracks = [], [], 0, 0
+        for part in parts:
+            source, target = part.link_rows()
+            ids = np.arange(len(part.spots)) + n_spots
+            spots.append(part.spots.assign(spot_id=ids, track_id=part.spots["track_id"] + n_tracks))
+            links.append(part.links.assign(source=source + n_spots, target=target + n_spots))
+            n_spots, n_tracks = n_spots + len(part.spots), n_tracks + part.n_tracks
+        all_spots, movies = _checked(
+            pd.concat(spots, ignore_index=True), pd.concat([part.movies for part in parts], ignore_index=True)
+        )
+        notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+        all_links = pd.concat(links, ignore_index=True)
+        return cls(movies, all_spots, all_links, parts[0].space_unit, parts[0].time_unit, notes)
+
+    @property
+    def axes(self) -> list[str]:
+        return ["x", "y", "z"] if "z" in self.spots else ["x", "y"]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes)
+
+    @property
+    def n_tracks(self) -> int:
+        return int(self.spots["track_id"].iloc[-1]) + 1 if len(self.spots) else 0
+
+    def positions(self) -> NDArray[np.float64]:
+        """One row of x, y (and z) per spot."""
+        return np.column_stack([self.spots[axis].to_numpy(np.float64) for axis in self.axes])
+
+    def track_starts(self) -> Rows:
+        """Track `i` is rows `starts[i]` to `starts[i + 1]` of `spots`."""
+        return np.searchsorted(self.spots["track_id"].to_numpy(), np.arange(self.n_tracks + 1))
+
+    def link_rows(self) -> tuple[Rows, Rows]:
+        """The row in `spots` of each link's source and target."""
+        return _link_rows(self.spots, self.links)
+
+    def degrees(self) -> tuple[Rows, Rows]:
+        """How many predecessors and how many successors each spot has."""
+        source, target = self.link_rows()
+        return np.bincount(target, minlength=len(self.spots)), np.bincount(source, minlength=len(self.spots))
+
+    def counts(self) -> dict[str, int]:
+        """Movies, tracks, spots, links, divisions, merges, and links that span a gap."""
+        source, target = self.link_rows()
+        frame = self.spots["frame"].to_numpy()
+        return {
+            "movies": len(self.movies),
+            "tracks": self.n_tracks,
+            "spots": len(self.spots),
+            "links": len(self.links),
+            "divisions": int((np.bincount(source) > 1).sum()),
+            "merges": int((np.bincount(target) > 1).sum()),
+            "gaps": int((frame[target] - frame[source] > 1).sum()),
+        }
+
+    def select(self, keep: ArrayLike) -> Self:
+        """The spots where `keep` is true, the links among them, and the movies that still have a spot."""
+        spots = self.spots[np.asarray(keep, bool)]
+        source, target = _link_rows(spots, self.links)
+        return self.from_links(
+            spots,
+            self.links[(source >= 0) & (target >= 0)],
+            self.movies[self.movies["movie_id"].isin(spots["movie_id"].unique())],
+            space_unit=self.space_unit,
+            time_unit=self.time_unit,
+            notes=self.notes,
+        )
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def calibrated(
+        self,
+        pixel_size: ArrayLike | None = None,
+        frame_interval: ArrayLike | None = None,
+        z_step: ArrayLike | None = None,
+    ) -> Self:
+        """Convert to µm and minutes, with one value for all movies or one per row of `movies`.
+
+        Positions that are already in µm are never scaled again. Without a `z_step`, z is taken to be in the
+        same unit as x and y.
+        """
+        result = self
+        if pixel_size is not None and self.space_unit == "µm":
+            result = result.noting("Positions were already in µm, so the pixel size was not applied.")
+        elif pixel_size is not None:
+            movies = self.movies.assign(pixel_size=self._per_movie("pixel size", pixel_size))
+            scales = {name: "pixel_size" for name in ("x", "y", "radius") if name in self.spots}
+            if self.ndim == 3:
+                movies["z_step"] = self._per_movie("z step", pixel_size if z_step is None else z_step)
+                scales["z"] = "z_step"
+            movie = self.spots["movie_id"].cat.codes.to_numpy()
+            scaled = {name: self.spots[name] * movies[by].to_numpy()[movie] for name, by in scales.items()}
+            result = replace(result, movies=movies, spots=self.spots.assign(**scaled), space_unit="µm")
+        if frame_interval is not None:
+            movies = result.movies.assign(frame_interval=self._per_movie("frame interval", frame_interval))
+            result = replace(result, movies=movies, time_unit="min")
+        return result
+
+    def _per_movie(self, name: str, value: ArrayLike) -> NDArray[np.float64]:
+        values = np.broadcast_to(np.asarray(value, np.float64), len(self.movies))
+        bad = ~(np.isfinite(values) & (values > 0))
+        if bad.any():
+            movies = listing(self.movies["movie_id"][bad], 3)
+            raise MotiwError(f"The {name} of {movies} is {values[bad][0]:g}. Give a number above zero.")
+        return values.copy()
+
+    def save(
+        self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()
+    ) -> None:
+        """Write a folder of three tables and `meta.json`, without overwriting any of `inputs`."""
+        tables = {"movies": self.movies, "spots": self.spots, "links": self.links}
+        meta = {"space_unit": self.space_unit, "time_unit": self.time_unit, "notes": self.notes}
+        save_tables(path, "tracks", FORMAT_VERSION, tables, meta, format, inputs)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        tables, meta = load_tables(path, "tracks", FORMAT_VERSION)
+        details = {
+            "space_unit": meta["space_unit"],
+            "time_unit": meta["time_unit"],
+            "notes": (*meta["notes"],),
+        }
+        try:
+            linked = cls.from_links(tables["spots"], tables["links"], tables["movies"], **details)
+        except MotiwError as error:
+            raise MotiwError(f"{path}: {error}") from error
+        # The stored numbering stands, unless someone has edited the tables so that it contradicts the links.
+        stored = replace(linked, spots=_checked(tables["spots"], tables["movies"])[0])
+        derived = linked.spots["track_id"].to_numpy()[_rows_of(linked.spots, stored.spots["spot_id"])]
+        in_order = np.array_equal(pd.factorize(derived)[0], stored.spots["track_id"])
+        return replace(stored, spots=_sorted(stored.spots, pd.factorize(derived)[0])) if in_order else linked
+
+    def summary(self) -> str:
+        """What this holds, in which units, and what was dropped or repaired."""
+        counts = ", ".join(
+            f"{count:,} {name if count != 1 else name[:-1]}"
+            for name, count in self.counts().items()
+            if count or name == "tracks"
+        )
+        time = "minutes" if self.time_unit == "min" else "frames"
+        return "\n".join(
+            [f"{counts}; {self.ndim}D, positions in {self.space_unit}, time in {time}.", *self.notes]
+        )
+
+    def __repr__(self) -> str:
+        return f"Tracks: {self.summary()}"
+
+
+def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Both tables with their key columns in standard types. `movie_id` codes are rows of `movies`."""
+    spots = spots.reset_index(drop=True)
+    if "movie_id" not in spots:
+        only = DEFAULT_MOVIE if movies is None else movies["movie_id"].iloc[0]
+        spots["movie_id"] = pd.Categorical.from_codes(np.zeros(len(spots), np.int8), [only])
+    movie = spots["movie_id"].astype("category")
+    movie = movie.cat.rename_categories(movie.cat.categories.astype(str))
+    if movies is None:
+        movies = pd.DataFrame({"movie_id": list(movie.unique()) or [DEFAULT_MOVIE]})
+    movies = movies.astype({"movie_id": str}).reset_index(drop=True)
+    if (repeated := movies["movie_id"].duplicated()).any():
+        raise MotiwError(
+            f"Two movies are both called {listing(movies['movie_id'][repeated], 1)}. Rename one."
+        )
+    spots["movie_id"] = movie.cat.set_categories(movies["movie_id"])
+    if spots["movie_id"].isna().any():
+        raise MotiwError("A spot belongs to a movie that is not in the movies table. Add the movie.")
+
+    frame = spots["frame"].to_numpy()
+    if len(frame) and not (frame.min() >= 0 and frame.max() <= MAX_FRAME and (frame % 1 == 0).all()):
+        raise MotiwError(
+            f"Frames must be whole numbers from 0 to {MAX_FRAME:,}, but these run from {frame.min()} to "
+            f"{frame.max()}. Check which column holds the frame number."
+        )
+    axes = [axis for axis in "xyz" if axis in spots]
+    if "spot_id" not in spots:
+        spots["spot_id"] = np.arange(len(spots))
+    spots = spots.astype({"spot_id": np.int64, "frame": np.int64, **dict.fromkeys(axes, np.float64)})
+    if not all(np.isfinite(spots[axis].to_numpy()).all() for axis in axes):
+        raise MotiwError("A spot has a missing or infinite position. Remove it.")
+    if not pd.Index(spots["spot_id"]).is_unique:
+        raise MotiwError("Two spots share a spot_id. Give each its own.")
+    first = ["spot_id", "movie_id", "frame", *axes]
+    return spots[first + [name for name in spots if name not in first]], movies
+
+
+def _sorted(spots: pd.DataFrame, track: Rows) -> pd.DataFrame:
+    key = track * (MAX_FRAME + 1) + spots["frame"].to_numpy()
+    spots = spots.assign(track_id=track)
+    if (key[1:] >= key[:-1]).all():
+        return spots
+    return spots.take(np.argsort(key, kind="stable")).reset_index(drop=True)
+
+
+def _rows_of(spots: pd.DataFrame, ids: pd.Series) -> Rows:
+    """The row of each id, or -1."""
+    known, wanted = spots["spot_id"].to_numpy(), ids.to_numpy()
+    if len(known) == 0 or known.min() < 0 or known.max() > 4 * len(known):
+        return pd.Index(known).get_indexer(wanted)
+    # Ids are nearly always dense, and then a look-up table is many times faster than hashing.
+    row = np.full(known.max() + 2, -1)
+    row[known] = np.arange(len(known))
+    return row[np.clip(wanted, -1, len(row) - 1)]
+
+
+def _link_rows(spots: pd.DataFrame, links: pd.DataFrame) -> tuple[Rows, Rows]:
+    return _rows_of(spots, links["source"]), _rows_of(spots, links["target"])
+
+
+def _first_of_stretch(source: Rows, target: Rows, n_spots: int) -> Rows:
+    """For each spot, the row where its unbranched stretch starts, found by pointer doubling."""
+    unbranched = (np.bincount(source)[source] == 1) & (np.bincount(target)[target] == 1)
+    first = np.arange(n_spots)
+    first[target[unbranched]] = source[unbranched]
+    while not np.array_equal(further := first[first], first):
+        first = further
+    return first

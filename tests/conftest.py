@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from motiwlib.cli import main
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets."""
+    if not os.environ.get("MOTIW_DATA"):
+        pytest.skip("needs the real data sets: set MOTIW_DATA to their folder")
+    return Path(os.environ["MOTIW_DATA"])
+
+
+@pytest.fixture
+def motiw(capsys):
+    """Run the command line in this process. Returns the exit code and everything printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return stop.value.code, printed.out + printed.err
+
+    return run
