@@ -1,0 +1,158 @@
+"""What a notebook shows: text, figures, tables and sliders, the same in JupyterLab and in the report.
+
+Every string is escaped, so a condition called `<b>` stays text.
+"""
+
+import base64
+import io
+import platform
+from collections.abc import Mapping, Sequence
+from datetime import date
+from html import escape
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from IPython.display import HTML, display
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from PIL import Image
+
+from motiwlib.report.workbook import write_workbook
+from motiwlib.storage import PathLike, atomic_file, write_csv
+
+ASSETS = Path(__file__).parent / "assets"
+SHOWN_ROWS = 300
+WORKBOOK_ROWS = 200_000
+PACKAGES = ("motiwlib", "numpy", "scipy", "pandas", "numba", "scikit-learn", "mip", "papermill")
+
+
+def asset(name: str) -> str:
+    return (ASSETS / name).read_text(encoding="utf-8")
+
+
+class Page:
+    """Shows results in a notebook, and saves each figure as SVG and each table as CSV and xlsx in `out`."""
+
+    def __init__(self, out: PathLike) -> None:
+        self.out = Path(out)
+        _show(f"<style>{asset('outputs.css')}</style><script>{asset('outputs.js')}</script>")
+
+    def answer(self, text: str) -> None:
+        """The conclusion, in a box. The first line is the headline."""
+        headline, _, rest = text.partition("\n")
+        _show(f'<div class="answer"><p class="headline">{escape(headline)}</p>{_paragraphs(rest)}</div>')
+
+    def caution(self, text: str) -> None:
+        """What the reader must know before trusting the answer, if anything."""
+        if text:
+            _show(f'<div class="caution">{_paragraphs(text)}</div>')
+
+    def text(self, text: str) -> None:
+        """One paragraph per line."""
+        if text:
+            _show(_paragraphs(text))
+
+    def figure(self, figure: Figure | None, name: str, caption: str) -> None:
+        """Show a figure, if there is one. Draw dense layers with `rasterized=True`."""
+        if figure is None:
+            return
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
+        with atomic_file(self.out / f"{name}.svg") as partial:
+            partial.write_bytes(svg.getvalue())
+        source, label = _data_url("image/svg+xml", svg.getvalue()), escape(name.replace("_", " "))
+        _show(
+            f'<figure><img alt="{label}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
+        )
+
+    def table(self, table: pd.DataFrame | None, name: str, caption: str, rows: int = SHOWN_ROWS) -> None:
+        """Show the first `rows` rows of a table, sortable, if there is one. The files hold every row."""
+        if table is None:
+            return
+        if any(table.index.names):
+            table = table.reset_index()
+        self.save_table(table, name)
+        if len(table) > rows:
+            caption += f" The first {rows:,} of {len(table):,} rows are shown; {name}.csv has them all."
+        _show(f"<figure>{table_html(table.head(rows))}<figcaption>{escape(caption)}</figcaption></figure>")
+
+    def save_table(self, table: pd.DataFrame, name: str) -> None:
+        """Write a table without showing it."""
+        table = table.rename(columns=str)
+        mixed = {column: "str" for column, dtype in table.dtypes.items() if dtype == np.dtype(object)}
+        with atomic_file(self.out / f"{name}.csv") as partial:
+            write_csv(table.astype(mixed), partial)
+        if len(table) <= WORKBOOK_ROWS:
+            write_workbook({name: table}, self.out / f"{name}.xlsx")
+
+    def slider(
+        self, frames: Sequence[Figure | NDArray[np.uint8]], labels: Sequence[str], caption: str
+    ) -> None:
+        """One picture at a time, under a slider. Arrays (8-bit grey or RGB) are far quicker than figures."""
+        if len(frames) == 0:
+            return
+        pictures = "".join(
+            f'<img alt="{escape(str(label))}" src="{_jpeg_url(frame)}"{" hidden" * (index > 0)}>'
+            for index, (frame, label) in enumerate(zip(frames, labels, strict=True))
+        )
+        control = f'<input type="range" min="0" max="{len(frames) - 1}" value="0" aria-label="Picture">'
+        _show(
+            f'<figure class="slider">{pictures}<div>{control}<output>{escape(str(labels[0]))}</output></div>'
+            f"<figcaption>{escape(caption)}</figcaption></figure>"
+        )
+
+    def provenance(self, namespace: Mapping[str, Any]) -> None:
+        """Given a notebook's `globals()`, show its parameters and the software's versions."""
+        names = [name for name in namespace.get("__annotations__", {}) if name != "out"]
+        values = [namespace[name] for name in names]
+        shown = ["not set" if value in (None, [], {}) else str(value) for value in values]
+        versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
+        caption = f"Made on {date.today()} with Python {platform.python_version()}, {versions}."
+        self.table(pd.DataFrame({"parameter": names, "value": shown}), "parameters", caption)
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """A table that sorts on a click of its header. Numbers sort by their full value."""
+    numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
+    head = "".join(
+        f'<th tabindex="0"{" class=number" * is_number}>{escape(str(name))}</th>'
+        for name, is_number in zip(table.columns, numeric, strict=True)
+    )
+    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in table.itertuples(index=False, name=None))
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value) is True:
+        return "<td></td>"
+    if isinstance(value, bool | np.bool_):
+        return '<td class="yes">yes</td>' if value else "<td>no</td>"
+    if isinstance(value, int | float | np.number):
+        whole = isinstance(value, int | np.integer) or 1000 <= abs(value) < 1e9
+        return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
+    return f"<td>{escape(str(value))}</td>"
+
+
+def _paragraphs(text: str) -> str:
+    return "".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line.strip())
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _jpeg_url(frame: Figure | NDArray[np.uint8]) -> str:
+    jpeg = io.BytesIO()
+    if isinstance(frame, Figure):
+        frame.savefig(jpeg, format="jpeg", dpi=100, pil_kwargs={"quality": 85})
+    else:
+        Image.fromarray(frame).convert("RGB").save(jpeg, format="jpeg", quality=85)
+    return _data_url("image/jpeg", jpeg.getvalue())
+
+
+def _show(html: str) -> None:
+    # The classes keep JupyterLab from reading dollar signs as mathematics.
+    display(HTML(f'<div class="motiw tex2jax_ignore mathjax_ignore">{html}</div>'))
