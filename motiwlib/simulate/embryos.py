@@ -1,0 +1,347 @@
+"""Confocal stacks of an embryo with labelled histones, rendered from any lineage."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from motiwlib.compute import fast_kernel
+from motiwlib.errors import MotiwError
+from motiwlib.movie import Movie
+from motiwlib.tracks import Tracks
+
+Floats = NDArray[np.float64]
+
+FIELD = np.array([31.0, 45.0, 63.0])  # µm: the paper's 31 planes of 500 x 700 pixels
+MAX_VOXELS = 200_000_000
+CAMERA_OFFSET = 100.0
+TEXTURE_SIDE = 32
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The specimen and the microscope. Lengths are in µm, and light is relative to a typical top nucleus."""
+
+    photons: float = 800.0  # per µm² of one plane, so small pixels are noisier
+    read_noise: float = 6.0  # photons, for a pixel of 1 µm²
+    background: float = 0.05
+    cytoplasm: float = 0.06
+    blur_xy: float = 0.2  # standard deviations of the point-spread function
+    blur_z: float = 0.8
+    haze: float = 0.1  # the share of light that is spread three times as far
+    half_depth: float = 30.0  # the depth at which half of the signal is lost
+    brightness_spread: float = 0.2  # between cells, as the standard deviation of the logarithm
+    onset: float = 0.5  # brightness in the first frame; the label builds up from there
+    texture: float = 0.3  # contrast of chromatin
+    grain: float = 0.5
+    nucleolus: float = 0.4  # how much darker it is
+    rim: float = 0.0  # how much brighter the edge is than the centre; negative for dimmer
+    elongation: float = 0.08  # standard deviation of the logarithm of each semi-axis
+    condensed_thickness: float = 0.45  # mitotic chromatin along the spindle, in radii
+    condensed_width: float = 0.85
+    condensed_brightness: float = 1.7
+    polar_bodies: int = 2
+
+
+# From the best to the poorest, like the paper's sequences S1 to S4.
+QUALITIES = {
+    1: Appearance(),
+    2: Appearance(photons=500, background=0.08, blur_z=1.0, half_depth=23, brightness_spread=0.23),
+    3: Appearance(photons=320, background=0.11, blur_z=1.15, half_depth=18, brightness_spread=0.26),
+    4: Appearance(photons=200, background=0.14, blur_z=1.3, half_depth=14, brightness_spread=0.3),
+}
+
+
+class Bodies(NamedTuple):
+    """Glowing ellipsoids, one a row, in z, y, x order."""
+
+    centre: Floats
+    axes: Floats  # (n, 3, 3): the columns are the semi-axes
+    brightness: Floats
+    condensed: Floats  # from 0 in interphase to 1 at division
+    pattern: Floats  # (n, 3) in [0, 1): which chromatin pattern, and where the nucleolus lies
+
+    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Bodies":
+        return Bodies(*(column[rows] for column in self))
+
+
+def embryo(
+    lineage: Tracks | None = None,
+    *,
+    quality: int | Appearance = 1,
+    voxel_size: tuple[float, float, float] = (1.0, 0.27, 0.27),
+    shape: tuple[int, int, int] | None = None,
+    cells: int = 350,
+    seed: int = 0,
+) -> tuple[Movie, Tracks]:
+    """Render a lineage. Returns the movie, whose stacks are computed when asked for, and its truth.
+
+    `lineage` is 3D, in µm, with a `radius`; without one the built-in model grows to `cells` cells. `quality`
+    runs from 1 (good) to 4 (poor). `voxel_size` and `shape` are in z, y, x order. The truth is the lineage
+    moved to the middle of the stack, where the voxel (k, j, i) lies at (k, j, i) times the voxel size. It does
+    not hold the polar bodies.
+    """
+    if lineage is None:
+        from motiwlib.simulate.lineages import lineage as grow
+
+        lineage = grow(cells=cells, seed=seed)
+    if not isinstance(quality, Appearance) and quality not in QUALITIES:
+        raise MotiwError(f"The quality is {quality!r}. Choose 1 (good), 2, 3 or 4 (poor).")
+    look = quality if isinstance(quality, Appearance) else QUALITIES[quality]
+    voxel = np.asarray(voxel_size, np.float64)
+    if voxel.shape != (3,) or not (np.isfinite(voxel) & (voxel > 0)).all() or voxel[1] != voxel[2]:
+        raise MotiwError(
+            f"The voxel size is {voxel_size}. Give z, y and x in µm, above zero, with y equal to x."
+        )
+    truth, stack_shape = _centred(lineage, voxel, shape)
+    rng = np.random.default_rng(seed)
+    nuclei, frame = _nuclei(truth, look, rng), truth.spots["frame"].to_numpy()
+    n_frames = int(frame.max()) + 1
+    low, high = np.percentile(nuclei.centre, [0.2, 99.8], axis=0)
+    egg = np.array([(low + high) / 2, (high - low) / 2 + 3.0])
+    polar = _polar_bodies(nuclei, frame, egg, look.polar_bodies, rng)
+
+    def render(t: int) -> NDArray[np.uint16]:
+        both = zip(nuclei.take(frame == t), polar[t], strict=True)
+        bodies = Bodies(*(np.concatenate(pair) for pair in both))
+        return render_stack(bodies, egg, stack_shape, voxel, look, np.random.default_rng([seed, t]))
+
+    interval = truth.movies["frame_interval"].iloc[0] if truth.time_unit == "min" else None
+    name = str(truth.movies["movie_id"].iloc[0])
+    movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), voxel[2], voxel[0], interval, name)
+    return movie, replace(truth, movies=truth.movies.assign(n_frames=n_frames))
+
+
+def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> tuple[Tracks, tuple[int, ...]]:
+    spots = lineage.spots
+    if lineage.ndim != 3 or lineage.space_unit != "µm" or len(lineage.movies) != 1 or spots.empty:
+        raise MotiwError(
+            "An embryo is rendered from one 3D lineage in µm. Give it a pixel size and a z step."
+        )
+    if "radius" not in spots or not (spots["radius"] > 0).all():
+        raise MotiwError("Rendering needs the size of every nucleus. Add a radius column, in µm.")
+    centre, radius = spots[["z", "y", "x"]].to_numpy(), spots[["radius"]].to_numpy()
+    low, high = (centre - radius).min(axis=0), (centre + radius).max(axis=0)
+    size = np.round(np.maximum(FIELD, high - low + 2) / voxel) if shape is None else np.asarray(shape)
+    if size.prod() > MAX_VOXELS:
+        raise MotiwError(
+            f"A stack would hold {size.prod():,.0f} voxels, over {MAX_VOXELS:,}. Use larger voxels."
+        )
+    z, y, x = (centre + (size - 1) * voxel / 2 - (low + high) / 2).T
+    depth, height, width = (int(side) for side in size)
+    movies = lineage.movies.assign(
+        pixel_size=voxel[2], z_step=voxel[0], depth=depth, height=height, width=width
+    )
+    return replace(lineage, spots=spots.assign(x=x, y=y, z=z), movies=movies), (depth, height, width)
+
+
+def _nuclei(truth: Tracks, look: Appearance, rng: np.random.Generator) -> Bodies:
+    """Give each cell a look of its own, which condenses into a plate across the spindle around divisions."""
+    spots, starts = truth.spots, truth.track_starts()
+    track, frame = spots["track_id"].to_numpy(), spots["frame"].to_numpy()
+    centre = spots[["z", "y", "x"]].to_numpy()
+    source, target = truth.link_rows()
+    births = truth.degrees()[1][source] > 1
+    # Spindles at each cell's birth and at its division; cells without one keep a random direction.
+    spindle = rng.normal(size=(2, truth.n_tracks, 3))
+    born, divides = np.zeros((2, truth.n_tracks), bool)
+    level = rng.normal(size=truth.n_tracks)
+    for mother in np.unique(source[births])[np.argsort(frame[np.unique(source[births])], kind="stable")]:
+        daughters = target[source == mother]
+        axis = centre[daughters[0]] - centre[daughters[1]] + 1e-6
+        spindle[0, track[daughters]] = spindle[1, track[mother]] = axis
+        born[track[daughters]] = divides[track[mother]] = True
+        level[track[daughters]] = 0.8 * level[track[mother]] + 0.6 * level[track[daughters]]
+    age, left = frame - frame[starts[:-1]][track], frame[starts[1:] - 1][track] - frame
+    after = born[track] * np.interp(age, [0, 1, 2], [1, 0.4, 0])
+    before = divides[track] * np.interp(left, [0, 1, 3], [1, 0.6, 0])
+    condensed = np.maximum(before, after)
+    direction = spindle[(left < age).astype(int), track]
+    stretch = np.exp(look.elongation * rng.normal(size=(truth.n_tracks, 3)))[track]
+    build_up = look.onset + (1 - look.onset) * np.minimum(1, 2 * frame / max(frame.max(), 1))
+    flicker = rng.normal(0, 0.05, len(frame))
+    brightness = np.exp(look.brightness_spread * level[track] + flicker) * build_up
+    semi_axes = spots[["radius"]].to_numpy() * stretch
+    pattern = rng.random((truth.n_tracks, 3))[track] + 0.01 * age[:, None]
+    return shaped_bodies(centre, semi_axes, direction, brightness, condensed, pattern % 1, look)
+
+
+def shaped_bodies(
+    centre: Floats,
+    semi_axes: Floats,
+    spindle: Floats,
+    brightness: Floats,
+    condensed: Floats,
+    pattern: Floats,
+    look: Appearance,
+) -> Bodies:
+    """Turn each first semi-axis along the spindle, and shrink and brighten the condensed nuclei."""
+    plate = np.array([look.condensed_thickness, look.condensed_width, look.condensed_width])
+    rotation = np.linalg.qr(spindle[:, :, None], mode="complete")[0]
+    axes = rotation * (semi_axes * (1 + condensed[:, None] * (plate - 1)))[:, None, :]
+    return Bodies(
+        centre, axes, brightness * (1 + condensed * (look.condensed_brightness - 1)), condensed, pattern
+    )
+
+
+def _polar_bodies(
+    nuclei: Bodies, frame: NDArray[np.int64], egg: Floats, count: int, rng: np.random.Generator
+) -> list[Bodies]:
+    """Small bright bodies, frame by frame. They start at one pole, and all but the first drift inwards."""
+    n_frames = frame.max() + 1
+    outwards = rng.normal([0, 0, -1], 0.3, (count, 3))
+    place = egg[0] + 0.95 * egg[1] * outwards / np.linalg.norm(outwards, axis=1, keepdims=True)
+    drift = (egg[0] - place) * (np.arange(count) > 0)[:, None] * 0.5 / n_frames
+    axes = rng.uniform(0.7, 1.1, (count, 1, 1)) * np.eye(3)
+    brightness, pattern = rng.uniform(1.3, 2.5, count), rng.random((count, 3))
+    bodies = []
+    for t in range(n_frames):
+        place = place + drift + rng.normal(0, 0.12, (count, 3))
+        away = place[:, None] - nuclei.centre[frame == t]
+        distance = np.linalg.norm(away, axis=2)
+        overlap = np.maximum(0, np.linalg.norm(nuclei.axes[frame == t], axis=1).max(axis=1) + 1.2 - distance)
+        place = place + (away * (overlap / distance)[..., None]).sum(axis=1)
+        bodies.append(Bodies(place, axes, brightness, np.ones(count), pattern))
+    return bodies
+
+
+def render_stack(
+    bodies: Bodies,
+    egg: Floats,
+    shape: tuple[int, ...],
+    voxel: Floats,
+    look: Appearance,
+    rng: np.random.Generator,
+) -> NDArray[np.uint16]:
+    """One stack. `egg` holds the centre and the semi-axes of the glowing cytoplasm."""
+    # The specimen is painted in slices finer than the planes, and no finer sideways than the optics resolve.
+    planes = np.arange(shape[0]) * voxel[0]
+    step = max(min(voxel[0], 0.7 * look.blur_z), voxel[0] / 4)
+    slices = np.arange(-2 * voxel[0], planes[-1] + 2 * voxel[0], step)
+    coarse = max(1, int(look.blur_xy / voxel[2]))
+    height, width = -(-shape[1] // coarse), -(-shape[2] // coarse)
+    pixel = voxel[2] * coarse
+    origin = np.array([slices[0], (pixel - voxel[2]) / 2, (pixel - voxel[2]) / 2])
+    specimen = np.zeros((len(slices), height, width), np.float32)
+    _paint(
+        specimen,
+        np.array([step, pixel, pixel]),
+        egg - [origin, np.zeros(3)],
+        bodies.centre - origin,
+        np.linalg.inv(bodies.axes),
+        np.linalg.norm(bodies.axes, axis=2),
+        bodies.brightness,
+        bodies.condensed,
+        bodies.pattern,
+        _chromatin(),
+        np.array([look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim], np.float64),
+    )
+
+    def blurred(times: float, share: float) -> NDArray[np.float32]:
+        spread = look.blur_z * times
+        weights = (
+            np.exp(-0.5 * ((planes[:, None] - slices) / spread) ** 2) * step / (spread * np.sqrt(2 * np.pi))
+        )
+        weights *= share * 0.5 ** (planes[:, None] / look.half_depth)
+        stack = np.tensordot(weights.astype(np.float32), specimen, 1)
+        for plane in stack:
+            cv2.GaussianBlur(plane, (0, 0), look.blur_xy * times / pixel, dst=plane)
+        return stack
+
+    light = blurred(1, 1 - look.haze) + blurred(3, look.haze) + np.float32(look.background)
+    stack = np.empty(shape, np.uint16)
+    for plane, expected in zip(stack, light * np.float32(look.photons * voxel[2] ** 2), strict=True):
+        enlarged = cv2.resize(expected, None, fx=coarse, fy=coarse, interpolation=cv2.INTER_LINEAR)
+        _count_photons(
+            plane, enlarged, rng.standard_normal(plane.shape, np.float32), look.read_noise * voxel[2]
+        )
+    return stack
+
+
+@cache
+def _chromatin() -> Floats:
+    """A periodic random field of unit variance, with two samples to a grain."""
+    noise = np.random.default_rng(0).normal(size=(TEXTURE_SIDE,) * 3)
+    field = ndimage.gaussian_filter(noise, 1.0, mode="wrap")
+    return field / field.std()
+
+
+@fast_kernel
+def _paint(
+    specimen: NDArray[np.float32],
+    step: Floats,
+    egg: Floats,
+    centre: Floats,
+    to_sphere: Floats,
+    reach: Floats,
+    brightness: Floats,
+    condensed: Floats,
+    pattern: Floats,
+    chromatin: Floats,
+    look: Floats,
+) -> None:
+    cytoplasm, texture, grain, nucleolus, rim = look[0], look[1], look[2], look[3], look[4]
+    depth, height, width = specimen.shape
+    for k in range(depth):
+        for j in range(height):
+            rest = (
+                1
+                - ((k * step[0] - egg[0, 0]) / egg[1, 0]) ** 2
+                - ((j * step[1] - egg[0, 1]) / egg[1, 1]) ** 2
+            )
+            half = egg[1, 2] * np.sqrt(max(rest, 0.0))
+            for i in range(
+                max(0, int((egg[0, 2] - half) / step[2])), min(width, int((egg[0, 2] + half) / step[2]))
+            ):
+                specimen[k, j, i] = cytoplasm
+    low, high = np.zeros(3, np.int64), np.zeros(3, np.int64)
+    for n in range(len(centre)):
+        for axis in range(3):
+            low[axis] = max(0, int((centre[n, axis] - 1.15 * reach[n, axis]) / step[axis]))
+            high[axis] = min(
+                specimen.shape[axis], int((centre[n, axis] + 1.15 * reach[n, axis]) / step[axis]) + 2
+            )
+        m, p = to_sphere[n], pattern[n]
+        for k in range(low[0], high[0]):
+            for j in range(low[1], high[1]):
+                for i in range(low[2], high[2]):
+                    z, y, x = (
+                        k * step[0] - centre[n, 0],
+                        j * step[1] - centre[n, 1],
+                        i * step[2] - centre[n, 2],
+                    )
+                    a = m[0, 0] * z + m[0, 1] * y + m[0, 2] * x
+                    b = m[1, 0] * z + m[1, 1] * y + m[1, 2] * x
+                    c = m[2, 0] * z + m[2, 1] * y + m[2, 2] * x
+                    squared = a * a + b * b + c * c
+                    if squared > 1.3:
+                        continue
+                    grains = chromatin[
+                        int(2 * z / grain + TEXTURE_SIDE * (p[0] + 64)) % TEXTURE_SIDE,
+                        int(2 * y / grain + TEXTURE_SIDE * (p[1] + 64)) % TEXTURE_SIDE,
+                        int(2 * x / grain + TEXTURE_SIDE * (p[2] + 64)) % TEXTURE_SIDE,
+                    ]
+                    value = max(0.0, 1 + texture * (1 + condensed[n]) * grains) * (1 + rim * (squared - 0.6))
+                    if (a - 0.6 * p[0] + 0.3) ** 2 + (b - 0.6 * p[1] + 0.3) ** 2 + (
+                        c - 0.6 * p[2] + 0.3
+                    ) ** 2 < 0.14:
+                        value *= 1 - nucleolus * (1 - condensed[n])
+                    edge = min(1.0, (1.3 - squared) / 0.6)
+                    specimen[k, j, i] += brightness[n] * max(value, 0.0) * edge
+
+
+@fast_kernel
+def _count_photons(
+    plane: NDArray[np.uint16], expected: NDArray[np.float32], normal: NDArray[np.float32], read_noise: float
+) -> None:
+    """Shot and read noise from one normal deviate, with the mean, variance and skew of their sum."""
+    for j in range(plane.shape[0]):
+        for i in range(plane.shape[1]):
+            mean, deviate = expected[j, i], normal[j, i]
+            variance = mean + read_noise**2 + 1e-9
+            count = mean + np.sqrt(variance) * deviate + mean / variance * (deviate * deviate - 1) / 6
+            plane[j, i] = min(max(count + CAMERA_OFFSET + 0.5, 0.0), 65535.0)
