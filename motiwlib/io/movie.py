@@ -1,0 +1,214 @@
+"""Find, read and write movies. Each format has its own `movie_*` module, which opens it as a `Stack`."""
+
+import logging
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.imaging.regions import sample_frames
+from motiwlib.io.movie_pictures import open_picture, open_video
+from motiwlib.io.movie_series import group_files, matching_files, open_series
+from motiwlib.io.movie_stack import COLOURS, Stack, check_size, reading
+from motiwlib.io.movie_tiff import open_tiff
+from motiwlib.movie import Image, Movie
+from motiwlib.storage import PathLike, atomic_file
+
+log = logging.getLogger(__name__)
+
+_OPENERS: dict[str, Callable[[Path], Stack]] = {
+    **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"], open_tiff),
+    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], open_picture),
+    **dict.fromkeys([".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm"], open_video),
+}
+_NUCLEAR_STAIN = re.compile("h2b|histone|dapi|hoechst|draq5|sir.?dna|nucle[iau]", re.IGNORECASE)
+
+
+def read_movie(
+    path: PathLike,
+    *,
+    channel: int | str | None = None,
+    pixel_size: float | None = None,
+    z_step: float | None = None,
+    frame_interval: float | None = None,
+) -> Movie:
+    """Open one channel of a movie, without loading its frames."""
+    path = Path(path)
+    given = {"pixel size": pixel_size, "z step": z_step, "frame interval": frame_interval}
+    for name, value in given.items():
+        if value is not None and not 0 < value < math.inf:
+            raise MotiwError(f"The {name} is {value}, but it must be a number above 0.")
+    with reading(path):
+        stack = _name_axes(path, _open(path), channel is not None, z_step is not None)
+        check_size(path, stack.axes, stack.shape)
+        chosen = _choose_channel(path, stack, channel)
+    solid = stack.size("Z") > 1
+
+    def read_frame(t: int) -> Image:
+        with reading(path):
+            frame = stack.frame(int(t), chosen)
+        return frame if solid else frame[0]
+
+    return Movie(
+        read_frame,
+        tuple(stack.size(axis) for axis in ("TZYX" if solid else "TYX")),
+        stack.dtype.newbyteorder("="),
+        pixel_size or stack.pixel_size,
+        (z_step or stack.z_step) if solid else None,
+        frame_interval or stack.frame_interval,
+        path.absolute().stem.removesuffix(".ome"),
+    )
+
+
+def _open_file(path: Path) -> Stack:
+    if path.suffix.lower() not in _OPENERS:
+        raise MotiwError(f"{path} is not a movie. The formats are {listing(_OPENERS, 30)}.")
+    return _OPENERS[path.suffix.lower()](path)
+
+
+def _open(path: Path) -> Stack:
+    if path.is_file():
+        return _open_file(path)
+    files = matching_files(path / "*" if path.is_dir() else path)
+    found = group_files(f for f in files if f.suffix.lower() in _OPENERS and not f.name.startswith("."))
+    found = [series for series in found if len(series.files) > 1] or found
+    if len(found) != 1:
+        raise MotiwError(f"{path} holds {len(found)} movies. Name one.")
+    return open_series(found[0], _open_file)
+
+
+def _name_axes(path: Path, stack: Stack, has_channel: bool, has_z_step: bool) -> Stack:
+    """Settle the axes that the file leaves unnamed, or say what would settle them."""
+    unnamed = [i for i, axis in enumerate(stack.axes) if axis == "Q" and stack.shape[i] > 1]
+    free = [axis for axis in "TZC" if stack.size(axis) == 1]
+    if len(unnamed) < len(free) and not has_channel and "C" in free:
+        free.remove("C")
+    if len(unnamed) == 1 and has_z_step and free[:2] == ["T", "Z"] and not stack.frame_interval:
+        log.info("%s: reading its %d pages as one 3D frame, as a z step is given.", path, stack.size("Q"))
+        free.remove("T")
+    axes = list(stack.axes)
+    sizes = " x ".join(map(str, stack.shape))
+    for i in unnamed:
+        few = stack.shape[i] <= 4
+        if not free:
+            raise MotiwError(f"{path} has more axes ({sizes}) than a movie. Save each position on its own.")
+        axes[i] = "C" if free[0] != "T" and few and "C" in free else free[0]
+        if axes[i] == "Z" and few and not has_z_step and len(unnamed) == 2 and stack.size("C") == 1:
+            raise MotiwError(
+                f"{path} ({sizes}) does not say whether its {stack.shape[i]} images per frame are channels "
+                "or planes. Give a channel (--channel 0) or a z step."
+            )
+        free.remove(axes[i])
+    named = [axis for axis, n in zip(axes, stack.shape, strict=True) if n > 1]
+    if len(set(named)) < len(named):
+        raise MotiwError(f"{path} has an axis twice ({''.join(axes)}, {sizes}). Export it as an OME-TIFF.")
+    return replace(stack, axes="".join(axes))
+
+
+def _choose_channel(path: Path, stack: Stack, channel: int | str | None) -> int:
+    """By name or by number from 0. With neither, only where the file leaves no doubt."""
+    count = stack.size("C")
+    names = [*stack.channels, *map(str, range(len(stack.channels), count))][:count]
+    choices = ", ".join(name if name == str(i) else f"{i} ({name})" for i, name in enumerate(names[:12]))
+    if channel is not None:
+        wanted = str(channel).strip().casefold()
+        if wanted.isdecimal() and int(wanted) < count:
+            return int(wanted)
+        matches = [i for i, name in enumerate(names) if wanted == name.casefold()]
+        if not matches:
+            hint = f"The choices are {choices}." if wanted.isdecimal() else suggestion(wanted, names)
+            raise MotiwError(f"{path} has no channel {channel!r}. {hint}")
+        return matches[0]
+    if count == 1:
+        return 0
+    candidates = [i for i, name in enumerate(names) if _NUCLEAR_STAIN.search(name)]
+    if stack.channels == COLOURS:  # Grey, or one stain shown in one colour.
+        planes = [stack.frame(stack.size("T") // 2, c).astype(np.float32) for c in range(3)]
+        spread = [float(plane.std()) for plane in planes]
+        best = int(np.argmax(spread))
+        shown = [c for c in range(3) if spread[c] > 0.05 * spread[best]]
+        if all((planes[c] - planes[best]).std() <= 0.05 * spread[best] for c in shown):
+            return best
+    if len(candidates) != 1:
+        raise MotiwError(f"{path} has {count} channels: {choices}. Choose the nuclear one with --channel.")
+    log.info("%s: reading the channel %s.", path, names[candidates[0]])
+    return candidates[0]
+
+
+def is_label_movie(movie: Movie) -> bool:
+    """Whether the frames are masks: a typical value fills patches, where in an image it is scattered."""
+    for frame in sample_frames(Movie.of(movie), 5):
+        plane = frame if frame.ndim == 2 else frame[np.count_nonzero(frame, axis=(1, 2)).argmax()]
+        rows = plane[:: max(1, plane.size // 250_000)]
+        filled = rows[:, :-1] != 0
+        values, owner, counts = np.unique(rows[:, :-1][filled], return_inverse=True, return_counts=True)
+        if len(values) == 0 or plane.min() == plane.max():
+            continue
+        if values.dtype != bool and (values[0] < 0 or (np.floor(values) != values).any()):
+            return False
+        repeats = np.bincount(owner, (rows[:, :-1] == rows[:, 1:])[filled])
+        return bool(np.median(repeats / counts) > 0.45)
+    return False
+
+
+def _deflate(pixels: Image) -> bytes:
+    return bytes(imagecodecs.deflate_encode(pixels.tobytes(), level=1))
+
+
+def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Write a calibrated TIFF, one frame at a time.
+
+    It is an ImageJ hyperstack, or an OME-TIFF if named `.ome.tif` or if ImageJ's format cannot hold it.
+    """
+    movie, path = Movie.of(movie), Path(path)
+    if path.suffix.lower() not in (".tif", ".tiff"):
+        raise MotiwError(f"Movies are written as TIFF. End the name {path} with .tif.")
+    dtype = np.dtype(np.uint8) if movie.dtype == bool else movie.dtype.newbyteorder("=")
+    big = math.prod(movie.shape) * dtype.itemsize > 3.9e9
+    ome = big or dtype.char not in "BHf" or path.stem.lower().endswith(".ome")
+    size, step, interval = movie.pixel_size, movie.z_step, movie.frame_interval
+    if ome:
+        dtype = np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize == 8 else dtype
+        known = {"PhysicalSizeX": size, "PhysicalSizeY": size, "PhysicalSizeZ": step}
+        header = {**known, "TimeIncrement": interval, "TimeIncrementUnit": interval and "min"}
+    else:
+        units = {"unit": size and "um", "zunit": step and "um", "tunit": interval and "min"}
+        header = {"spacing": step, "finterval": interval, **units}
+    # Masks shrink a hundredfold. Noisy images hardly do, and would be slower to read.
+    first = np.ascontiguousarray(movie[0], dtype)
+    compress = len(_deflate(first)) < first.nbytes / 4
+
+    def encode(t: int) -> list[bytes]:
+        frame = movie[t] if t else first
+        stored = np.ascontiguousarray(frame, dtype)
+        if frame.dtype != dtype and (stored != frame).any():
+            raise MotiwError(f"Frame {t} has values that a TIFF of {dtype} cannot hold. Renumber the labels.")
+        planes = stored.reshape(-1, *movie.shape[-2:])
+        return [_deflate(p) if compress else p.tobytes() for p in planes]
+
+    def strips() -> Iterator[bytes]:
+        for planes in map_threads(encode, range(len(movie))):
+            yield from planes
+
+    with atomic_file(path, inputs) as partial:
+        tifffile.imwrite(
+            partial,
+            strips(),
+            shape=movie.shape,
+            dtype=dtype,
+            bigtiff=big,
+            ome=ome,
+            imagej=not ome,
+            photometric="minisblack",
+            compression="zlib" if compress else None,
+            rowsperstrip=movie.shape[-2],
+            resolution=(1 / size, 1 / size) if size and not ome else None,
+            metadata={"axes": "TZYX" if movie.ndim == 4 else "TYX"} | {k: v for k, v in header.items() if v},
+        )

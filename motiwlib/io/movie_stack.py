@@ -1,0 +1,119 @@
+"""What every movie format is opened as, before a channel is chosen: axes, units and limits."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from motiwlib.errors import MotiwError
+from motiwlib.movie import Image
+from motiwlib.storage import PathLike
+
+MAX_PLANE_PIXELS = 16_384**2
+MAX_FRAME_VOXELS = 2**30
+MAX_PLANES = 10_000_000
+COLOURS = ("red", "green", "blue")
+
+_MICRONS = {
+    **dict.fromkeys(["nm", "nanometer"], 1e-3),
+    **dict.fromkeys(["um", "µm", "μm", r"\u00b5m", "micron", "micrometer", "micrometre"], 1.0),
+    **dict.fromkeys(["mm", "millimeter"], 1e3),
+    **dict.fromkeys(["cm", "centimeter"], 1e4),
+    **dict.fromkeys(["m", "meter"], 1e6),
+}
+_MINUTES = {
+    **dict.fromkeys(["ms", "msec", "millisecond"], 1 / 60_000),
+    **dict.fromkeys(["s", "sec", "second"], 1 / 60),
+    **dict.fromkeys(["m", "min", "minute"], 1.0),
+    **dict.fromkeys(["h", "hr", "hour"], 60.0),
+}
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Pixels in any order of axes. `read` takes one index or whole slice per axis, as an array would.
+
+    `axes` has a letter for each entry of `shape`: T, C, Z, Y, X, or Q where the file does not say.
+    """
+
+    read: Callable[[Sequence[int | slice]], Image]
+    axes: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    channels: tuple[str, ...] = ()
+    pixel_size: float | None = None
+    z_step: float | None = None
+    frame_interval: float | None = None
+
+    def size(self, axis: str) -> int:
+        return math.prod(n for letter, n in zip(self.axes, self.shape, strict=True) if letter == axis)
+
+    def frame(self, t: int, channel: int) -> Image:
+        """One time point of one channel, as (z, y, x)."""
+        fixed = {"T": t, "C": channel}
+        free = [a for a, n in zip(self.axes, self.shape, strict=True) if a in "YX" or (a == "Z" and n > 1)]
+        index = [
+            slice(None) if a in "YX" or (a == "Z" and n > 1) else fixed[a] if n > 1 else 0
+            for a, n in zip(self.axes, self.shape, strict=True)
+        ]
+        pixels = np.asarray(self.read(index)).transpose([free.index(a) for a in "ZYX" if a in free])
+        return np.ascontiguousarray(pixels, self.dtype.newbyteorder("=")).reshape(-1, *pixels.shape[-2:])
+
+
+def check_size(path: PathLike, axes: str, shape: Sequence[int]) -> None:
+    """Refuse a declared size that no microscope gives, before anything is allocated."""
+
+    def size(letters: str) -> int:
+        return math.prod(int(n) for axis, n in zip(axes, shape, strict=True) if axis in letters)
+
+    plane = size("YX")
+    if 0 in shape or "Y" not in axes or "X" not in axes:
+        raise MotiwError(f"{path} holds no image. Export the movie again.")
+    if plane > MAX_PLANE_PIXELS or size("ZYX") > MAX_FRAME_VOXELS or size(axes) // plane > MAX_PLANES:
+        raise MotiwError(
+            f"{path} declares a size of {' x '.join(f'{n:,}' for n in shape)}, past the limit of "
+            f"{MAX_PLANE_PIXELS:,} pixels per plane, {MAX_FRAME_VOXELS:,} per frame and {MAX_PLANES:,} "
+            "planes. If the file is not damaged, crop it."
+        )
+
+
+def _convert(value: Any, unit: Any, factors: dict[str, float]) -> float | None:
+    name = str(unit).strip().lower()
+    factor = factors.get(name) or factors.get(name.removesuffix("s"))
+    amount = float(value) * factor if factor and value is not None else 0.0
+    return float(f"{amount:.9g}") if 0 < amount < math.inf else None
+
+
+def microns(value: Any, unit: Any = "um") -> float | None:
+    """None if the unit is no length, or the size is that of a printed page's dots."""
+    size = _convert(value, unit, _MICRONS)
+    return size if size and size < 80 else None
+
+
+def minutes(value: Any, unit: Any = "s") -> float | None:
+    return _convert(value, unit, _MINUTES)
+
+
+def square_pixel(width: float | None, height: float | None) -> float | None:
+    """The pixel size, or None if pixels are oblong and so have no one size."""
+    return width if width and math.isclose(width, height or width, rel_tol=0.01) else None
+
+
+def damaged(path: PathLike, cause: object) -> MotiwError:
+    return MotiwError(f"{path} is cut short or damaged ({cause}). Copy or export it again.")
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[None]:
+    """Name the file in whatever a decoder raises: on damaged input that can be any kind of exception."""
+    try:
+        yield
+    except (MotiwError, PermissionError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise MotiwError(f"{error.filename or path} is missing. Restore it, or check the path.") from error
+    except Exception as error:
+        raise damaged(path, str(error).strip() or type(error).__name__) from error
