@@ -40,6 +40,7 @@ class Appearance:
     grain: float = 0.5
     nucleolus: float = 0.4  # how much darker it is
     rim: float = 0.0  # how much brighter the edge is than the centre; negative for dimmer
+    overlap: float = 0.5  # where nuclei overlap, 1 adds their light and 0 keeps the brighter
     elongation: float = 0.08  # standard deviation of the logarithm of each semi-axis
     condensed_thickness: float = 0.45  # mitotic chromatin along the spindle, in radii
     condensed_width: float = 0.85
@@ -82,8 +83,8 @@ def embryo(
 
     `lineage` is 3D, in µm, with a `radius`; without one the built-in model grows to `cells` cells. `quality`
     runs from 1 (good) to 4 (poor). `voxel_size` and `shape` are in z, y, x order. The truth is the lineage
-    moved to the middle of the stack, where the voxel (k, j, i) lies at (k, j, i) times the voxel size. It does
-    not hold the polar bodies.
+    moved to the middle of the stack, where the voxel (k, j, i) lies at (k, j, i) times the voxel size. It
+    does not hold the polar bodies.
     """
     if lineage is None:
         from motiwlib.simulate.lineages import lineage as grow
@@ -232,13 +233,15 @@ def render_stack(
         np.array([step, pixel, pixel]),
         egg - [origin, np.zeros(3)],
         bodies.centre - origin,
-        np.linalg.inv(bodies.axes),
+        np.linalg.inv(bodies.axes).astype(np.float64),
         np.linalg.norm(bodies.axes, axis=2),
         bodies.brightness,
         bodies.condensed,
         bodies.pattern,
         _chromatin(),
-        np.array([look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim], np.float64),
+        np.array(
+            [look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim, look.overlap], np.float64
+        ),
     )
 
     def blurred(times: float, share: float) -> NDArray[np.float32]:
@@ -284,7 +287,7 @@ def _paint(
     chromatin: Floats,
     look: Floats,
 ) -> None:
-    cytoplasm, texture, grain, nucleolus, rim = look[0], look[1], look[2], look[3], look[4]
+    cytoplasm, texture, grain, nucleolus, rim, overlap = look
     depth, height, width = specimen.shape
     for k in range(depth):
         for j in range(height):
@@ -330,8 +333,8 @@ def _paint(
                         c - 0.6 * p[2] + 0.3
                     ) ** 2 < 0.14:
                         value *= 1 - nucleolus * (1 - condensed[n])
-                    edge = min(1.0, (1.3 - squared) / 0.6)
-                    specimen[k, j, i] += brightness[n] * max(value, 0.0) * edge
+                    value = brightness[n] * max(value, 0.0) * min(1.0, (1.3 - squared) / 0.6)
+                    specimen[k, j, i] += value - (1 - overlap) * min(value, specimen[k, j, i])
 
 
 @fast_kernel
