@@ -1,0 +1,177 @@
+"""The zips of StarryNite and AceTree: one headerless `nuclei/tNNN-nuclei` file per frame, from t001.
+
+A row holds its number from 1, a status (above 0 is alive), the rows of its predecessor and two successors
+(-1 for none), x and y in pixels, z as a plane number from 1, the diameter in pixels, a name and a weight.
+"""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from defusedxml import ElementTree
+
+from motiwlib.errors import MotiwError
+from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
+from motiwlib.storage import PathLike, atomic_file
+from motiwlib.tracks import Tracks
+
+MAX_BYTES = 1_000_000_000
+DEFAULT_DIAMETER = 3.0  # µm, for nuclei of unknown size
+_ENTRY = re.compile(r"(?:^|[/\\])t(\d+)-nuclei$", re.IGNORECASE)
+_NUMBERS = ["row", "status", "predecessor", "first", "second", "x", "y", "z", "diameter"]
+
+
+def read_acetree(
+    path: PathLike,
+    *,
+    pixel_size: float | None = None,
+    z_step: float | None = None,
+    frame_interval: float | None = None,
+) -> Tracks:
+    """Read the live nuclei and their links. The first plane is z = 0.
+
+    Sizes that are not given come from AceTree's XML file of the same name beside the zip, or from a zip that
+    `write_acetree` made. Without them x and y stay in pixels and z in planes.
+    """
+    path = Path(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            rows, comment = _rows(archive, path), archive.comment
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise MotiwError(
+            f"{path} cannot be read as a zip ({error}). Check the path, or copy it again."
+        ) from error
+    stored_pixel_size, stored_z_step = _resolution(path, comment)
+    pixel_size = stored_pixel_size if pixel_size is None else pixel_size
+    z_step = stored_z_step if z_step is None else z_step
+    if pixel_size is not None and z_step is None:
+        raise MotiwError(f"{path} counts z in planes. Give the z step as well as the pixel size.")
+
+    alive = rows[rows["status"] > 0].reset_index(drop=True)
+    keys = pd.MultiIndex.from_frame(alive[["frame", "row"]])
+    if not keys.is_unique:
+        raise MotiwError(f"{path} numbers two nuclei of one frame alike. Save it again from AceTree.")
+    source = keys.get_indexer(pd.MultiIndex.from_arrays([alive["frame"] - 1, alive["predecessor"]]))
+    links = pd.DataFrame({"source": source[source >= 0], "target": np.flatnonzero(source >= 0)})
+    spots = alive[["frame", "x", "y"]].assign(z=alive["z"] - 1, radius=alive["diameter"] / 2)
+    spots["name"] = alive["name"].fillna("").str.strip()
+    notes = [f"Left out {len(rows) - len(alive):,} rows marked as dead."] if len(rows) > len(alive) else []
+    if pixel_size is None:
+        notes.append("The zip has no calibration: x and y are in pixels, z is in planes.")
+    try:
+        tracks = Tracks.from_links(spots, links, pd.DataFrame({"movie_id": [path.stem]}), notes=tuple(notes))
+    except MotiwError as error:
+        raise MotiwError(f"{path}: {error}") from error
+    return tracks.calibrated(pixel_size, frame_interval, z_step)
+
+
+def _rows(archive: zipfile.ZipFile, path: Path) -> pd.DataFrame:
+    entries = [(int(m[1]), entry) for entry in archive.infolist() if (m := _ENTRY.search(entry.filename))]
+    if sum(entry.file_size for _, entry in entries) > MAX_BYTES:
+        raise MotiwError(f"{path} unpacks to over {MAX_BYTES:,} bytes. Keep one embryo in each zip.")
+    # One parse for all frames: each line gets its frame in front, and loses the optional columns.
+    lines = [
+        b",".join([b"%d" % (time - 1), *line.split(b",", 10)[:10]])
+        for time, entry in entries
+        for line in archive.read(entry).splitlines()
+        if line.strip()
+    ]
+    if not lines:
+        raise MotiwError(f"{path} holds no nuclei in files like nuclei/t001-nuclei. Is it an AceTree zip?")
+    try:
+        rows = pd.read_csv(
+            io.BytesIO(b"\n".join(lines)),
+            names=["frame", *_NUMBERS, "name"],
+            dtype={"name": str, **dict.fromkeys(_NUMBERS, float)},
+            skipinitialspace=True,
+            quoting=csv.QUOTE_NONE,
+            encoding_errors="replace",
+        )
+    except ValueError as error:
+        raise MotiwError(f"{path} has a damaged row ({error}). Save it again from AceTree.") from error
+    if (short := rows[_NUMBERS].isna().any(axis=1)).any():
+        time = rows["frame"][short].iloc[0] + 1
+        raise MotiwError(f"{path}: a row of t{time:03d}-nuclei is cut short. Save it again from AceTree.")
+    return rows
+
+
+def _resolution(path: Path, comment: bytes) -> tuple[float | None, float | None]:
+    beside = [path.with_name(f"{stem}.xml") for stem in (path.stem, path.stem.removesuffix("-edit"))]
+    config = next((file for file in beside if file.is_file()), None)
+    for text in ([config.read_bytes()] if config else []) + [comment] * comment.startswith(b"<embryo>"):
+        try:
+            if (element := ElementTree.fromstring(text).find("resolution")) is not None:
+                return float(element.attrib["xyRes"]), float(element.attrib["zRes"])
+        except (ElementTree.ParseError, ValueError, KeyError) as error:
+            raise MotiwError(
+                f"The resolution in {config or path} cannot be read ({error}). Repair it."
+            ) from error
+    return None, None
+
+
+def write_acetree(tracks: Tracks, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Write one embryo. The format holds whole pixels and no gaps, so a gap is filled along a straight line.
+
+    Positions in µm become pixels and planes by the movie's own sizes, or else by 0.09 and 1 µm.
+    """
+    before, after = tracks.degrees()
+    if len(tracks.movies) != 1 or tracks.spots.empty:
+        raise MotiwError("An AceTree zip holds one embryo with at least one nucleus. Select one movie.")
+    if before.max() > 1 or after.max() > 2:
+        raise MotiwError("AceTree cannot hold merges or three-way divisions. Choose another format.")
+    known = tracks.movies.iloc[0].dropna()
+    in_microns = tracks.space_unit == "µm"
+    pixel, plane = (
+        (known.get("pixel_size", PIXEL_SIZE), known.get("z_step", Z_STEP)) if in_microns else (1, 1)
+    )
+    spots = _without_gaps(tracks)
+    diameter = (2 * spots["radius"] / pixel).fillna(DEFAULT_DIAMETER / (pixel if in_microns else PIXEL_SIZE))
+    row, mother = spots.groupby("frame").cumcount().to_numpy() + 1, spots["mother"].to_numpy()
+    successors = np.full((len(spots), 2), -1)
+    linked = np.flatnonzero(mother >= 0)
+    successors[mother[linked], pd.Series(mother[linked]).duplicated().to_numpy(int)] = row[linked]
+    columns = zip(
+        row,
+        np.where(mother >= 0, row[mother], -1),
+        *successors.T,
+        spots["x"] / pixel,
+        spots["y"] / pixel,
+        spots["z"] / plane + 1,
+        diameter,
+        spots["name"].fillna("").astype(str).str.replace(r"[,\r\n]", " ", regex=True),
+        strict=True,
+    )
+    template = "{}, 1, {}, {}, {}, {:.0f}, {:.0f}, {:.2f}, {:.0f}, {}, 0, 0, 0, 0, , 0, 0, 0, 0, 0, \n"
+    lines = pd.Series([template.format(*values) for values in columns])
+    texts = lines.groupby(spots["frame"]).agg("".join)
+    with atomic_file(path, inputs) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        for frame in range(texts.index.max() + 1):
+            archive.writestr(f"nuclei/t{frame + 1:03d}-nuclei", texts.get(frame, ""))
+        if in_microns:
+            archive.comment = f'<embryo><resolution xyRes="{pixel}" zRes="{plane}"/></embryo>'.encode()
+
+
+def _without_gaps(tracks: Tracks) -> pd.DataFrame:
+    """The spots with the row of each one's `mother`, and one more spot in each frame that a link skips."""
+    numbers = ["frame", "x", "y", "z", "radius"]
+    spots = tracks.spots.reindex(columns=[*numbers, "name"]).fillna({"z": 0.0})
+    source, target = tracks.link_rows()
+    mother = np.full(len(spots), -1)
+    mother[target] = source
+    values = spots[numbers].to_numpy(float)
+    added: list[tuple[object, ...]] = []
+    span = (values[target, 0] - values[source, 0]).astype(int)
+    for start, end, frames in zip(source[span > 1], target[span > 1], span[span > 1], strict=True):
+        for between in np.linspace(values[start], values[end], frames + 1)[1:-1]:
+            added.append((*between, spots["name"].iloc[end], mother[end]))
+            mother[end] = len(spots) + len(added) - 1
+    spots = spots.assign(mother=mother)
+    if added:
+        spots = pd.concat([spots, pd.DataFrame(added, columns=spots.columns)], ignore_index=True)
+    return spots.assign(frame=spots["frame"].round().astype(int))
