@@ -1,0 +1,250 @@
+"""How well found tracks agree with the truth: spots, links, divisions and the paper's five event types."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial import KDTree
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.tracking.solver import Flags, Floats, solve
+from motiwlib.tracks import Rows, Tracks
+
+EVENTS = ("move", "appear", "disappear", "split", "merge")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TrackScores:
+    """The outcome for every spot, link and event, and the figures that follow from them.
+
+    - `match`: for each row of `found.spots`, its row in `truth.spots` or -1; `true_match` is the reverse.
+    - `wrong`, `missed`: one flag per row of `found.links` and of `truth.links`.
+    - `outcomes`: one row per event on either side: `side` ("found" or "truth"), `event`, `frame`,
+      `correct`, and the `row` in that side's spots of a split's mother, a merge's product or a move's source.
+    """
+
+    match: Rows
+    true_match: Rows
+    wrong: Flags
+    missed: Flags
+    outcomes: pd.DataFrame
+
+    @property
+    def false_positives(self) -> int:
+        return int((self.match < 0).sum())
+
+    @property
+    def false_negatives(self) -> int:
+        return int((self.true_match < 0).sum())
+
+    @property
+    def link_errors(self) -> int:
+        """Wrong plus missed links."""
+        return int(self.wrong.sum() + self.missed.sum())
+
+    @property
+    def link_error_rate(self) -> float:
+        """Link errors per true link."""
+        return self.link_errors / len(self.missed) if len(self.missed) else np.nan
+
+    @property
+    def events(self) -> pd.DataFrame:
+        return event_table(self.outcomes)
+
+    @property
+    def division_f1(self) -> float:
+        """NaN if neither side has a division."""
+        return float(self.outcomes.loc[self.outcomes["event"] == "split", "correct"].mean())
+
+    def summary(self) -> str:
+        return (
+            f"{self.link_errors:,} link errors ({self.wrong.sum():,} wrong, {self.missed.sum():,} missed) "
+            f"for {len(self.missed):,} true links; division F1 {self.division_f1:.2f}; "
+            f"{self.false_negatives:,} spots missed and {self.false_positives:,} extra."
+        )
+
+    def __repr__(self) -> str:
+        return f"TrackScores: {self.summary()}"
+
+
+def event_table(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """Counts, recall and precision per event type. `outcomes` may be pooled over movies or folds."""
+    true, found = (
+        outcomes[outcomes["side"] == side].groupby("event")["correct"].agg(["size", "mean"]).reindex(EVENTS)
+        for side in ("truth", "found")
+    )
+    counts = {"true": true["size"].fillna(0).astype(int), "found": found["size"].fillna(0).astype(int)}
+    return pd.DataFrame({**counts, "recall": true["mean"], "precision": found["mean"]})
+
+
+def score_tracks(
+    found: Tracks,
+    truth: Tracks,
+    *,
+    by: Literal["position", "label"] = "position",
+    radius: ArrayLike | None = None,
+    tolerance: int = 0,
+    partial: bool = False,
+) -> TrackScores:
+    """Compare tracks with the truth, in 2D or 3D, for one movie or many.
+
+    Spots are paired by `match_spots`. A link or an event is right when all its spots are paired with those of
+    a true one. With `tolerance=1`, a division may also be one frame early or late. With `partial`, the truth
+    covers only some cells, and what was found among the others is not judged.
+    """
+    if tolerance not in (0, 1):
+        raise MotiwError(f"The tolerance is {tolerance}. Give 0 or 1 frames.")
+    match = match_spots(found, truth, by=by, radius=radius)
+    true_match = np.full(len(truth.spots), -1)
+    true_match[match[match >= 0]] = np.flatnonzero(match >= 0)
+
+    (source, target), (true_source, true_target) = found.link_rows(), truth.link_rows()
+    paired = (match[source] >= 0) & (match[target] >= 0)
+    keys = np.where(paired, match[source] * len(true_match) + match[target], -1)
+    true_keys = true_source * len(true_match) + true_target
+    wrong, missed = ~np.isin(keys, true_keys), ~np.isin(true_keys, keys)
+
+    ours, theirs = _events(found, truth, match, wrong), _events(truth, found, true_match, missed)
+    if tolerance:
+        _forgive_timing(found, truth, match, ours, theirs)
+    if partial:
+        wrong &= (match[source] >= 0) | (match[target] >= 0)
+        ours = ours[match[ours["row"]] >= 0]
+    outcomes = pd.concat([ours.assign(side="found"), theirs.assign(side="truth")], ignore_index=True)
+    return TrackScores(match, true_match, wrong, missed, outcomes)
+
+
+def match_spots(
+    found: Tracks,
+    truth: Tracks,
+    *,
+    by: Literal["position", "label"] = "position",
+    radius: ArrayLike | None = None,
+) -> Rows:
+    """For each found spot, the row of its one true spot in the same frame, or -1.
+
+    By position, a pair lies within `radius` (in the truth's units; one number, or one per true spot). The
+    default is the larger of the two spots' radii or, without radii, half the usual distance between
+    neighbours. By label, both sides must come from the same masks.
+    """
+    if len(found.spots) == 0 or len(truth.spots) == 0:
+        return np.full(len(found.spots), -1)
+    when, true_when = _moments(found, truth), _moments(truth, truth)
+    if by == "label":
+        if "label" not in found.spots or "label" not in truth.spots:
+            raise MotiwError("Matching by label needs a label column on both sides. Match by position.")
+        known = pd.MultiIndex.from_arrays([true_when, truth.spots["label"]])
+        return known.get_indexer(pd.MultiIndex.from_arrays([when, found.spots["label"]]))
+    if found.ndim != truth.ndim:
+        raise MotiwError(
+            f"The tracks are {found.ndim}D and the truth is {truth.ndim}D. Compare like with like."
+        )
+
+    scale = _unit_ratio(found, truth)
+    points, true_points = found.positions() * scale, truth.positions()
+    apart = 4 * np.ptp(np.vstack([points, true_points])) + 1  # keeps the frames apart in one tree
+    tree = KDTree(np.column_stack([true_when * apart, true_points]))
+    own = np.zeros(len(points))
+    if radius is None:
+        if "radius" in found.spots:
+            own = np.nan_to_num(found.spots["radius"].to_numpy(float)) * scale[:, 0]
+        radius = truth.spots["radius"].to_numpy(float) if "radius" in truth.spots else np.nan
+        if np.isnan(radius).any():
+            spacing = np.median(tree.query(tree.data, [2])[0].clip(max=apart / 4))
+            radius = np.where(np.isnan(radius), spacing / 2, radius)
+    reach = np.broadcast_to(np.asarray(radius, float), len(true_points))
+    bound = min(max(reach.max(), own.max()) * (1 + 1e-6) + 1e-9, apart / 2)
+    distance, nearest = tree.query(np.column_stack([when * apart, points]), 4, distance_upper_bound=bound)
+    row, rank = np.nonzero(np.isfinite(distance))
+    partner = nearest[row, rank]
+    share = distance[row, rank] / np.maximum(np.maximum(reach[partner], own[row]), 1e-12)
+    # Spots in the very same place are the same object, whatever else is near.
+    cost = np.where(share <= 1 + 1e-9, share - np.where(share < 1e-6, 5, 2), 1)
+    chosen = solve(row, partner, cost).chosen
+    match = np.full(len(points), -1)
+    match[row[chosen]] = partner[chosen]
+    return match
+
+
+def _moments(tracks: Tracks, truth: Tracks) -> Rows:
+    """Each spot's movie and frame as one number, as in the truth. Lone movies need not share a name."""
+    movie = np.zeros(1, np.int64)
+    if len(tracks.movies) > 1 or len(truth.movies) > 1:
+        movie = pd.Index(truth.movies["movie_id"]).get_indexer(tracks.movies["movie_id"])
+    if (movie < 0).any():
+        unknown = listing(tracks.movies["movie_id"][movie < 0], 3)
+        raise MotiwError(f"The truth has no movie called {unknown}. Give both sides the same movie_id.")
+    # Frames are ranked, so that the numbers stay small enough to serve as a coordinate.
+    frames = pd.Index(np.unique(truth.spots["frame"].to_numpy()))
+    rank = frames.get_indexer(tracks.spots["frame"]) + 1
+    return movie[tracks.spots["movie_id"].cat.codes.to_numpy()] * (len(frames) + 1) + rank
+
+
+def _unit_ratio(found: Tracks, truth: Tracks) -> Floats:
+    """What to multiply each found position by, to have it in the truth's unit."""
+    if found.space_unit == truth.space_unit:
+        return np.ones((1, found.ndim))
+    calibrated = found if found.space_unit == "µm" else truth
+    sizes = calibrated.movies.reindex(columns=["pixel_size", "pixel_size", "z_step"][: found.ndim])
+    size = np.unique(sizes.to_numpy(float), axis=0)
+    if len(size) != 1 or np.isnan(size).any():
+        raise MotiwError(
+            f"The tracks are in {found.space_unit} and the truth is in {truth.space_unit}. "
+            "Read both with the same pixel size."
+        )
+    return 1 / size if calibrated is found else size
+
+
+def _events(tracks: Tracks, other: Tracks, match: Rows, bad_link: Flags) -> pd.DataFrame:
+    """Every event of `tracks`, and whether `other` has it too."""
+    source, target = tracks.link_rows()
+    before, after = tracks.degrees()
+    other_before, other_after = (np.append(degree, -1)[match] for degree in other.degrees())
+    same_before = (before == other_before) & (np.bincount(target, bad_link, len(match)) == 0)
+    same_after = (after == other_after) & (np.bincount(source, bad_link, len(match)) == 0)
+    frames = tracks.spots.groupby("movie_id", observed=True)["frame"]
+    frame = tracks.spots["frame"].to_numpy()
+    plain = (after[source] == 1) & (before[target] == 1)
+    kinds: dict[str, tuple[Rows, NDArray[np.bool_]]] = {
+        "move": (source[plain], (same_after[source] & same_before[target])[plain])
+    }
+    for event, here, same in (
+        ("appear", (before == 0) & (frame > frames.transform("min").to_numpy()), same_before),
+        ("disappear", (after == 0) & (frame < frames.transform("max").to_numpy()), same_after),
+        ("split", after > 1, same_after),
+        ("merge", before > 1, same_before),
+    ):
+        kinds[event] = (np.flatnonzero(here), same[here])
+    return pd.concat(
+        pd.DataFrame({"event": event, "row": rows, "frame": frame[rows], "correct": correct})
+        for event, (rows, correct) in kinds.items()
+    ).reset_index(drop=True)
+
+
+def _forgive_timing(
+    found: Tracks, truth: Tracks, match: Rows, ours: pd.DataFrame, theirs: pd.DataFrame
+) -> None:
+    """Mark as correct the divisions that join the same cells one frame apart."""
+
+    def views(tracks: Tracks, events: pd.DataFrame, name: Rows) -> dict[tuple[int, ...], int]:
+        # Each division over two steps: from the mother to the daughters' next spots, and from the mother's
+        # previous spot to the daughters. Two divisions a frame apart have one of these in common.
+        source, target = tracks.link_rows()
+        previous, following = np.full((2, len(name)), -1)
+        previous[target], following[source] = source, target
+        name = np.append(name, -1)
+        daughters = pd.Series(target).groupby(source).indices
+        result = {}
+        for index, mother in events.loc[(events["event"] == "split") & ~events["correct"], "row"].items():
+            born = target[daughters[mother]]
+            for start, ends in ((mother, following[born]), (previous[mother], born)):
+                if min(key := (name[start], *sorted(name[ends]))) >= 0:
+                    result[key] = index
+        return result
+
+    true_views = views(truth, theirs, np.arange(len(truth.spots)))
+    for key, index in views(found, ours, match).items():
+        if key in true_views and not (ours.at[index, "correct"] or theirs.at[true_views[key], "correct"]):
+            ours.at[index, "correct"] = theirs.at[true_views[key], "correct"] = True
