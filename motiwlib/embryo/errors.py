@@ -1,35 +1,15 @@
 """A traced lineage against the true one, by stage of development."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from motiwlib.errors import MotiwError
+from motiwlib.tracking.scores import TrackScores, score_tracks
 from motiwlib.tracks import Rows, Tracks
 
 STAGES = {"4-50": 50, "51-100": 100, "101-180": 180, "181-350": 350, "over 350": np.inf}
-
-
-def match_nuclei(found: Tracks, truth: Tracks) -> Rows:
-    """For each true spot, the row of the found spot within its radius, or -1."""
-    if found.space_unit != truth.space_unit:
-        raise MotiwError("The lineage and its truth are in different units. Give both a pixel size.")
-    ndim = min(found.ndim, truth.ndim)
-    ours, theirs = found.positions()[:, :ndim], truth.positions()[:, :ndim]
-    radius = truth.spots["radius"].to_numpy()
-    in_frame = found.spots.groupby("frame").indices
-    match = np.full(len(theirs), -1)
-    for frame, rows in truth.spots.groupby("frame").indices.items():
-        if frame in in_frame:
-            cost = cdist(theirs[rows], ours[in_frame[frame]]) / radius[rows, None]
-            i, j = linear_sum_assignment(np.where(cost <= 1, cost, 1e3))
-            near = cost[i, j] <= 1
-            match[rows[i[near]]] = in_frame[frame][j[near]]
-    return match
 
 
 def errors_by_stage(found: Tracks, truth: Tracks) -> pd.DataFrame:
@@ -40,108 +20,91 @@ def errors_by_stage(found: Tracks, truth: Tracks) -> pd.DataFrame:
     - `division_errors`: the share of true divisions whose mother and daughters were not all matched.
     - `division_f1`, and `division_f1_tolerant`, which accepts a division one frame early or late.
 
-    Nuclei match one-to-one within the true radius. Frames in which the truth has no cell are not scored.
+    Nuclei match one-to-one within the true radius; a 2D lineage matches the projection of a 3D truth. Frames
+    in which the truth has no cell are not scored.
     """
-    counts = _counts_by_frame(found, truth)
+    found, truth = _comparable(found, truth)
+    exact = _score(found, truth)
+    frame, true_frame = found.spots["frame"].to_numpy(), truth.spots["frame"].to_numpy()
+    link, true_link = frame[found.link_rows()[1]], true_frame[truth.link_rows()[1]]
+    scored = np.unique(true_frame)
+    splits, near = (s.outcomes.query("event == 'split'") for s in (exact, _score(found, truth, tolerance=1)))
+    true_splits = splits[splits["side"] == "truth"]
+    frames = {
+        "frames": scored,
+        "nuclei": true_frame,
+        "links": true_link,
+        "divisions": true_splits["frame"],
+        "missed": true_frame[exact.true_match < 0],
+        "extra": frame[exact.match < 0],
+        "bad_links": np.concatenate([link[exact.wrong], true_link[exact.missed]]),
+        "lost_divisions": true_splits["frame"][~true_splits["correct"]],
+        "splits": splits["frame"],
+        "right_splits": splits["frame"][splits["correct"]],
+        "near_splits": near["frame"][near["correct"]],
+    }
+    counts = pd.DataFrame(
+        {name: np.bincount(at, minlength=scored[-1] + 1)[scored] for name, at in frames.items()}
+    )
     cells = counts["nuclei"].cummax()
-    stage = pd.cut(cells, [0, *STAGES.values()], labels=list(STAGES))
-    sums = counts.groupby(stage, observed=True).sum()
+    sums = counts.groupby(pd.cut(cells, [0, *STAGES.values()], labels=list(STAGES)), observed=True).sum()
     sums.index = sums.index.astype(str)
     sums.loc["up to 350"] = counts[cells <= 350].sum()
     sums.loc["all"] = counts.sum()
-    both = sums["divisions"] + sums["found_divisions"]
-    rates = {
-        "false_negatives": 1 - sums["matched"] / sums["nuclei"],
-        "false_positives": (sums["found"] - sums["matched"]) / sums["nuclei"],
-        "link_errors_per_1000": 1000
-        * (sums["links"] + sums["found_links"] - 2 * sums["right_links"])
-        / sums["links"],
-        "division_errors": 1 - sums["right_divisions"] / sums["divisions"],
-        "division_f1": 2 * sums["right_divisions"] / both,
-        "division_f1_tolerant": (sums["near_divisions"] + sums["near_found_divisions"]) / both,
-    }
-    table = sums[["frames", "nuclei", "links", "divisions"]].assign(**rates)
+    table = sums[["frames", "nuclei", "links", "divisions"]].assign(
+        false_negatives=sums["missed"] / sums["nuclei"],
+        false_positives=sums["extra"] / sums["nuclei"],
+        link_errors_per_1000=1000 * sums["bad_links"] / sums["links"],
+        division_errors=sums["lost_divisions"] / sums["divisions"],
+        division_f1=sums["right_splits"] / sums["splits"],
+        division_f1_tolerant=sums["near_splits"] / sums["splits"],
+    )
     return table.rename_axis("stage").reset_index()
 
 
-def _counts_by_frame(found: Tracks, truth: Tracks) -> pd.DataFrame:
-    match = match_nuclei(found, truth)
-    ours, theirs = _Tree.of(found), _Tree.of(truth)
-    right = _right_links(ours, theirs, match)
-    scored = np.unique(theirs.frame)
-    our_links = (ours.mother >= 0) & np.isin(ours.frame[ours.mother], scored)
-    our_divisions = (ours.n_daughters > 1) & np.isin(ours.frame + 1, scored)
-    right_daughters = np.bincount(theirs.mother[right], minlength=len(match))
-    dividing = theirs.n_daughters > 1
-    exact = dividing & (right_daughters == theirs.n_daughters)
-    exact[exact] = ours.n_daughters[match[exact]] == theirs.n_daughters[exact]
-    near, near_found = _near_divisions(ours, theirs, match)
-    near, near_found = np.union1d(near, np.flatnonzero(exact)), np.union1d(near_found, match[exact])
-    frames = {
-        "frames": scored,
-        "nuclei": theirs.frame,
-        "found": ours.frame,
-        "matched": theirs.frame[match >= 0],
-        "links": theirs.frame[theirs.mother >= 0],
-        "found_links": ours.frame[our_links],
-        "right_links": theirs.frame[right],
-        "divisions": theirs.frame[dividing],
-        "found_divisions": ours.frame[our_divisions],
-        "right_divisions": theirs.frame[exact],
-        "near_divisions": theirs.frame[near],
-        "near_found_divisions": ours.frame[near_found[our_divisions[near_found]]],
-    }
-    size = scored[-1] + 1
-    return pd.DataFrame({name: np.bincount(at, minlength=size)[scored] for name, at in frames.items()})
+def complete_lineages(found: Tracks, truth: Tracks, cells: int = 350) -> float:
+    """Of the true cells at the `cells`-cell stage, the share with every link right back to the start."""
+    found, truth = _comparable(found, truth)
+    scores = _score(found, truth)
+    source, target = truth.link_rows()
+    flawed, mother = scores.true_match < 0, np.arange(len(truth.spots))
+    flawed[target[scores.missed]] = True
+    mother[target] = source
+    # Each pass doubles how far back a flaw is seen.
+    for _ in range(int(truth.spots["frame"].max()).bit_length() + 1):
+        flawed, mother = flawed | flawed[mother], mother[mother]
+    return float(1 - flawed[_stage_rows(truth, cells)].mean())
 
 
-@dataclass(frozen=True)
-class _Tree:
-    frame: Rows
-    mother: Rows
-    n_daughters: Rows
-
-    @classmethod
-    def of(cls, tracks: Tracks) -> "_Tree":
-        source, target = tracks.link_rows()
-        mother = np.full(len(tracks.spots), -1)
-        mother[target] = source
-        return cls(tracks.spots["frame"].to_numpy(), mother, np.bincount(source, minlength=len(mother)))
-
-    def forebear(self, row: int, frame: int) -> int:
-        while row >= 0 and self.frame[row] > frame:
-            row = self.mother[row]
-        return row
-
-    def successors(self) -> dict[int, Rows]:
-        return pd.Series(self.mother).groupby(self.mother).indices
+def rightly_named(found: Tracks, truth: Tracks, cells: int = 350) -> float:
+    """Of the true cells at the `cells`-cell stage, the share that were found and given their true name."""
+    found, truth = _comparable(found, truth)
+    if "name" not in truth.spots:
+        raise MotiwError("The true lineage has no names to compare with. Add a name column.")
+    rows = _stage_rows(truth, cells)
+    names = np.append(found.spots.reindex(columns=["name"])["name"].to_numpy(object), np.nan)
+    return float(
+        np.mean(names[_score(found, truth).true_match[rows]] == truth.spots["name"].to_numpy(object)[rows])
+    )
 
 
-def _right_links(ours: _Tree, theirs: _Tree, match: Rows) -> NDArray[np.bool_]:
-    """For each true spot, whether the link that leads to it was found."""
-    right = (theirs.mother >= 0) & (match >= 0) & (match[theirs.mother] >= 0)
-    right[right] = ours.mother[match[right]] == match[theirs.mother[right]]
-    return right
+def _stage_rows(truth: Tracks, cells: int) -> Rows:
+    """The spots of the first frame with this many cells, or else of the fullest."""
+    frame = truth.spots["frame"].to_numpy()
+    return np.flatnonzero(frame == np.bincount(frame).clip(max=cells).argmax())
 
 
-def _near_divisions(ours: _Tree, theirs: _Tree, match: Rows) -> tuple[Rows, Rows]:
-    """The true and the found mothers of the divisions that agree within one frame."""
-    successors = theirs.successors()
-    pairs: dict[int, int] = {}
-    for mother in np.flatnonzero(theirs.n_daughters == 2).tolist():
-        daughters = successors[mother]
-        later = np.array([successors.get(row, [row])[0] for row in daughters])
-        for first, second in (match[daughters], match[later]):
-            while min(first, second) >= 0 and first != second:
-                if ours.frame[first] >= ours.frame[second]:
-                    first = ours.mother[first]
-                else:
-                    second = ours.mother[second]
-            if first == second >= 0 and abs(ours.frame[first] - theirs.frame[mother]) <= 1:
-                before = theirs.frame[mother] - 1
-                forebears = (mother, theirs.mother[mother])
-                ours_then = (ours.forebear(first, before + 1), ours.forebear(first, before))
-                if any(row >= 0 and match[row] in ours_then and match[row] >= 0 for row in forebears):
-                    pairs.setdefault(first, mother)
-                    break
-    return np.array(list(pairs.values()), np.int64), np.array(list(pairs), np.int64)
+def _comparable(found: Tracks, truth: Tracks) -> tuple[Tracks, Tracks]:
+    if len(found.movies) > 1 or len(truth.movies) > 1 or truth.spots.empty:
+        raise MotiwError(
+            "A lineage is scored against the true cells of one embryo. Select one movie of each."
+        )
+    if found.ndim < truth.ndim:
+        truth = replace(truth, spots=truth.spots.drop(columns="z"))
+    scored = found.spots["frame"].isin(truth.spots["frame"].unique())
+    return found if scored.all() else found.select(scored), truth
+
+
+def _score(found: Tracks, truth: Tracks, tolerance: int = 0) -> TrackScores:
+    radius = truth.spots["radius"].to_numpy() if "radius" in truth.spots else None
+    return score_tracks(found, truth, radius=radius, tolerance=tolerance)

@@ -1,0 +1,100 @@
+"""The wild-type embryo in summary: when and along which axis each cell divides, and where it lies.
+
+Time is in standard minutes: 0 is the division of ABa and ABp, and 200 the 350-cell stage. Positions are in µm
+in a round egg of standard size that turns with the embryo, with x running from anterior to posterior.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib import resources
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.embryo.sulston import is_first_daughter, mother_of
+from motiwlib.storage import PathLike, load_tables, save_tables
+from motiwlib.tracks import Rows
+
+Floats = NDArray[np.float64]
+
+FORMAT_VERSION = 1
+LAST_MINUTE = 200.0
+EGG = np.array([11.5, 6.5, 6.5])  # µm: standard deviations of the nuclear positions
+PHASES = {"early": 0.1, "middle": 0.5, "late": 0.9}
+PLACE_COLUMNS = [f"{phase}_{axis}" for phase in PHASES for axis in "xyz"]
+AXIS_COLUMNS = ["axis_x", "axis_y", "axis_z"]
+
+
+@dataclass(frozen=True, eq=False)
+class WildType:
+    """`cells` has one row per cell, mothers before daughters.
+
+    - `name`; `embryos`, how many held the cell; `cycles`, how many held its whole cycle.
+    - `birth`, `end`, `end_sd`: `end` is the division or, without daughters here, the last sighting.
+    - `cycle`, `cycle_sd`; `radius`.
+    - `early_x` to `late_z`: the position at a tenth, half and nine tenths of its life; `place_sd`, per axis.
+    - `axis_x` to `axis_z`: from the second daughter to the first, just after division; `axis_sd`, per axis.
+    """
+
+    cells: pd.DataFrame
+
+    def save(self, path: PathLike) -> None:
+        save_tables(path, "wild-type", FORMAT_VERSION, {"cells": self.cells}, {})
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        return cls(load_tables(path, "wild-type", FORMAT_VERSION)[0]["cells"])
+
+    def column(self, *names: str) -> Floats:
+        values = np.array(self.cells[list(names)], np.float64, order="C")
+        return values if len(names) > 1 else values[:, 0]
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return pd.Index(self.cells["name"])
+
+    @cached_property
+    def daughters(self) -> Rows:
+        """Two rows of `cells` for each cell, or -1 where its division lies beyond the summary."""
+        daughters = np.full((len(self.names), 2), -1)
+        for row, mother in enumerate(self.names.get_indexer(self.names.map(mother_of))):
+            if mother >= 0:
+                daughters[mother, 0 if is_first_daughter(self.names[row]) else 1] = row
+        return daughters
+
+    @cached_property
+    def lives(self) -> Floats:
+        return self.column("birth", "end")
+
+    @cached_property
+    def knots(self) -> Floats:
+        return self.column(*PLACE_COLUMNS).reshape(-1, len(PHASES), 3)
+
+    def alive(self, minute: float) -> NDArray[np.bool_]:
+        birth, end = self.lives.T
+        return (birth <= minute) & ((minute < end) | (self.daughters[:, 0] < 0))
+
+    def places(self, cells: Rows, minutes: Floats | float) -> Floats:
+        """Where these cells are expected at these times. Outside its life, a cell stays at its end."""
+        birth, end = self.lives[cells].T
+        return self.places_at_phase(cells, (minutes - birth) / (end - birth))
+
+    def places_at_phase(self, cells: Rows, phases: Floats) -> Floats:
+        along = (np.clip(phases, 0, 1) - PHASES["middle"]) / (PHASES["late"] - PHASES["middle"])
+        middle = self.knots[cells, 1]
+        return middle + np.abs(along)[:, None] * (self.knots[cells, np.where(along < 0, 0, 2)] - middle)
+
+    def minute_of_count(self, counts: Floats) -> Floats:
+        """When the embryo comes to hold this many cells."""
+        divisions = np.sort(self.lives[self.daughters[:, 0] >= 0, 1])
+        first = len(self.names) - 2 * len(divisions) + 1
+        return np.interp(counts, np.arange(len(divisions)) + first, divisions)
+
+
+@cache
+def wild_type() -> WildType:
+    """The shipped summary of 20 embryos that the Waterston lab curated for EPIC."""
+    with resources.as_file(resources.files("motiwlib.embryo") / "wild_type_summary") as folder:
+        return WildType.load(folder)
