@@ -1,0 +1,46 @@
+"""`motiw convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motiwlib.cli.app import Columns, FrameInterval, PixelSize, app, pairs
+
+_BY_SUFFIX = {".csv": "csv", ".geff": "geff", ".xml": "trackmate", ".zip": "acetree"}
+
+
+@app.command()
+def convert(
+    tracks: Annotated[
+        Path, typer.Argument(help="A file or folder of tracks, in any format that MotIW reads.")
+    ],
+    out: Annotated[Path, typer.Option("--out", metavar="PATH", help="File or folder to write.")],
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT",
+            help="motiw, csv, geff, ctc, trackmate or acetree. By default a MotIW folder, unless "
+            "--out ends in .csv, .geff, .xml or .zip.",
+        ),
+    ] = None,
+    masks: Annotated[Path | None, typer.Option(help="For ctc: the label images to relabel by track.")] = None,
+    movie: Annotated[
+        Path | None, typer.Option(help="For trackmate: the movie that Fiji should open.")
+    ] = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+    column: Columns = None,
+) -> None:
+    """Convert tracks from one tool's format to another's."""
+    import motiwlib as mw
+
+    found = mw.read_tracks(
+        tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval
+    )
+    print(found.summary())
+    to = to or _BY_SUFFIX.get(out.suffix.lower(), "motiw")
+    labels = None if masks is None else mw.read_movie(masks)
+    inputs = [tracks, masks, *(tracks.rglob("*") if tracks.is_dir() else ())]
+    notes = mw.write_tracks(found, out, to, masks=labels, image=movie, inputs=inputs)
+    print(*notes, f"Wrote {out}.", sep="\n")

@@ -1,0 +1,254 @@
+"""From what a reader found to `Tracks`: links, repairs and calibration, the same for every format."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.io import repeats
+from motiwlib.io.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
+from motiwlib.tracks import Tracks
+
+Integers = NDArray[np.int64]
+
+
+def assemble(
+    reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None
+) -> Tracks:
+    """Link the rows and convert their units. The two arguments calibrate what the file does not."""
+    rows = clean_rows(reading, need_id="track_id" in reading.columns)
+    in_microns = settle_units(reading, rows)
+    if reading.links is None:
+        links = _link_by_ids(reading, rows)
+    else:
+        links = _link_as_listed(reading, rows, *reading.links)
+    stated = {
+        name: rows.movies.pop(name).to_numpy() for name in list(rows.movies) if name.startswith("stated ")
+    }
+    details: dict[str, Any] = {
+        "space_unit": "µm" if in_microns else "px",
+        "time_unit": "min" if "frame_interval" in rows.movies else "frame",
+        "notes": tuple(reading.notes),
+    }
+    frame = pd.DataFrame({"source": links[0], "target": links[1]}, copy=False)
+    if "track" in rows and len(links[0]) == len(rows) - rows["track"][-1] - 1:
+        tracks = Tracks(rows.movies, _spots(rows), frame, **details)
+    else:
+        tracks = Tracks.from_links(_spots(rows), frame, rows.movies, **details)
+    in_table = {name: values for name, values in stated.items() if not np.isnan(values).all()}
+    return calibrate(
+        tracks,
+        in_table.get("stated pixel_size") if pixel_size is None and not in_microns else pixel_size,
+        in_table.get("stated frame_interval") if frame_interval is None else frame_interval,
+    )
+
+
+def calibrate(tracks: Tracks, pixel_size: Any, frame_interval: Any) -> Tracks:
+    """`Tracks.calibrated`, saying so where the given interval replaces another."""
+    if frame_interval is not None and tracks.time_unit == "min":
+        before = tracks.movies["frame_interval"].to_numpy()
+        if not np.allclose(before, frame_interval, rtol=0.01):
+            tracks = tracks.noting(f"The given frame interval replaces the file's {before[0]:g} min.")
+    return tracks.calibrated(pixel_size, frame_interval)
+
+
+def detections(reading: Reading) -> pd.DataFrame:
+    """The rows as unlinked spots in order of frame, with the table's other numeric columns."""
+    used = {column.name for name, column in reading.columns.items() if name != "label"}
+    rows = clean_rows(reading, need_id=False)
+    in_microns = settle_units(reading, rows)
+    _sort(rows, rows["movie"])
+    settle_frames(reading, rows, rows["movie"])
+    spots = _spots(rows).drop(columns=["spot_id", "source_id"], errors="ignore")
+    if reading.table is not None:
+        others = reading.table.select_dtypes("number").take(rows["row"]).reset_index(drop=True)
+        spots = spots.join(others[[name for name in others if name not in used and name not in spots]])
+    intervals = rows.movies.get("frame_interval", pd.Series()).unique()
+    spots.attrs = {
+        "space_unit": "µm" if in_microns else "px",
+        "frame_interval": float(intervals[0]) if len(intervals) == 1 else None,
+        "notes": reading.notes,
+    }
+    return spots
+
+
+def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
+    """The first row of the `known` columns that equals each row of the `wanted` ones, or -1."""
+    index, asked = (pd.MultiIndex.from_arrays(c) if len(c) > 1 else pd.Index(c[0]) for c in (known, wanted))
+    first = np.flatnonzero(~index.duplicated())
+    return np.append(first, -1)[index[first].get_indexer(asked)]
+
+
+def _spots(rows: Rows) -> pd.DataFrame:
+    movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"], validate=False)
+    columns = {"spot_id": np.arange(len(rows)), "movie_id": movie}
+    columns |= {
+        name: rows[name] for name in ("frame", "x", "y", "z", "label", "radius", "name") if name in rows
+    }
+    if "track_id" in rows:
+        ids = rows["track_id"]
+        whole = ids.dtype.kind == "f" and (ids == np.rint(ids)).all()
+        columns["source_id"] = ids.astype(np.int64) if whole else ids
+    if "track" in rows:
+        columns["track_id"] = rows["track"]
+    return pd.DataFrame(columns, copy=False)
+
+
+def _number_tracks(movie: Integers, ids: Any) -> Integers:
+    """Number the tracks by movie, then by id. Only the first row of each run of equal ids is looked up."""
+    values = ids.codes if isinstance(ids, pd.Categorical) else ids
+    starts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (movie[1:] != movie[:-1])])
+    rank, distinct = pd.factorize(values[starts], sort=True)
+    number = pd.factorize(movie[starts] * len(distinct) + rank, sort=True)[0]
+    return np.repeat(number, np.diff(starts, append=len(values)))
+
+
+def _sort(rows: Rows, group: Integers, by: str = "when") -> None:
+    """Order the rows by group, then time. Most files have at least the times in order already."""
+    if (group[1:] < group[:-1]).any():
+        order = np.argsort(group, kind="stable")
+        rows.keep(order)
+        group = group[order]
+    if ((rows[by][1:] < rows[by][:-1]) & (group[1:] == group[:-1])).any():
+        rows.keep(np.lexsort((rows[by], group)))
+
+
+def _sort_into_tracks(rows: Rows) -> None:
+    rows.arrays["track"] = _number_tracks(rows["movie"], rows["track_id"])
+    _sort(rows, rows["track"])
+
+
+def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
+    _sort_into_tracks(rows)
+    if rows["track"][-1] + 1 == len(rows) > 1 and reading.table is not None:
+        raise MotiwError(
+            f"No value of {reading.columns['track_id'].name!r} occurs twice, so these are detections, not "
+            "tracks. Name the track id with --column track_id=NAME, or link them with: motiw track --spots"
+        )
+    if (same := repeats.repeated(rows["track"], rows["when"])).mean() > 0.05 if len(rows) > 1 else False:
+        _find_hidden_movies(reading, rows, int(same.sum()))
+    settle_frames(reading, rows, rows["track"])
+    if repeats.repeated(rows["track"], rows["frame"]).any():
+        _resolve_repeats(reading, rows)
+    source = np.flatnonzero(rows["track"][1:] == rows["track"][:-1])
+    if "parent" not in rows and reading.families is None:
+        return source, source + 1
+    mothers, daughters = _family_links(reading, rows)
+    return np.r_[source, mothers], np.r_[source + 1, daughters]
+
+
+def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
+    """Where ids repeat because a column such as `patient` tells movies apart, make it a key."""
+    if reading.table is None:
+        return
+    used = {column.name for column in reading.columns.values()}
+    others = [name for name, kind in reading.table.dtypes.items() if name not in used and kind.kind != "f"]
+    values = {name: pd.factorize(reading.table[name])[0][rows["row"]] for name in others}
+    slot = np.cumsum(np.r_[True, ~repeats.repeated(rows["track"], rows["when"])])
+    crowded = np.bincount(rows["track"][np.diff(slot, prepend=0) > 0]).sum()
+
+    def count(*codes: Integers) -> int:
+        return len(pd.MultiIndex.from_arrays(codes).unique())
+
+    # A key has few values in each track: about one for each row of its busiest frame, and not one for each
+    # frame.
+    busiest = pd.Series(np.bincount(slot)[slot]).groupby(rows["track"]).max().sum()
+    most = min(2 * busiest, crowded * busiest / (rows["track"][-1] + 1) / 2)
+    values = {name: codes for name, codes in values.items() if count(rows["track"], codes) <= most}
+    chosen: list[str] = []
+    left = n_repeats
+    while left and values.keys() - chosen:
+        remaining = {
+            name: len(rows) - count(slot, *map(values.__getitem__, [*chosen, name])) for name in values
+        }
+        best = min(remaining, key=remaining.__getitem__)
+        if remaining[best] > 0.9 * left:
+            break
+        chosen, left = [*chosen, best], remaining[best]
+    if chosen and left <= 0.1 * n_repeats:
+        rows.keep(np.argsort(rows["row"]))
+        assign_movies(reading, rows, tuple(chosen))
+        _sort_into_tracks(rows)
+        reading.notes.append(
+            f"Track ids repeat across the values of {listing(chosen)}, so each has its own movies. If they "
+            f"are batches or donors, add --column plate={chosen[0]}."
+        )
+
+
+def _resolve_repeats(reading: Reading, rows: Rows) -> None:
+    def drop(surplus: NDArray[np.bool_], what: str) -> None:
+        reading.report(int(surplus.sum()), what)
+        rows.keep(~surplus)
+
+    def renumber(track: Integers) -> int:
+        added = int(track.max() - rows["track"][-1])
+        rows.arrays["track"] = track
+        _sort(rows, track, "frame")
+        return added
+
+    drop(repeats.copies(rows["track"], rows["frame"], rows.positions()), "dropped {} duplicate row[s]")
+    slips = repeats.slips(rows["track"], rows["frame"], rows.positions())
+    if slips.sum() < repeats.repeated(rows["track"], rows["frame"]).sum():
+        listed = repeats.blocks(rows["track"], rows["frame"], rows["row"])
+        if listed is not None:
+            reading.report(renumber(listed), "ids start again down the file, which gives {} more track[s]")
+            return
+    n_repeats = int(repeats.repeated(rows["track"], rows["frame"]).sum())
+    if slips.sum() < n_repeats:
+        added = renumber(repeats.sisters(rows["track"], rows["frame"], rows.positions()))
+        reading.report(
+            n_repeats,
+            "in {} row[s] an id repeats within a frame, as when sisters share it, and no links say which "
+            "cell is which. Each cell was followed by position and its track cut where in doubt, giving "
+            f"{added:,} more tracks. No divisions were inferred",
+        )
+    else:
+        drop(
+            slips, "dropped {} row[s] that repeated a track's frame, keeping the one nearer to its neighbours"
+        )
+
+
+def _family_links(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
+    """Link each track that names a parent to the parent's last spot before it begins."""
+    track, frame, movie = rows["track"], rows["frame"], rows["movie"]
+    first = np.flatnonzero(np.r_[True, track[1:] != track[:-1]])
+    own = _comparable(rows["track_id"][first])
+    if reading.families is None:
+        named = _comparable(rows["parent"][first])
+        # "No parent" is written as a blank, -1, the track's own id or, where none of those occurs, 0.
+        none = pd.isna(named) | (named == "-1") | (named == own)
+        none |= (named == "0") & (not none.any() or "0" not in own)
+        daughters, named = first[~none], named[~none]
+    else:
+        listed = rows_of([_comparable(reading.families[0])], [own])
+        daughters, named = first[listed[listed >= 0]], _comparable(reading.families[1])[listed >= 0]
+    parent = rows_of([movie[daughters], named], [movie[first], own])
+    span = frame.max() + 1
+    mothers = np.searchsorted(track * span + frame, parent * span + frame[daughters]) - 1
+    found = (parent >= 0) & (mothers >= 0) & (track[mothers] == parent)
+    reading.report(int((~found).sum()), "left {} track[s] unlinked whose parent is absent or starts later")
+    return mothers[found], daughters[found]
+
+
+def _comparable(ids: Any) -> NDArray[np.object_]:
+    return pd.Series(ids).astype("str").str.removesuffix(".0").to_numpy(object)
+
+
+def _link_as_listed(
+    reading: Reading, rows: Rows, source: Integers, target: Integers
+) -> tuple[Integers, Integers]:
+    n_listed = len(reading.columns["x"])
+    _sort(rows, rows["movie"])
+    settle_frames(reading, rows, rows["movie"])
+    place = np.full(n_listed + 1, -1)
+    place[rows["row"]] = np.arange(len(rows))
+    source, target, frame = place[source], place[target], rows["frame"]
+    present = (source >= 0) & (target >= 0)
+    reading.report(int((~present).sum()), "dropped {} link[s] to spots that are not in the file")
+    usable = present & (frame[source] != frame[target]) & (rows["movie"][source] == rows["movie"][target])
+    reading.report(int((present & ~usable).sum()), "dropped {} link[s] within one frame or between movies")
+    # Rows are in order of time, so the smaller of a pair is the source, whichever way it was drawn.
+    pairs = np.unique((np.minimum(source, target) * len(rows) + np.maximum(source, target))[usable])
+    return pairs // len(rows), pairs % len(rows)

@@ -1,0 +1,112 @@
+"""The usual names of the columns that MotIW needs, and the user's overrides."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+import pandas as pd
+
+from motiwlib.errors import MotiwError, suggestion
+from motiwlib.io.units import split_unit
+
+Columns = Mapping[str, str] | None
+
+_AXIS = (
+    f"{0} position{0} pos{0} {0}position {0}pos centroid{0} {0}centroid center{0} {0}center centre{0} "
+    f"{0}centre locationcenter{0} location{0} {0}coordinate {0}coord coord{0} {0}m cell{0} spot{0} c{0} p{0}"
+)
+# Each name is written as `simplified` leaves it, and earlier names win.
+_USUAL = {
+    "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno batch "
+    "experiment",
+    "well": "well wellid wellname wellposition wells wellpos destinationwell",
+    "field": "field fieldid fieldofview fov site",
+    "condition": "condition conditions conditionname treatment treatments sirna sirnaid compound "
+    "compoundname drug perturbation pertiname broadsample",
+    "dose": "dose concentration conc pertdose",
+    "gene": "gene genesymbol genename targetgene",
+    "role": "role controltype welltype perttype",
+    "movie_id": "movieid movie moviename video videoid",
+    "file": "file filename filepath path",
+    "pixel_size": "pixelsize pixelwidth umperpixel umperpx micronsperpixel",
+    "frame_interval": "frameinterval timeinterval interval timestep",
+    "track_id": "trackid track trackno tracknr tracknumber trackn trackindex tid particle particleid "
+    "trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid cell cellno "
+    "cellnumber cellname id objectid object label",
+    "parent": "parenttrackid parenttrack parent parentid mother motherid",
+    "frame": "frame frameid frameno framenr framenumber frameindex frameidx framen frames timeindex "
+    "timeframe",
+    "time": "time t positiont elapsedtime timeelapsed elapsed timestamp reltime seconds sec minutes min "
+    "hours timepoint slice slicen sliceno slicenumber",
+    **{axis: _AXIS.format(axis) for axis in "xyz"},
+    "label": "label segid masklabel",
+    "radius": "radius",
+    "name": "name",
+    "row": "row wellrow platerow",
+    "column": "column col wellcolumn wellcol platecolumn",
+}
+USUAL_NAMES = {ours: names.split() for ours, names in _USUAL.items()}
+KEYS = ("plate", "well", "field", "condition", "dose", "gene", "role", "movie_id", "file")
+
+
+@lru_cache(maxsize=4096)
+def simplified(name: object) -> str:
+    """A column name without its case, punctuation, unit or CellProfiler's `Metadata_`."""
+    quantity = split_unit(str(name).strip())[0] or str(name)
+    return re.sub(r"[\W_º]|^(?:image_)?metadata_", "", quantity.lower().replace("µ", "u").replace("μ", "u"))
+
+
+def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:
+    """Every name that the columns we want may have."""
+    overrides = _overrides(columns)
+    return [name for ours in wanted for name in (*USUAL_NAMES[ours], overrides.get(ours, ours))]
+
+
+def find_columns(
+    names: Iterable[object], wanted: Iterable[str], columns: Columns = None, *, missing_ok: bool = False
+) -> dict[str, str]:
+    """The table's name for each of ours that it has.
+
+    `columns` maps our names to the table's and overrides the usual ones. With `missing_ok` it may name
+    columns that this table lacks, as when one mapping serves both the data and the layout.
+    """
+    free, wanted, found = [str(name) for name in names], list(wanted), {}
+    for ours, theirs in _overrides(columns).items():
+        alike = [name for name in free if name == theirs] or _named(free, simplified(theirs))
+        if not alike and not missing_ok:
+            raise MotiwError(f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, free)}")
+        if alike and ours in wanted:
+            found[ours] = alike[0]
+    free = [name for name in free if name not in found.values()]
+    present = set(map(simplified, free))
+    for ours in wanted:
+        candidates = (name for usual in USUAL_NAMES[ours] if usual in present for name in _named(free, usual))
+        if ours not in found and (chosen := next(candidates, None)):
+            found[ours] = chosen
+            free.remove(chosen)
+    return {ours: found[ours] for ours in wanted if ours in found}
+
+
+def rename_columns(
+    table: pd.DataFrame, wanted: Iterable[str], columns: Columns = None, *, missing_ok: bool = False
+) -> pd.DataFrame:
+    """Give the columns we want our names. A column that loses its name to an override is dropped."""
+    table = table.rename(columns=str)
+    found = find_columns(table.columns, wanted, columns, missing_ok=missing_ok)
+    displaced = [ours for ours in found if ours in table and ours not in found.values()]
+    return table.drop(columns=displaced).rename(columns={theirs: ours for ours, theirs in found.items()})
+
+
+def _named(names: list[str], simple: str) -> list[str]:
+    return [name for name in names if simplified(name) == simple]
+
+
+def _overrides(columns: Columns) -> dict[str, str]:
+    short = {"track": "track_id", "movie": "movie_id", "t": "time"}
+    overrides = {short.get(ours.lower(), ours.lower()): theirs for ours, theirs in (columns or {}).items()}
+    for ours in overrides.keys() - USUAL_NAMES.keys():
+        raise MotiwError(
+            f"MotIW has no column called {ours!r}; a mapping is written OURS=THEIRS. "
+            f"{suggestion(ours, USUAL_NAMES)}"
+        )
+    return overrides

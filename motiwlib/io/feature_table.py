@@ -1,0 +1,40 @@
+"""Tables of measurements with one row per cell, from MotIW or from any other tool."""
+
+import pandas as pd
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.io.columns import KEYS, Columns, rename_columns, simplified, usual_names
+from motiwlib.io.keys import tidy_keys
+from motiwlib.io.numbers import numbers, parse_numbers
+from motiwlib.io.tables import naming, read_table
+from motiwlib.storage import PathLike
+
+_WANTED = (*KEYS, "row", "column")
+
+
+def read_features(path: PathLike, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
+    """Read a per-cell table. Keys take MotIW's names and are text; measurements are numbers.
+
+    `columns` maps our names to the table's; with `missing_ok` it may name columns that only the layout has.
+    """
+    with naming(path):
+        names = usual_names(_WANTED, columns)
+        table = read_table(path, text=usual_names(KEYS, columns), expect=names)
+        attrs = {name: value for name, value in table.attrs.items() if name != "units"}
+        table = tidy_keys(rename_columns(table, _WANTED, columns, missing_ok=missing_ok))
+        table = table.astype({name: "str" for name in KEYS if name in table})
+        if "well" in table:
+            table = table.drop(columns=["row", "column"], errors="ignore")
+        table = table.drop(columns="Unnamed: 0", errors="ignore")
+        labels = usual_names([*KEYS, "track_id", "parent", "name"])
+        for name in [name for name in table if simplified(name) not in labels and table[name].dtype == "str"]:
+            # One mistyped cell must not quietly turn a measurement into text.
+            if pd.notna(parse_numbers(table[name][:1000])[0]).sum() > table[name][:1000].count() / 2:
+                numbers(table[name])
+        if table.empty or table.select_dtypes("number").empty:
+            raise MotiwError(
+                f"There are no measurements among the columns {listing(table.columns, 12)}. Give a table "
+                "with one row per cell and numeric columns."
+            )
+    table.attrs = attrs
+    return table

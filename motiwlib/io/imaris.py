@@ -1,0 +1,72 @@
+"""The Position statistics of Imaris, as a CSV file or as a sheet among the others of a workbook."""
+
+from collections.abc import Set
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.io.columns import simplified
+from motiwlib.io.companions import opened, sheets_beside
+from motiwlib.io.numbers import numbers
+from motiwlib.io.reading import Reading
+from motiwlib.io.sheets import Sheet
+from motiwlib.io.tables import parse_sheet
+from motiwlib.io.timing import interval_between
+from motiwlib.io.units import minutes
+
+_NAMES = {
+    "track_id": ("trackid", "parent"),
+    "time": ("time", "birth"),
+    "movie_id": ("originalimagename", "originalimageid"),
+}
+
+
+def is_statistics(header: Set[str]) -> bool:
+    return "unit" in header and not header.isdisjoint({"category", "collection", "variable", "id"})
+
+
+def is_positions(header: Set[str]) -> bool:
+    return (
+        is_statistics(header)
+        and {"positionx", "positiony"} <= header
+        and not header.isdisjoint(_NAMES["time"])
+    )
+
+
+def column_names(table: pd.DataFrame) -> dict[str, str]:
+    """Where Imaris differs from the usual names. `Parent` is the track that a spot belongs to."""
+    named = {simplified(name): name for name in reversed(table.columns)}
+    return {ours: named[name] for ours, names in _NAMES.items() for name in reversed(names) if name in named}
+
+
+def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet]) -> None:
+    """Add the unit of length, and the interval if the statistics include the time since a track's start."""
+    reading.length_unit = _unit(table)
+    reading.columns.pop("parent", None)
+    reading.links = None
+    if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) == "id":
+        del reading.columns["track_id"]
+    if minutes(reading.time_unit) or "time" not in reading.columns:
+        return
+    reading.columns["frame"], reading.first_frame = reading.columns.pop("time"), 1
+    prefix = sheet.path.stem.rpartition("_")[0]
+    for source in sheets_beside(
+        sheet, workbook, lambda header: {"timesincetrackstart", "time", "unit"} <= header
+    ):
+        if isinstance(source, Sheet) or source.stem.lower() == f"{prefix}_time_since_track_start".lower():
+            _take_interval(reading, parse_sheet(opened(source)))
+            return
+
+
+def _unit(table: pd.DataFrame) -> str | None:
+    units = next(table[name] for name in table if simplified(name) == "unit").dropna()
+    return str(units.iloc[0]) if len(units) else None
+
+
+def _take_interval(reading: Reading, times: pd.DataFrame) -> None:
+    names = column_names(times)
+    if "track_id" in names and "movie_id" not in names and len(times):
+        elapsed = next(numbers(times[name]) for name in times if simplified(name) == "timesincetrackstart")
+        track, distinct = pd.factorize(times[names["track_id"]], use_na_sentinel=False)
+        slopes = interval_between(numbers(times[names["time"]]), elapsed, track, len(distinct))
+        reading.interval, reading.time_unit = float(np.median(slopes)), _unit(times)

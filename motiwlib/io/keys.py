@@ -1,0 +1,102 @@
+"""The columns that say where a row comes from and how it was treated."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.io.columns import KEYS, simplified
+from motiwlib.io.tables import as_text, recoded
+from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, normalize_well, well_name
+
+_ROLES = {
+    "negative": r"neg(ative)?(con|control|ctrl|ctl)?s?|control|ctrl|nc|vehicle|mock|"
+    r"untreated|scrambled?|nontargeting",
+    "positive": r"pos(itive)?(con|control|ctrl|ctl)?s?|pc|poscon\w+",
+    "empty": r"empty(well)?|blank|unused|nocells?|excluded?",
+    "test": r"test|trt|treat(ed|ment)|sample|experiment(al)?|compound|sirna|library|na|none|",
+}
+
+
+def tidy_keys(table: pd.DataFrame) -> pd.DataFrame:
+    """Keys as categorical text: wells as `A01`, roles by standard names, one spelling per condition."""
+    keys = {name: as_text(table[name]) for name in KEYS if name in table}
+    if "well" in keys:
+        keys["well"] = recoded(keys["well"], map(normalize_well, keys["well"].cat.categories))
+    elif (
+        "row" in table and "column" in table and (wells := _wells(table["row"], table["column"])) is not None
+    ):
+        keys["well"] = wells
+    if "role" in keys:
+        role = keys["role"].cat.remove_unused_categories()
+        role = recoded(role, map(_standard_role, role.cat.categories))
+        keys["role"] = role.cat.set_categories(list(_ROLES)).fillna("test")
+    if "condition" in keys:
+        keys["condition"] = _one_spelling(keys["condition"])
+    return table.assign(**keys)
+
+
+def combination_codes(
+    columns: Iterable[pd.Series], length: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Number the distinct combinations as they appear: each row's number, and each number's first row."""
+    codes = [column.astype("category").cat.codes.to_numpy() for column in columns]
+    # Rows of one movie nearly always lie together, so only the first of each run is looked up.
+    changes = np.zeros(length, bool)
+    changes[:1] = True
+    for code in codes:
+        changes[1:] |= code[1:] != code[:-1]
+    starts = np.flatnonzero(changes)
+    number = np.zeros(len(starts), np.int64)
+    for code in codes:
+        number = pd.factorize(number * (int(code.max(initial=0)) + 2) + code[starts] + 1)[0]
+    return np.repeat(number, np.diff(starts, append=length)), starts[np.unique(number, return_index=True)[1]]
+
+
+def movie_names(keys: pd.DataFrame, default: str) -> list[str]:
+    """A distinct name for each row of keys: its own where it has one, else the keys that tell it apart."""
+    own = [name for name in ("movie_id", "file") if name in keys][:1]
+    place = [name for name in ("plate", "well", "field") if name in keys]
+    varied = [name for name in keys if name in place + own or keys[name].nunique(dropna=False) > 1]
+    for chosen in (own, place + own, varied):
+        rows = keys[chosen].to_numpy(object)
+        names = ["_".join(str(cell) for cell in row if pd.notna(cell)) or default for row in rows]
+        if (chosen or not varied) and len(set(names)) == len(names):
+            return names
+    return [f"{name}_{number}" for number, name in enumerate(names, 1)]
+
+
+def _standard_role(word: str) -> str:
+    for role, pattern in _ROLES.items():
+        if re.fullmatch(pattern, simplified(word)):
+            return role
+    raise MotiwError(f"{word!r} is not a role. Write one of {listing(_ROLES)}.")
+
+
+def _wells(rows: pd.Series, columns: pd.Series) -> pd.Series | None:
+    """Wells from rows, lettered or numbered from 1, and columns; None if they are not those of a plate."""
+    number, first = combination_codes([rows, columns], len(rows))
+    names = []
+    for row, column in zip(as_text(rows.iloc[first]), as_text(columns.iloc[first]), strict=True):
+        if not str(column).isdecimal() or not 1 <= int(column) <= MAX_COLUMNS:
+            return None
+        if str(row).isdecimal() and not 1 <= int(row) <= MAX_ROWS:
+            return None
+        numbered = str(row).isdecimal()
+        names.append(
+            well_name(int(row) - 1, int(column) - 1) if numbered else normalize_well(f"{row}{column}")
+        )
+    return recoded(pd.Series(pd.Categorical.from_codes(number, range(len(names))), index=rows.index), names)
+
+
+def _one_spelling(column: pd.Series) -> pd.Series:
+    """Names that differ only in letter case take the commonest spelling. Single letters stay apart."""
+    names = column.cat.categories.tolist()
+    folded = {name: name.lower() if len(name) > 2 else name for name in names}
+    if len(set(folded.values())) == len(names):
+        return column
+    usual = {folded[name]: name for name in reversed(column.value_counts().index)}
+    return recoded(column, (usual[folded[name]] for name in names))

@@ -1,0 +1,158 @@
+"""Layouts: which condition each well or file had."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.io.columns import KEYS, Columns, find_columns, rename_columns, simplified, usual_names
+from motiwlib.io.keys import tidy_keys
+from motiwlib.io.numbers import numbers
+from motiwlib.io.plate_grid import read_grids
+from motiwlib.io.sheets import Sheet, open_sheets
+from motiwlib.io.tables import as_text, header_names, naming, parse_sheet
+from motiwlib.io.units import microns, minutes, split_unit
+from motiwlib.storage import PathLike
+
+_CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
+_STANDARD = (*KEYS, *_CALIBRATION)
+_WANTED = (*_STANDARD, "row", "column")
+_PLACES = ("plate", "well", "field", "file", "movie_id")
+_IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reagentidentifier", "genesymbol")
+
+
+def read_layout(
+    layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False
+) -> pd.DataFrame:
+    """One row per well or file, from a long table, plate grids or an IDR library file.
+
+    The result has `condition` and those of `plate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
+    `file` (all text), `pixel_size` (µm) and `frame_interval` (min) that the layout gives, then its other
+    columns as text. `columns` maps our names to the layout's; with `missing_ok` it may name columns that only
+    the data has.
+    """
+    if isinstance(layout, pd.DataFrame):
+        return _standardised(layout.reset_index(drop=True).rename(columns=str), columns, missing_ok)
+    with naming(layout):
+        sheets = open_sheets(layout)
+        grids = read_grids(sheets)
+        return _standardised(_long_table(sheets, columns) if grids is None else grids, columns, missing_ok)
+
+
+def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
+    """The sheet that is most like a layout. Sheets with the same columns and no plate are one plate each."""
+    expect = usual_names(_WANTED, columns)
+    headers = [header_names(sheet, expect) for sheet in sheets]
+    found = [find_columns(header, _WANTED, columns, missing_ok=True) for header in headers]
+    best = max(found, key=len)
+    tables = {
+        sheet.name: parse_sheet(sheet, text=header, expect=expect)
+        for sheet, header, names in zip(sheets, headers, found, strict=True)
+        if names == best
+    }
+    if len(tables) > 1 and "plate" not in best:
+        tables = {name: table.assign(plate=name) for name, table in tables.items()}
+    return pd.concat(tables.values(), ignore_index=True)
+
+
+def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:
+    table = _from_idr(table) if "controltype" in map(simplified, table) else table
+    found = find_columns(table.columns, _WANTED, columns, missing_ok=missing_ok)
+    table = rename_columns(table, _WANTED, columns, missing_ok=missing_ok)
+    for name, size in _CALIBRATION.items():
+        if name in table:
+            table[name] = _measures(table[name], size, split_unit(found[name])[1])
+    table = tidy_keys(table)
+    table = table.assign(
+        **{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION}
+    )
+    places = [name for name in _PLACES if name in table]
+    if not places:
+        raise MotiwError(
+            f"There is no well, file or movie among the columns {listing(table.columns, 12)}, and no plate "
+            "grid. Name one with --column well=NAME or --column file=NAME."
+        )
+    if "file" in table:
+        table["file"] = table["file"].str.replace("\\", "/")
+    table = _with_conditions(table, places)
+    standard = [name for name in _STANDARD if name in table]
+    table = _one_row_each(table, places, standard)
+    return table[standard + [name for name in table if name not in standard]].reset_index(drop=True)
+
+
+def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
+    """An IDR library names its reagent in one of several columns, and its controls by type and comment."""
+    named = {simplified(name): as_text(table[name]).astype("str") for name in table}
+    if "condition" in find_columns(table.columns, ["condition"]) and "compoundname" not in named:
+        return table
+    reagents = [named[name] for name in (*_IDR_REAGENTS, "controlcomments", "controltype") if name in named]
+    return table.assign(condition=pd.concat(reagents, axis=1).bfill(axis=1).iloc[:, 0])
+
+
+def _measures(
+    column: pd.Series, size_of: Callable[[str | None], float | None], unit: str | None
+) -> pd.Series:
+    """Numbers in µm or minutes, whether the unit is in the heading or in each cell, as in `30 s`."""
+    if column.dtype.kind in "iuf":
+        return pd.Series(numbers(column) * (size_of(unit) or 1))
+    parts = column.astype("str").str.extract(r"^(.*?)\s*([^\d\s.,/]*)(?:/\w+)?$")
+    sizes = np.array([size_of(own) if isinstance(own, str) else None for own in parts[1]], float)
+    values = parts[0].where(np.isfinite(sizes), column.astype("str")).rename(column.name)
+    # No pixel size or interval runs into thousands, so a comma is a decimal mark.
+    return pd.Series(numbers(values.str.replace(",", ".")) * np.nan_to_num(sizes, nan=size_of(unit) or 1))
+
+
+def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
+    """Give every well a condition. Blank wells hold the vehicle if one is named, and else are empty."""
+    if "condition" not in table:
+        others = [name for name in table if name not in (*_WANTED, *places)]
+        stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
+        if len(stand_ins) == 1 and (
+            stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()
+        ):
+            table = table.assign(condition=table[stand_ins[0]])
+        else:
+            raise MotiwError(
+                f"There is no condition among the columns {listing(table.columns, 12)}. Name it with "
+                "--column condition=NAME."
+            )
+    vehicle = next((name for name in table if re.fullmatch("solvent|vehicle", simplified(name))), None)
+    condition = table["condition"].fillna(table["gene"]) if "gene" in table else table["condition"]
+    blank = condition.isna()
+    if not blank.any():
+        return table.assign(condition=condition)
+    role = table["role"] if "role" in table else pd.Series("test", table.index, "str")
+    if vehicle is not None:
+        holds_vehicle = blank & table[vehicle].notna() & (role != "empty")
+        condition, role = condition.mask(holds_vehicle, table[vehicle]), role.mask(holds_vehicle, "negative")
+    role = role.mask(condition.isna() & (role == "test"), "empty")
+    return table.assign(condition=condition.fillna(role), role=role)
+
+
+def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -> pd.DataFrame:
+    finest = [name for name in ("well", "file", "movie_id") if name in table] or places
+    placed = table[finest].notna().any(axis=1)
+    unplaced = table[~placed & (table.get("role", "") != "empty")]
+    if len(unplaced):
+        raise MotiwError(
+            f"The condition {listing(unplaced['condition'], 1)} has a row with no {finest[0]}. Fill it in."
+        )
+    table = table[placed]
+    if "plate" in table and table["plate"].isna().any():
+        # People write the plate once, above its wells.
+        table = table.assign(plate=table["plate"].ffill()).dropna(axis=1, how="all")
+        places, standard = ([name for name in names if name in table] for names in (places, standard))
+    table = table.drop_duplicates(standard)
+    twice = table[table.duplicated(places, keep=False)]
+    if len(twice) and set(places) != {"plate"}:
+        place = twice[places].fillna("")
+        same = twice[(place == place.iloc[0]).all(axis=1)]
+        raise MotiwError(
+            f"{' '.join(place.iloc[0])} is listed more than once, as {listing(same['condition'], 3)}. Keep "
+            "one row, or name the column that tells the plates apart with --column plate=NAME."
+        )
+    if table.empty:
+        raise MotiwError("The layout has no rows. Add one for each well or file.")
+    return table

@@ -1,0 +1,74 @@
+"""Numbers as spreadsheets and people write them."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.errors import MotiwError
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "-nan", "None", "none", "null", "NULL", "<NA>"),
+    *("-", "--", "–", "—", "?", ".", "ND", "nd", "n.d.", "n.a.", "missing"),
+    *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?"),
+)
+NUMBER = re.compile(r"[-+−]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?")
+# Such as 1,234 or 1.234, whose mark may be a decimal mark or may group thousands.
+_EITHER = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
+_DECIMAL = {
+    mark: re.compile(rf"(?!{_EITHER}$)[-+−]?[\d{other}' \u00a0\u202f]*[{mark}]\d+(?:[eE][-+]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most of these cells prove, if any does."""
+    cells = list(cells)
+    proofs = {
+        mark: sum(mark in cell and bool(pattern.fullmatch(cell)) for cell in cells)
+        for mark, pattern in _DECIMAL.items()
+    }
+    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDArray[np.float64], pd.Series]:
+    """A column of text as numbers, and the distinct cells that are neither a number nor missing.
+
+    The column's own cells settle its decimal mark where they can. Otherwise `usual_mark` does.
+    """
+    codes, distinct = pd.factorize(column)
+    cells = pd.Series(distinct, dtype=object).astype(str).str.strip()
+    mark = decimal_mark(cells[:2000]) or usual_mark
+    clean = cells.str.replace("−", "-").str.replace("[' \u00a0\u202f](?=\\d{3})|^'", "", regex=True)
+    if mark is not None:
+        other = "," if mark == "." else "."
+        grouped = clean.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?")
+        clean = clean.mask(grouped, clean.str.replace(other, ""))
+    undecided = clean.str.fullmatch(_EITHER) & (mark is None) & clean.str.contains(",")
+    clean = clean.mask(undecided).str.replace(",", ".")
+    readable = pd.to_numeric(clean, errors="coerce").notna()
+    values = np.append(clean.where(readable).astype(np.float64), np.nan)
+    return values[codes], cells[~readable & ~cells.isin(MISSING)]
+
+
+def numbers(column: pd.Series) -> NDArray[np.float64]:
+    """A column that must hold numbers. Missing values are NaN."""
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        return column.to_numpy(np.float64) if isinstance(column.dtype, np.dtype) else _from_nullable(column)
+    values, unread = parse_numbers(column)
+    if len(unread):
+        cell = unread.iloc[0]
+        row = int(np.argmax(column.astype(str).str.strip() == cell)) + 1
+        problem = (
+            "where the comma may be a decimal mark or may group thousands. Save the table with decimal points"
+            if re.fullmatch(_EITHER, cell)
+            else "which is not a number. Correct it or empty the cell"
+        )
+        raise MotiwError(f"Row {row:,} of the column {column.name!r} holds {cell[:60]!r}, {problem}.")
+    return values
+
+
+def _from_nullable(column: pd.Series) -> NDArray[np.float64]:
+    return column.to_numpy(np.float64, na_value=np.nan)

@@ -1,0 +1,149 @@
+"""Layouts drawn as plates: one grid for each variable, stacked, side by side or on separate sheets."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pandas as pd
+
+from motiwlib.errors import MotiwError
+from motiwlib.io.columns import USUAL_NAMES, simplified
+from motiwlib.io.sheets import Sheet
+from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, row_index, well_name
+
+_MOST_ROWS = 100_000
+_ROW = re.compile(r"(?:row ?)?(?:(a[a-f]|[a-z])|(\d{1,2})(?:[.,]0+)?):?", re.IGNORECASE | re.ASCII)
+_COLUMN = re.compile(r"(?:col(?:umn)?\.? ?)?(\d{1,2})(?:[.,]0+)?", re.IGNORECASE | re.ASCII)
+_PLATE = re.compile(
+    r"plate(?![ _-]*(?:map|layout))[ _:#-]*(?:(?:id|name|barcode)\b[ :]*)?(\S+)", re.IGNORECASE
+)
+_NO_NAME = re.compile(r"|rows?(col(umn)?s?)?|wells?|(plate)?(map|layout)?|(sheet|tabelle|feuil|hoja)\d*")
+_VARIABLES = ("condition", "dose", "gene", "role", "file", "field", "pixel_size", "frame_interval")
+
+
+@dataclass
+class _Grid:
+    corner: str
+    title: str
+    sheet: str
+    cells: dict[str, str]
+
+
+def read_grids(sheets: list[Sheet]) -> pd.DataFrame | None:
+    """One row per well and one column per variable; None if there is no grid.
+
+    A grid's corner, the line above it or its sheet names its variable or its plate. A grid that names no
+    variable holds the condition.
+    """
+    grids = [grid for sheet in sheets if not sheet.is_parquet for grid in _grids(sheet)]
+    if not grids:
+        return None
+    wells: dict[tuple[str, str], dict[str, str]] = {}
+    seen, plate = set(), ""
+    for grid, (variable, named_plate) in zip(grids, _meanings(grids), strict=True):
+        plate = named_plate or plate
+        if (plate, variable) in seen:
+            raise MotiwError(
+                f"Two grids both give the {variable}. In the top left corner of each, write its variable "
+                "(condition, dose...) or its plate, as in 'plate P1'."
+            )
+        seen.add((plate, variable))
+        for well, value in grid.cells.items():
+            wells.setdefault((plate, well), {"plate": plate, "well": well})[variable] = value
+    table = pd.DataFrame(list(wells.values()), dtype="str").replace("", None)
+    return table.drop(columns="plate") if table["plate"].isna().all() else table
+
+
+def has_grid(sheet: Sheet) -> bool:
+    return not sheet.is_parquet and any(_grids(sheet))
+
+
+def _meanings(grids: list[_Grid]) -> list[tuple[str, str]]:
+    """The variable and the plate ("" if not named) of each grid."""
+    known = {name for ours in _VARIABLES for name in USUAL_NAMES[ours]}
+    several_sheets = len({grid.sheet for grid in grids}) > 1
+    labels = [
+        [
+            text
+            for text in (g.corner, g.title, g.sheet * several_sheets)
+            if not _NO_NAME.fullmatch(simplified(text))
+        ]
+        for g in grids
+    ]
+    any_known = any(simplified(text) in known for texts in labels for text in texts)
+    meanings = []
+    for grid, texts in zip(grids, labels, strict=True):
+        variable = next((text for text in texts if simplified(text) in known), "")
+        plates = [text for text in texts if _PLATE.fullmatch(text)]
+        plate = _plate_name(plates[0]) if plates else ""
+        others = [text for text in texts if text not in plates and text != variable]
+        if not variable and others and (any_known or others[0] == grid.corner) and len(grids) > 1:
+            variable = others.pop(0)
+        if (
+            not plate
+            and others
+            and len(grids) > 1
+            and (others[-1] == grid.sheet or not any_known and not variable)
+        ):
+            plate = others[-1]
+        meanings.append((variable or "condition", plate))
+    return meanings
+
+
+def _plate_name(text: str) -> str:
+    """`Plate: P1` and `plate P1` name P1, while `Plate 1` and `plate_a` are names themselves."""
+    match = _PLATE.fullmatch(text)
+    return match[1] if match and (":" in text or (" " in text and not match[1].isdecimal())) else text
+
+
+def _grids(sheet: Sheet) -> Iterator[_Grid]:
+    if not any(_column_runs(row) for row in sheet.top):
+        return
+    rows = [row for row in islice(sheet.rows(), _MOST_ROWS) if any(row)]
+    taken: set[tuple[int, int]] = set()
+    for index, row in enumerate(rows):
+        for left, columns in _column_runs(row):
+            body = [] if (index, left) in taken else _body(rows[index + 1 : index + 1 + MAX_ROWS], left)
+            lettered = bool(body) and not body[0][1][0].isdecimal()
+            if not (lettered and len(body) * len(columns) > 1 or len(body) > 1 and len(columns) > 2):
+                continue
+            above = rows[index - 1] if index and (index - 1, left) not in taken else []
+            taken.update((index + 1 + line, left) for line in range(len(body)))
+            cells = {
+                well_name(number, column): line[place] if place < len(line) else ""
+                for number, line in body
+                for place, column in enumerate(columns, 1)
+            }
+            title = [cell for cell in above[left - 1 : left + len(columns)] if cell]
+            title = [f"{title[0].rstrip(':')}: {title[1]}"] if len(title) == 2 else title
+            yield _Grid(row[left - 1], title[0] if len(title) == 1 else "", sheet.name or "", cells)
+
+
+def _column_runs(row: list[str]) -> list[tuple[int, list[int]]]:
+    """Where this row counts upwards as a plate's columns do: the first place, and the columns from 0."""
+    runs: list[tuple[int, list[int]]] = []
+    for place, cell in enumerate(row[1:], 1):
+        if (match := _COLUMN.fullmatch(cell)) and 1 <= int(match[1]) <= MAX_COLUMNS:
+            column = int(match[1]) - 1
+            if runs and runs[-1][0] + len(runs[-1][1]) == place and runs[-1][1][-1] + 1 == column:
+                runs[-1][1].append(column)
+            else:
+                runs.append((place, [column]))
+    return [
+        (left, columns)
+        for left, columns in runs
+        if len(columns) > 1 and not _ROW.fullmatch(row[left - 1]) and not any(row[left + len(columns) :][:1])
+    ]
+
+
+def _body(rows: list[list[str]], left: int) -> list[tuple[int, list[str]]]:
+    """The rows below a header for as long as their labels count upwards: each one's number, and its cells."""
+    body: list[tuple[int, list[str]]] = []
+    for row in rows:
+        match = _ROW.fullmatch(row[left - 1]) if left <= len(row) else None
+        number = -1 if match is None else row_index(match[1]) if match[1] else int(match[2]) - 1
+        if not (body[-1][0] if body else -1) < number < MAX_ROWS:
+            break
+        body.append((number, row[left - 1 :]))
+    return body

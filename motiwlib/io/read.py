@@ -1,0 +1,111 @@
+"""Read tracks or detections from any file or folder that MotIW knows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from motiwlib.errors import MotiwError
+from motiwlib.io.assemble import assemble, calibrate, detections
+from motiwlib.io.columns import Columns
+from motiwlib.io.ctc import is_ctc, read_ctc
+from motiwlib.io.geff import is_geff, read_geff
+from motiwlib.io.plain import require_ids
+from motiwlib.io.recognise import file_stem, is_acetree, is_epic, readings
+from motiwlib.io.sheets import open_sheets
+from motiwlib.io.sources import find_track_sources
+from motiwlib.io.tables import naming
+from motiwlib.storage import PathLike, stored_kind
+from motiwlib.tracks import Tracks
+
+__all__ = ["find_track_sources", "read_spots", "read_tracks"]
+
+
+def read_tracks(
+    path: PathLike,
+    *,
+    columns: Columns = None,
+    pixel_size: float | None = None,
+    frame_interval: float | None = None,
+    missing_ok: bool = False,
+) -> Tracks:
+    """Read tracks, knowing the format by its content. `summary()` says what was read and what was repaired.
+
+    `pixel_size` (µm) applies to positions that the file leaves in pixels, and `frame_interval` is in minutes.
+    `columns` maps our names to a table's; with `missing_ok` it may name columns that only the layout has. A
+    folder of track files is read as one object, with movies named by their paths.
+    """
+    path = Path(path)
+    with naming(path):
+        if path.is_dir() or is_ctc(path):
+            return calibrate(_read_folder(path, columns, missing_ok), pixel_size, frame_interval)
+        if is_acetree(path):
+            from motiwlib.io.acetree import read_acetree
+
+            return calibrate(read_acetree(path), pixel_size, frame_interval)
+        sheets = open_sheets(path)
+        if not columns and is_epic(sheets[0]):
+            from motiwlib.io.epic import read_epic
+
+            return read_epic(path, pixel_size=pixel_size, frame_interval=frame_interval)
+        parts = {}
+        for reading in readings(sheets, columns, missing_ok):
+            require_ids(reading)
+            parts[reading.name] = assemble(reading, pixel_size, frame_interval)
+        return _joined(parts)
+
+
+def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
+    """Read detections to be linked, ignoring any links or track ids they have.
+
+    The columns are `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, and the table's other numeric columns.
+    `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (minutes or None) and `notes`.
+    """
+    path = Path(path)
+    with naming(path):
+        if not (
+            path.is_dir() or is_ctc(path) or is_acetree(path) or is_epic((sheets := open_sheets(path))[0])
+        ):
+            first, *others = readings(sheets, columns, False, untracked=True)
+            if others:
+                raise MotiwError("Several sheets hold positions. Save each movie's as a file of its own.")
+            return detections(first)
+    tracks = read_tracks(path, columns=columns)
+    spots = tracks.spots.drop(columns=["spot_id", "track_id", "source_id", "name"], errors="ignore")
+    spots = spots.sort_values(["movie_id", "frame", "x"], ignore_index=True)
+    interval = float(tracks.movies["frame_interval"].iloc[0]) if tracks.time_unit == "min" else None
+    spots.attrs = {"space_unit": tracks.space_unit, "frame_interval": interval, "notes": list(tracks.notes)}
+    return spots
+
+
+def _read_folder(path: Path, columns: Columns, missing_ok: bool) -> Tracks:
+    if stored_kind(path) == "tracks":
+        return Tracks.load(path)
+    if is_ctc(path):
+        return read_ctc(path)
+    if is_geff(path):
+        return assemble(read_geff(path, file_stem(path)))
+    sources = find_track_sources(path, columns)
+    if not sources:
+        raise MotiwError(f"{path} holds no tracks. For movies or masks, run: motiw track")
+    names = [source.relative_to(path).with_name(file_stem(source)).as_posix() for source in sources]
+    if len(set(names)) < len(names):
+        names = [source.relative_to(path).as_posix() for source in sources]
+    parts = (read_tracks(source, columns=columns, missing_ok=missing_ok) for source in sources)
+    return _joined(dict(zip(names, parts, strict=True)), rename=True)
+
+
+def _joined(parts: dict[str, Tracks], *, rename: bool = False) -> Tracks:
+    """One object. Movies take the name of their part when asked to, or when their own names clash."""
+    if len(parts) == 1:
+        return next(iter(parts.values()))
+    ids = [movie for part in parts.values() for movie in part.movies["movie_id"]]
+    if rename or len(set(ids)) < len(ids):
+        parts = {name: _named(part, name) for name, part in parts.items()}
+    return Tracks.concat(list(parts.values()))
+
+
+def _named(tracks: Tracks, name: str) -> Tracks:
+    ids = [name] if len(tracks.movies) == 1 else [f"{name}/{movie}" for movie in tracks.movies["movie_id"]]
+    spots = tracks.spots.assign(movie_id=tracks.spots["movie_id"].cat.rename_categories(ids))
+    return replace(tracks, movies=tracks.movies.assign(movie_id=ids), spots=spots)

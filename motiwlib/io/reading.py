@@ -1,0 +1,232 @@
+"""What a reader found in a file, and its rows made into clean arrays with their units settled."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.errors import MotiwError
+from motiwlib.io import timing
+from motiwlib.io.columns import KEYS
+from motiwlib.io.keys import combination_codes, movie_names, tidy_keys
+from motiwlib.io.numbers import numbers
+from motiwlib.io.units import microns, minutes
+from motiwlib.tracks import DEFAULT_MOVIE
+
+Integers = NDArray[np.int64]
+
+
+@dataclass
+class Reading:
+    """One row per spot, in the file's own units. Every reader fills this in, and `assemble` does the rest.
+
+    `columns` goes by our names: `x`, `y`, `frame` or `time`, and any of `z`, `track_id`, `parent` (a track
+    id), `label`, `radius`, `name` and the keys. `links` are pairs of row numbers, with -1 for a spot that is
+    not there; without them, rows that share a `track_id` are linked.
+    """
+
+    columns: dict[str, pd.Series]
+    name: str = DEFAULT_MOVIE
+    links: tuple[Integers, Integers] | None = None
+    # Pairs of track ids, daughters and then mothers, where they are listed apart from the spots.
+    families: tuple[NDArray[Any], NDArray[Any]] | None = None
+    length_unit: str | None = None
+    time_unit: str | None = None
+    interval: float | None = None
+    # None where the format does not say: the frames then count from 1 if the first is 1.
+    first_frame: int | None = None
+    # Columns for `Tracks.movies`, such as the image shape. A `pixel_size` here has been applied already.
+    movie: dict[str, Any] = field(default_factory=dict)
+    # The whole table, whose other columns may be measurements or may tell movies apart.
+    table: pd.DataFrame | None = None
+    # A z that never changes is otherwise taken for a 2D movie.
+    keep_z: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def report(self, count: int, what: str) -> None:
+        """Note a repair, such as "dropped {} row[s] with no position", if it happened."""
+        if count:
+            sentence = what.format(f"{count:,}").replace("[s]", "s" if count > 1 else "")
+            self.notes.append(f"{self.name}: {sentence}.")
+
+
+@dataclass
+class Rows:
+    """Arrays of equal length. `movie` indexes `movies`, and `row` is the place in the file."""
+
+    arrays: dict[str, Any]
+    movies: pd.DataFrame
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def __len__(self) -> int:
+        return len(self.arrays["x"])
+
+    @property
+    def axes(self) -> list[str]:
+        return [axis for axis in "xyz" if axis in self]
+
+    def positions(self) -> NDArray[np.float64]:
+        return np.column_stack([self[axis] for axis in self.axes])
+
+    def keep(self, rows: NDArray[Any]) -> None:
+        self.arrays = {name: values[rows] for name, values in self.arrays.items()}
+
+
+def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
+    """The rows with a position, a time and, if needed, a track id. `when` is the frame or the time."""
+    columns = reading.columns
+    arrays: dict[str, Any] = {axis: numbers(columns[axis]) for axis in "xyz" if axis in columns}
+    arrays["when"], clock = timing.time_values(columns["frame" if "frame" in columns else "time"])
+    reading.time_unit = clock or reading.time_unit
+    if "frame" in columns and "time" in columns and reading.interval is None:
+        _add_times(reading, arrays)
+    if "z" in arrays and not reading.keep_z and _is_flat(arrays["z"]):
+        del arrays["z"]
+    arrays["row"] = np.arange(len(arrays["x"]))
+    arrays |= {name: _ids(columns[name]) for name in ("track_id", "parent") if name in columns}
+    arrays |= _details(columns)
+
+    faults = {
+        "no position": _not_finite([arrays[axis] for axis in "xyz" if axis in arrays]),
+        "no time": _not_finite([arrays["when"]]),
+        "no track id": _untracked(arrays["track_id"]) if need_id else None,
+    }
+    rows, dropped = Rows(arrays, pd.DataFrame()), None
+    for fault, where in faults.items():
+        if where is not None and where.any():
+            fresh = where if dropped is None else where & ~dropped
+            reading.report(int(fresh.sum()), f"dropped {{}} row[s] with {fault}")
+            dropped = where if dropped is None else where | dropped
+    if dropped is not None:
+        rows.keep(~dropped)
+    if not len(rows):
+        raise MotiwError(" ".join(["There is no row with a position, a time and a track.", *reading.notes]))
+    assign_movies(reading, rows)
+    return rows
+
+
+def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> None:
+    """One movie for each combination of the keys and of the `extra` columns of the table."""
+    keys = {name: reading.columns[name] for name in (*KEYS, "row", "column") if name in reading.columns}
+    if reading.table is not None:
+        keys |= {f"other {name}": reading.table[name] for name in extra}
+    movies: dict[str, Any] = {"movie_id": [reading.name]}
+    rows.arrays["movie"], first = np.zeros(len(rows), np.int64), np.zeros(1, np.int64)
+    if keys:
+        table = tidy_keys(pd.DataFrame(keys, copy=False)).drop(columns=["row", "column"], errors="ignore")
+        table = table if len(table) == len(rows) and not extra else table.take(rows["row"])
+        rows.arrays["movie"], first = combination_codes((table[name] for name in table), len(rows))
+        distinct = table.take(first).reset_index(drop=True).astype("str")
+        movies = {"movie_id": None, **{name: distinct[name] for name in KEYS if name in distinct}}
+        movies["movie_id"] = movie_names(distinct, reading.name)
+    for name in ("pixel_size", "frame_interval"):
+        if name in reading.columns:
+            movies[f"stated {name}"] = numbers(reading.columns[name].take(rows["row"][first]))
+    rows.movies = pd.DataFrame(movies | {name: [value] for name, value in reading.movie.items()})
+
+
+def settle_units(reading: Reading, rows: Rows) -> bool:
+    """Convert positions to µm if the file gives their unit, and say whether it does."""
+    size = microns(reading.length_unit)
+    for name in ("x", "y", "z", "radius"):
+        if size not in (None, 1.0) and name in rows:
+            rows.arrays[name] = rows[name] * size
+    unit = (reading.length_unit or "").strip("()[] ")
+    if size is None and unit and not unit.lower().startswith(("pix", "px", "vox")):
+        reading.notes.append(f"The unit of length {unit!r} is unknown, so positions count as pixels.")
+    return size is not None
+
+
+def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
+    """Add `frame` to rows sorted by movie, `track` and time, and any `frame_interval` to the movies."""
+    when, per_unit = rows.arrays.pop("when"), minutes(reading.time_unit)
+    intervals = np.full(len(rows.movies), reading.interval or np.nan)
+    if "frame" in reading.columns or (per_unit is None and _is_index(when, track)):
+        frames = timing.whole_frames(when)
+        first = int(frames.min())
+        start = int(first == 1) if reading.first_frame is None else min(reading.first_frame, first)
+        if start and reading.first_frame is None:
+            reading.notes.append("Frames counted from 1 in the file, and count from 0 here.")
+        rows.arrays["frame"] = frames - start if start else frames
+        if "time" in rows:
+            intervals = timing.interval_between(
+                frames, rows.arrays.pop("time"), rows["movie"], len(rows.movies)
+            )
+    else:
+        rows.arrays["frame"], intervals = timing.frames_from_times(when.astype(float), track, rows["movie"])
+        if per_unit is None:
+            _explain_steps(reading, rows.movies, intervals)
+    if per_unit is not None and np.isfinite(intervals).all() and (intervals > 0).all():
+        rows.movies["frame_interval"] = intervals * per_unit
+
+
+def _explain_steps(reading: Reading, movies: pd.DataFrame, steps: NDArray[np.float64]) -> None:
+    name = reading.columns["time"].name
+    if (
+        pd.Series(steps).groupby(movies.get("plate", pd.Series("", movies.index)).fillna("")).nunique().max()
+        > 1
+    ):
+        raise MotiwError(
+            f"The times in {name!r} advance by {steps.min():g} in one movie and by {steps.max():g} in "
+            f"another, in no stated unit. Put the unit in the heading, as in '{name} (min)'."
+        )
+    if np.isfinite(steps).all():
+        size = " or ".join(f"{step:g}" for step in np.unique(steps)[:4])
+        reading.notes.append(f"The times in {name!r} have no unit and advance by {size}, which is one frame.")
+
+
+def _is_index(when: NDArray[Any], track: Integers) -> bool:
+    """Whether times without a unit are frame numbers: whole, and often one apart."""
+    if not timing.is_whole(when) or when.min() < 0 or when.max() > timing.MAX_FRAME:
+        return False
+    steps = np.diff(when)[track[1:] == track[:-1]]
+    return bool(np.count_nonzero(steps == 1) >= 0.1 * np.count_nonzero(steps))
+
+
+def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
+    """Times beside frame numbers only give the interval, so unreadable ones do no harm."""
+    try:
+        times, clock = timing.time_values(reading.columns["time"])
+    except MotiwError:
+        return
+    reading.time_unit = clock or reading.time_unit
+    if minutes(reading.time_unit):
+        arrays["time"] = times
+
+
+def _details(columns: dict[str, pd.Series]) -> dict[str, Any]:
+    kinds = {"label": "iu", "radius": "iuf", "name": "O"}
+    return {
+        name: columns[name].astype("str").array if name == "name" else columns[name].to_numpy()
+        for name, kind in kinds.items()
+        if name in columns and columns[name].dtype.kind in kind
+    }
+
+
+def _ids(column: pd.Series) -> Any:
+    if column.dtype.kind not in "iuf":
+        return column.astype("category").array
+    return column.to_numpy() if column.dtype == np.int64 else numbers(column)
+
+
+def _is_flat(z: NDArray[np.float64]) -> bool:
+    return not len(z) or not np.fmin.reduce(z) < np.fmax.reduce(z)
+
+
+def _not_finite(arrays: list[NDArray[Any]]) -> NDArray[np.bool_] | None:
+    with np.errstate(all="ignore"):
+        suspect = [array for array in arrays if array.dtype.kind == "f" and not np.isfinite(array.sum())]
+    return np.logical_or.reduce(~np.isfinite(suspect)) if suspect else None
+
+
+def _untracked(ids: Any) -> NDArray[np.bool_]:
+    if isinstance(ids, pd.Categorical):
+        return ids.isna() | ids.isin(["-1", "None"])
+    return (ids == -1) if ids.dtype.kind == "i" else (ids == -1) | np.isnan(ids)

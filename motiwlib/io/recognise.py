@@ -1,0 +1,150 @@
+"""Tell the formats apart by what a file holds, and hand each to its reader."""
+
+import zipfile
+from collections.abc import Set
+from pathlib import Path
+
+from motiwlib.errors import MotiwError
+from motiwlib.io import cellprofiler, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
+from motiwlib.io.columns import KEYS, Columns, find_columns, simplified, usual_names
+from motiwlib.io.companions import simple_header
+from motiwlib.io.plain import SPOT_COLUMNS, table_reading
+from motiwlib.io.reading import Reading
+from motiwlib.io.sheets import Sheet
+from motiwlib.io.tables import naming, parse_sheet
+
+_EPIC = {"cell", "time", "x", "y", "z", "size"}
+
+
+def file_stem(path: Path) -> str:
+    """The name without its ending, nor that of its compression."""
+    path = path.absolute()
+    return (path.with_suffix("") if path.suffix.lower() in (".gz", ".xz", ".bz2") else path).stem
+
+
+def is_acetree(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(name.lower().endswith("-nuclei") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
+def is_epic(sheet: Sheet) -> bool:
+    """A lab's own table may have the six columns, so another of EPIC's or a founder's name is needed."""
+    if not is_table(sheet) or not (header := header_of(sheet)) >= _EPIC:
+        return False
+    founders = (b"ABa", b"ABp", b"EMS")
+    return not header.isdisjoint({"celltime", "gweight", "blot"}) or any(
+        f in sheet.data[: 2**16] for f in founders
+    )
+
+
+def is_table(sheet: Sheet) -> bool:
+    return not (trackmate_xml.is_xml(sheet.data) or imagej.is_mtrackj(sheet.data))
+
+
+def header_of(sheet: Sheet, columns: Columns = None) -> Set[str]:
+    return simple_header(sheet, _expected(columns))
+
+
+def has_positions(sheet: Sheet, columns: Columns = None) -> bool:
+    """Whether a sheet may be a table of spots, judged by its first rows."""
+    header = header_of(sheet, columns)
+    if better_export(header):
+        return False
+    return (
+        cellprofiler.is_tracked_objects(header)
+        or ilastik.is_table(header)
+        or {"axis0", "axis2"} <= header
+        or imagej.starts_tracks(sheet)
+        or len(find_columns(header, "xy", columns, missing_ok=True)) == 2
+    )
+
+
+def better_export(header: Set[str]) -> str | None:
+    """For a tool's tables other than that of its tracked spots: which one to give instead."""
+    from_trackmate = trackmate.is_edges(header) or trackmate.is_summary(header)
+    if from_trackmate and not trackmate.is_spots(header) and "x" not in header:
+        return (
+            "This is TrackMate's table of tracks or of edges, which has no positions. Give its Spots "
+            "table (Tracks > Spots > Export to CSV) or its XML file."
+        )
+    if imaris.is_statistics(header) and not imaris.is_positions(header) and "x" not in header:
+        return (
+            "These Imaris statistics have no positions over time. Export 'Position' (Statistics > Detailed)."
+        )
+    if cellprofiler.is_other_table(header) and header.isdisjoint(usual_names(["track_id"])):
+        return (
+            "This CellProfiler table has no tracks. Give the table of the objects that TrackObjects followed."
+        )
+    return None
+
+
+def readings(
+    sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untracked: bool = False
+) -> list[Reading]:
+    """What a file holds: one reading, or one for each sheet with positions. `untracked` is for detections."""
+    stem, data = file_stem(sheets[0].path), sheets[0].data
+    if trackmate_xml.is_xml(data):
+        return [trackmate_xml.read_trackmate_xml(data, stem, untracked=untracked)]
+    if imagej.is_mtrackj(data):
+        return [imagej.read_mtrackj(data.decode(), stem)]
+    chosen = [sheet for sheet in sheets if len(sheets) == 1 or has_positions(sheet, columns)] or sheets[:1]
+    found = []
+    for sheet in chosen:
+        with naming(sheet):
+            name = sheet.name if sheet.name and len(chosen) > 1 else stem
+            found.append(_table(sheet, sheets, name, dict(columns or {}), missing_ok, untracked))
+    if not any(imaris.is_statistics(header_of(sheet)) for sheet in chosen if sheet.name):
+        found[0].report(len(sheets) - len(chosen), "left out {} sheet[s] with no positions")
+    return found
+
+
+def _expected(columns: Columns) -> tuple[str, ...]:
+    return (*usual_names(SPOT_COLUMNS, columns), *cellprofiler.HEADER)
+
+
+def _table(
+    sheet: Sheet, workbook: list[Sheet], name: str, columns: dict[str, str], missing_ok: bool, untracked: bool
+) -> Reading:
+    header = header_of(sheet, columns)
+    if (
+        (advice := better_export(header))
+        and "x" not in columns
+        and not (untracked and "objectnumber" in header)
+    ):
+        raise MotiwError(advice)
+    text = [*usual_names(KEYS, columns), "name"]
+    table = parse_sheet(
+        sheet, text=text, expect=_expected(columns), ids=usual_names(["track_id", "parent"], columns)
+    )
+    if cellprofiler.is_tracked_objects(header):
+        return cellprofiler.read_cellprofiler(table, name, sheet, workbook, columns, missing_ok)
+    manual = imagej.column_names(table)
+    if imaris.is_positions(header):
+        theirs = imaris.column_names(table)
+    elif ilastik.is_table(header):
+        theirs = ilastik.column_names(table)
+    elif "imagenumber" in header and header.isdisjoint(usual_names(["frame", "time"])):
+        theirs = {"frame": next(column for column in table if simplified(column) == "imagenumber")}
+    else:
+        theirs = manual or napari.column_names(table)
+    reading = table_reading(table, name, columns=theirs | columns, missing_ok=missing_ok)
+    if manual:
+        imagej.complete(reading, table)
+    elif imaris.is_positions(header):
+        imaris.complete(reading, table, sheet, workbook)
+    elif trackmate.is_spots(header):
+        trackmate.complete(reading, table, sheet, workbook)
+    elif ilastik.is_table(header):
+        reading.first_frame = 0
+    elif (
+        "track_id" in reading.columns
+        and reading.columns.keys().isdisjoint([*KEYS, "parent"])
+        and not reading.links
+    ):
+        napari.add_graph_beside(reading, sheet.path)
+    return reading

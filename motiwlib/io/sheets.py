@@ -1,0 +1,223 @@
+"""A file's tables as rows of text, before anything is known about their headers."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Any
+
+from motiwlib.errors import MotiwError
+from motiwlib.storage import PathLike
+
+MAX_BYTES = 16 * 2**30
+# A compressed file may unpack to this size, or to `MAX_EXPANSION` times its own if that is more.
+ALWAYS_UNPACKED = 256 * 2**20
+MAX_EXPANSION = 100
+MAX_CELLS = 50_000_000
+TOP_LINES = 100
+_PEEK_BYTES = 2**18
+
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ": lzma.open,
+    b"BZh9": bz2.open,
+}
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_LINE = re.compile(rb"[^\r\n]+(?:\r*\n|\r)?|\r*\n|\r")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A text file, a Parquet file or one sheet of a workbook. Text is held as UTF-8."""
+
+    path: Path
+    data: bytes
+    name: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.name!r}" if self.name else str(self.path)
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.data.startswith(_PARQUET)
+
+    @cached_property
+    def _top_lines(self) -> list[bytes]:
+        return [match[0] for match in islice(_LINE.finditer(self.data), TOP_LINES)]
+
+    @cached_property
+    def separator(self) -> str:
+        """The character that splits the most lines, and splits them most evenly. A comma loses ties."""
+        lines = [line.decode() for line in self._top_lines if line.strip()]
+
+        def score(separator: str) -> int:
+            if not any(separator in line for line in lines):
+                return 0
+            widths = Counter(width for row in self._split(lines, separator) if (width := len(row)) > 1)
+            return widths.total() + max(widths.values(), default=0)
+
+        scores = {separator: score(separator) for separator in "\t;|,"}
+        best = max(scores, key=scores.__getitem__)
+        return " " if scores[best] <= len(lines) / 2 and score(" ") > 1.5 * len(lines) else best
+
+    @cached_property
+    def top(self) -> list[list[str]]:
+        """The first rows."""
+        return list(self._split((line.decode() for line in self._top_lines), self.separator))
+
+    def offset(self, row: int) -> int:
+        """The byte at which one of the first rows starts."""
+        reader = csv.reader((line.decode() for line in self._top_lines), delimiter=self.separator)
+        list(islice(reader, row))
+        return [0, *accumulate(map(len, self._top_lines))][reader.line_num]
+
+    def rows(self, start: int = 0) -> Iterator[list[str]]:
+        """Every row from one of the first on."""
+        lines = (match[0].decode() for match in _LINE.finditer(self.data, self.offset(start)))
+        return self._split(lines, self.separator)
+
+    def _split(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+        lines = (line.strip() for line in lines) if separator == " " else lines
+        try:
+            for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+                yield [cell.strip() for cell in row]
+        except csv.Error as error:
+            raise MotiwError(f"{self} is not a table ({error}). Check that it is the right file.") from error
+
+
+def open_sheets(path: PathLike, *, peek: bool = False) -> list[Sheet]:
+    """The tables of a file, whatever its name, less empty and hidden sheets. `peek` may cut text short."""
+    path = Path(path)
+    data = read_bytes(path, _PEEK_BYTES if peek else None)
+    if peek and len(data) == _PEEK_BYTES:
+        # Only single-byte line ends tell where text can be cut.
+        whole = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, b"\xff\xfe", b"\xfe\xff"))
+        data = read_bytes(path) if whole else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or None]
+    if data.startswith((_ZIP, _OLD_EXCEL)):
+        sheets = _workbook_sheets(path, data)
+    else:
+        sheets = [Sheet(path, data if data.startswith(_PARQUET) else as_utf8(path, data))]
+    sheets = [sheet for sheet in sheets if re.search(rb'[^\s,;"]', sheet.data)]
+    if not sheets:
+        raise MotiwError(f"{path} is empty. Export it again.")
+    return sheets
+
+
+def read_bytes(path: Path, most: int | None = None) -> bytes:
+    """The content of a file, or its first bytes, unpacked if it is compressed."""
+    if not path.is_file():
+        state = "is a folder, but a file is needed" if path.is_dir() else "does not exist"
+        raise MotiwError(f"{path} {state}. Check the path.")
+    size = path.stat().st_size
+    _check_size(path, size)
+    with path.open("rb", buffering=0) as file:
+        start = file.read(8)
+        file.seek(0)
+        unpack = next((opener for magic, opener in _COMPRESSED.items() if start.startswith(magic)), None)
+        if unpack is None:
+            return file.read(most or -1)
+        try:
+            stream, unpacked = unpack(io.BufferedReader(file)), io.BytesIO()
+            while unpacked.write(stream.read(most or 2**22)) and not most:
+                _check_size(path, unpacked.tell())
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            raise MotiwError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from error
+        return unpacked.getvalue()
+
+
+def as_utf8(path: Path, data: bytes) -> bytes:
+    if data.isascii():
+        return data
+    from charset_normalizer import from_bytes
+
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if text is None:
+        raise MotiwError(f"{path} is not a table or a text file. If it should be, save it as CSV UTF-8.")
+    return str(text).removeprefix("\ufeff").encode()
+
+
+def as_csv(rows: Iterable[Iterable[object]], separator: str = "\t") -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def size_limit(stored: int) -> int:
+    """The most that so many bytes on disk may unpack to."""
+    return min(MAX_BYTES, max(ALWAYS_UNPACKED, MAX_EXPANSION * stored))
+
+
+def _check_size(path: Path, unpacked: int) -> None:
+    limit = size_limit(path.stat().st_size)
+    if unpacked > limit:
+        raise MotiwError(
+            f"{path} holds more than {limit / 2**20:,.0f} MB, the limit for this file. "
+            "Unpack it if it is compressed, or split it by plate."
+        )
+
+
+def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
+    import python_calamine as calamine
+
+    has_merges = b"opendocument" not in data[:200]
+
+    try:
+        if data.startswith(_ZIP):
+            _check_extent(path, zipfile.ZipFile(io.BytesIO(data)))
+        book = calamine.load_workbook(io.BytesIO(data))
+        return [
+            Sheet(
+                path,
+                as_csv(_cells(book.get_sheet_by_name(sheet.name, load_merged_cells=has_merges))),
+                sheet.name,
+            )
+            for sheet in book.sheets_metadata
+            if sheet.visible == calamine.SheetVisibleEnum.Visible
+            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise MotiwError(
+            f"{path} is cut short, damaged or not a workbook ({error}). Open it and save it again."
+        ) from error
+
+
+def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
+    """Refuse a sheet with a stray far-off cell, since the whole rectangle up to it would be allocated."""
+    _check_size(path, sum(member.file_size for member in archive.infolist()))
+    for name in archive.namelist():
+        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
+            xml = archive.read(name)
+            filled = re.findall(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{2,3})\d+"[^>/]*>', xml)
+            widest = max(
+                (26 ** (len(letters) - 1) * (letters[0] - 63) for letters in set(filled)), default=26
+            )
+            last_row = max(
+                map(int, re.findall(rb'<(?:\w+:)?row [^>]*?r="(\d{1,12})"[^>/]*>', xml)), default=0
+            )
+            if widest * last_row > MAX_CELLS:
+                raise MotiwError(
+                    f"{path} has a sheet that spans more than {MAX_CELLS:,} cells. Delete stray cells far "
+                    "from the table, or save the table as CSV."
+                )
+
+
+def _cells(sheet: Any) -> Iterator[list[object]]:
+    """Whole numbers lose the `.0` that Excel does not show, and a merged cell fills its range."""
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        # A merged range that is alone in its row is a title.
+        if top < len(rows) and left < len(rows[top]) and sum(cell != "" for cell in rows[top]) > 1:
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
+    for row in rows:
+        yield [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]

@@ -1,0 +1,123 @@
+"""Find the tracks under a folder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from motiwlib.errors import MotiwError
+from motiwlib.io import trackmate
+from motiwlib.io.columns import Columns, find_columns, simplified
+from motiwlib.io.companions import TABLE_SUFFIXES, by_likeness, is_hidden
+from motiwlib.io.ctc import TRACK_FILES
+from motiwlib.io.geff import is_geff
+from motiwlib.io.plate_grid import has_grid
+from motiwlib.io.recognise import better_export, has_positions, header_of, is_acetree, is_table
+from motiwlib.io.sheets import Sheet, open_sheets, read_bytes
+from motiwlib.io.tables import header_names, header_row
+from motiwlib.storage import PathLike, stored_kind
+
+# Reading the start of each of a screen's images would cost more than the rest of the search.
+_PICTURES = {
+    ".tif",
+    ".tiff",
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".nd2",
+    ".czi",
+    ".lif",
+    ".ims",
+    ".avi",
+    ".mov",
+    ".mp4",
+    ".svg",
+}
+# TrackMate's exports of one movie, from the fullest down.
+_MODEL, _SPOTS, _SIMPLE, _OTHER = range(4)
+
+
+def find_track_sources(folder: PathLike, columns: Columns = None) -> list[Path]:
+    """The track files and track folders under a folder, in natural order.
+
+    Layouts, results, a tool's other tables and second exports of one movie are left out. A table that cannot
+    be read stays in, so that its error is reported.
+    """
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise MotiwError(f"{folder} is not a folder. Check the path.")
+
+    def natural(path: Path) -> list[list[int | str]]:
+        parts = (re.split(r"([0-9]+)", part.casefold()) for part in path.relative_to(folder).parts)
+        return [[int(text) if index % 2 else text for index, text in enumerate(part)] for part in parts]
+
+    return sorted(sorted(_walk(folder, columns, set())), key=natural)
+
+
+def is_track_folder(folder: Path) -> bool:
+    challenge = any((place / name).is_file() for place in (folder, folder / "TRA") for name in TRACK_FILES)
+    return challenge or stored_kind(folder) == "tracks" or is_geff(folder)
+
+
+def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    if is_track_folder(folder):
+        yield folder
+    elif not (stored_kind(folder) or (folder / ".zarray").exists()):
+        kinds: dict[int, dict[Path, bytes]] = defaultdict(dict)
+        for path in sorted(folder.iterdir()):
+            if path.suffix.lower() in _PICTURES or is_hidden(path):
+                continue
+            if path.is_dir():
+                yield from _walk(path, columns, seen)
+            elif path.is_file() and (kind := _kind(path, columns)):
+                kinds[kind[0]][path] = kind[1]
+        for rank, files in kinds.items():
+            fuller = (
+                [path for better in range(rank) for path in kinds.get(better, ())] if rank != _OTHER else []
+            )
+            for path, mark in files.items():
+                if not (mark and any(mark in read_bytes(other) for other in by_likeness(path, fuller)[:2])):
+                    yield path
+
+
+def _kind(path: Path, columns: Columns) -> tuple[int, bytes] | None:
+    """A file's rank, and for TrackMate's lesser exports a position to know it by. None if not tracks."""
+    looks_tabular = path.suffix.lower() in TABLE_SUFFIXES - {".txt"}
+    try:
+        sheets = open_sheets(path, peek=True)
+        if not is_table(sheets[0]):
+            if simple := re.search(rb'<detection [^>]*?\bx="([^"]*)"', sheets[0].data):
+                return _SIMPLE, _distinctive(simple[1])
+            if b"<TrackMate" in sheets[0].data:
+                return _MODEL, b""
+            return (_OTHER, b"") if sheets[0].data.startswith(b"MTrackJ") else None
+        if trackmate.is_spots(header_of(sheets[0])) and not sheets[0].is_parquet:
+            return _SPOTS, _distinctive(_last_x(sheets[0]))
+        if any(has_positions(sheet, columns) for sheet in sheets):
+            return _OTHER, b""
+        return (_OTHER, b"") if looks_tabular and not any(_is_companion(s, columns) for s in sheets) else None
+    except MotiwError:
+        return (_OTHER, b"") if looks_tabular or is_acetree(path) else None
+
+
+def _last_x(sheet: Sheet) -> bytes:
+    names = [simplified(name) for name in header_names(sheet)]
+    rows = [row for row in sheet.top[header_row(sheet) :] if len(row) == len(names)]
+    return rows[-1][names.index("positionx")].encode() if "positionx" in names else b""
+
+
+def _distinctive(number: bytes) -> bytes:
+    """Only a position with many different digits is sure not to occur in another movie."""
+    return number if len(set(number.partition(b".")[2])) > 5 and len(number) > 13 else b""
+
+
+def _is_companion(sheet: Sheet, columns: Columns) -> bool:
+    header = header_of(sheet, columns)
+    found = find_columns(
+        header, ["condition", "gene", "role", "well", "file", "frame", "time"], columns, missing_ok=True
+    )
+    describes_wells = bool(found) and found.keys().isdisjoint({"frame", "time"})
+    return bool(better_export(header)) or describes_wells or "npoints" in header or has_grid(sheet)

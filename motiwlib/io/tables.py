@@ -1,0 +1,255 @@
+"""The one table reader: CSV in any dialect, compressed or not, Parquet and workbooks."""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from motiwlib.errors import MotiwError, suggestion
+from motiwlib.io.columns import simplified
+from motiwlib.io.numbers import MISSING, NUMBER, decimal_mark, parse_numbers
+from motiwlib.io.sheets import Sheet, as_csv, open_sheets
+from motiwlib.storage import PathLike
+
+MAX_COLUMNS = 20_000
+_SPELT = re.compile(r"0\d+|\d+[eE]\d+|\d+\.\d*[1-9]0*|\d{16,}|NA")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+
+
+def read_table(
+    path: PathLike, *, text: Iterable[str] = (), expect: Iterable[str] = (), sheet: str | int | None = None
+) -> pd.DataFrame:
+    """Read a table as people save it, whatever its separator, decimal mark, encoding or title rows.
+
+    Columns named in `text` stay text as written, less surrounding spaces, and only an empty cell is missing.
+    Names in `expect` help to find the header and, unless `sheet` names or numbers one, the sheet. Both are
+    matched whatever their case and punctuation. `attrs["units"]` holds a row of units below the header, if
+    any.
+    """
+    text, expect = list(text), list(expect)
+    table = parse_sheet(_choose(open_sheets(path), sheet, [*expect, *text]), text=text, expect=expect)
+    return table.astype({name: "str" for name in table if isinstance(table[name].dtype, pd.CategoricalDtype)})
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file's name before the message of any error that lacks it."""
+    try:
+        yield
+    except MotiwError as error:
+        if str(getattr(source, "path", source)) in str(error):
+            raise
+        raise MotiwError(f"{source}: {error}") from error
+
+
+def header_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
+    """The column names, without reading the rest."""
+    if sheet.is_parquet:
+        from pyarrow import parquet
+
+        with _parquet_errors(sheet):
+            return list(parquet.read_schema(pa.BufferReader(sheet.data)).names)
+    return sheet.top[header_row(sheet, expect)]
+
+
+def header_row(sheet: Sheet, expect: Iterable[str] = ()) -> int:
+    """The first row that is about as full as the fullest, and names what is expected if any does."""
+    expected = set(map(simplified, expect))
+    filled = [len(row) - row.count("") for row in sheet.top]
+    half, best, most = max(filled) / 2, filled.index(max(filled)), -1
+    for index, row in enumerate(sheet.top):
+        words = [cell for cell in row if cell and not NUMBER.fullmatch(cell)] if expected else []
+        named = len(expected.intersection(map(simplified, words)))
+        if named >= 3 or (named == 2 and len(words) == filled[index] > half):
+            return index
+        if filled[index] > half and named > most and (most < 0 or len(words) == filled[index]):
+            best, most = index, named
+    return best
+
+
+def parse_sheet(
+    sheet: Sheet, *, text: Iterable[str] = (), expect: Iterable[str] = (), ids: Iterable[str] = ()
+) -> pd.DataFrame:
+    """`read_table` for an open sheet. Text columns are categorical. With no header, columns are numbered.
+
+    Columns named in `ids` are text only if the first rows show a spelling, such as 007, that a number would
+    lose.
+    """
+    textual = set(map(simplified, text))
+    if sheet.is_parquet:
+        with _parquet_errors(sheet):
+            table = pd.read_parquet(io.BytesIO(sheet.data))
+        return with_text(table.reset_index() if any(table.index.names) else table, textual)
+    header = header_row(sheet, [*expect, *textual])
+    names, start = _names(sheet, header)
+    text_names = [name for name in names if simplified(name) in textual]
+    numeric = [index for index, name in enumerate(names) if name not in text_names]
+    body = start + _count_subheaders(sheet.top[start:], numeric)
+    sample = (row[index] for row in sheet.top[body : body + 30] for index in numeric if index < len(row))
+    mark = decimal_mark(sample) or ("," if sheet.separator == ";" else None)
+
+    for index in [index for index in numeric if simplified(names[index]) in set(ids)]:
+        if any(_SPELT.fullmatch(row[index]) for row in sheet.top[body:] if index < len(row)):
+            text_names.append(names[index])
+    parsed = _parse(sheet, body, names, text_names, mark)
+    table = pd.DataFrame({name: _to_pandas(parsed[name]) for name in names}, copy=False)
+    table = _without_clutter(with_text(table, text_names), sheet.top[header])
+    for name in [name for name, dtype in table.dtypes.items() if dtype == "str"]:
+        table[name] = _as_numbers_if_all_are(table[name], mark)
+    unnamed = [name for name in names if name.startswith("Unnamed: ") and table[name].isna().all()]
+    table = table.drop(columns=unnamed) if unnamed else table
+    if body > start:
+        table.attrs["units"] = dict(zip(names, sheet.top[body - 1], strict=False))
+    return table
+
+
+def with_text(table: pd.DataFrame, text: Iterable[str]) -> pd.DataFrame:
+    """The table with these columns as categorical text."""
+    textual = set(map(simplified, text))
+    changed = {name: as_text(table[name]) for name in table if simplified(name) in textual}
+    return table.assign(**changed) if changed else table
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Categorical text without surrounding spaces. Empty cells are missing, and 7.0 is written 7."""
+    column = column.astype("category")
+    before = column.cat.categories.tolist()
+    after = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() or None for v in before]
+    return column if after == before else recoded(column, after)
+
+
+def recoded(column: pd.Series, names: Iterable[str | None]) -> pd.Series:
+    """A categorical column with new names for its categories, which may merge or go missing."""
+    codes, distinct = pd.factorize(pd.Series([*names, None], dtype="str"))
+    merged = pd.Categorical.from_codes(codes[column.cat.codes.to_numpy()], distinct)
+    return pd.Series(merged, index=column.index, name=column.name)
+
+
+def _choose(sheets: list[Sheet], wanted: str | int | None, expect: list[str]) -> Sheet:
+    if wanted is None:
+        expected = set(map(simplified, expect))
+        return max(sheets, key=lambda s: len(expected.intersection(map(simplified, header_names(s, expect)))))
+    for index, sheet in enumerate(sheets):
+        if wanted in (index, sheet.name):
+            return sheet
+    names = [sheet.name or 0 for sheet in sheets]
+    raise MotiwError(f"{sheets[0].path} has no sheet {wanted!r}. {suggestion(str(wanted), names)}")
+
+
+@contextmanager
+def _parquet_errors(sheet: Sheet) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise MotiwError(f"{sheet} is cut short or damaged ({error}). Copy or export it again.") from error
+
+
+def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
+    """A distinct name for each column, and the row below the header."""
+    cells = sheet.top[header]
+    if len(cells) > MAX_COLUMNS or b"\0" in sheet.data[:4096]:
+        raise MotiwError(
+            f"{sheet} is not a table of up to {MAX_COLUMNS:,} columns. Check that it is the right file."
+        )
+    if all(NUMBER.fullmatch(cell) or cell in MISSING for cell in cells):
+        return [f"Unnamed: {index}" for index in range(len(cells))], header
+    below = [row for row in sheet.top[header + 1 :] if any(row)]
+    one_more = below and cells[-1] and all(len(row) == len(cells) + 1 and row[-1] for row in below)
+    if one_more and len({row[0] for row in below}) == len(below):
+        cells = ["", *cells]  # R writes row names without a heading.
+    seen: Counter[str] = Counter()
+    names = []
+    for index, cell in enumerate(cells):
+        names.append(f"{cell}.{seen[cell]}" if cell and seen[cell] else cell or f"Unnamed: {index}")
+        seen[cell] += 1
+    return names, header + 1
+
+
+def _count_subheaders(rows: list[list[str]], numeric: list[int]) -> int:
+    """How many rows of long names and units lie between the header and the numbers."""
+    words = 0
+    for count, row in enumerate(rows[:9]):
+        cells = {index: row[index] for index in numeric if index < len(row) and row[index] not in MISSING}
+        numbers = {index for index, cell in cells.items() if NUMBER.fullmatch(cell)}
+        if numbers:
+            above = (line[index] for line in rows[:count] for index in numbers if index < len(line))
+            return words if sum(cell not in MISSING for cell in above) >= 2 else 0
+        words = count + 1 if cells else words
+    return 0
+
+
+def _parse(sheet: Sheet, body: int, names: list[str], text: list[str], mark: str | None) -> pa.Table:
+    def parse(data: pa.Buffer, separator: str, quoted: bool) -> pa.Table:
+        block = max(2**22, 4096 * len(names))
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(data if len(data) else b"\n"),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=len(data) > block, block_size=block),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(text, _TEXT), null_values=MISSING, decimal_point=mark or "."
+            ),
+        )
+
+    start = sheet.offset(body)
+    head = sheet.data[start : start + 2**16]
+    if sheet.separator != " " and f'{sheet.separator} "'.encode() not in head:
+        try:
+            return parse(pa.py_buffer(sheet.data)[start:], sheet.separator, b'"' in head)
+        except pa.ArrowInvalid:
+            pass  # Rows of uneven length, which are evened out or explained below.
+    return parse(pa.py_buffer(as_csv(_even_rows(sheet, body, len(names)))), "\t", True)
+
+
+def _even_rows(sheet: Sheet, body: int, width: int) -> Iterator[list[str]]:
+    """Rows padded or trimmed to the header's width."""
+    short = 0
+    row: list[str] = []
+    for line, row in enumerate(sheet.rows(body), body + 1):
+        if any(row[width:]):
+            raise MotiwError(
+                f"{sheet}: line {line:,} has {len(row)} cells, but the header has {width}. Correct the line; "
+                "text or numbers that contain the separator need quotes."
+            )
+        if any(row) and not row[0].startswith("# "):
+            short += len(row) < width
+            yield row[:width] + [""] * (width - len(row))
+    is_remark = len(row) == 1 and " " in row[0]
+    if short == 1 and any(row) and len(row) < width and not is_remark and sheet.data[-1:] not in b"\r\n":
+        raise MotiwError(f"{sheet} is cut short in the middle of line {line:,}. Copy or export it again.")
+
+
+def _to_pandas(column: pa.ChunkedArray) -> object:
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.float64())
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return column.to_numpy() if is_number else column.to_pandas()
+
+
+def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
+    """Drop empty rows, repeats of the header, and remarks that have a row to themselves."""
+    last = table.iloc[:, -1]
+    if last.dtype.kind in "iuf" and not last.hasnans:
+        return table
+    suspects = table[last.isna() | last.isin(["", header[-1]])].astype("str")
+    suspects = suspects.apply(lambda column: column.str.strip()).fillna("")
+    if suspects.empty:
+        return table
+    filled = (suspects != "").sum(axis=1)
+    remark = (filled == 1) & suspects.iloc[:, 0].str.contains(r"^#|\w \S+ ") & (table.shape[1] > 2)
+    repeat = (suspects.iloc[:, -len(header) :] == header).all(axis=1)
+    return table.drop(index=suspects.index[(filled == 0) | remark | repeat]).reset_index(drop=True)
+
+
+def _as_numbers_if_all_are(column: pd.Series, mark: str | None) -> pd.Series:
+    sample = [cell for cell in column[:20].str.strip().dropna() if cell not in MISSING]
+    if not sample or any(NUMBER.fullmatch(cell) for cell in sample):
+        values, unread = parse_numbers(column, mark)
+        if unread.empty:
+            whole = bool(((values % 1 == 0) & (abs(values) < 2**53)).all())
+            return pd.Series(values, dtype="int64" if whole else "float64")
+    return column.str.strip().replace("", None)

@@ -1,0 +1,48 @@
+"""Units of length and time as files spell them."""
+
+import re
+
+_LENGTHS = {
+    1e-3: "nm nanometer nanometre",
+    1.0: "um µm μm ?m \ufffdm micron micrometer micrometre",
+    1e3: "mm millimeter millimetre",
+    1e4: "cm centimeter centimetre",
+    1e6: "meter metre",
+}
+_TIMES = {
+    1 / 60_000: "ms msec millisecond",
+    1 / 60: "s sec second",
+    1.0: "min mn minute",
+    60.0: "h hr hour",
+    1440.0: "d day",
+}
+MICRONS = {name: size for size, names in _LENGTHS.items() for name in names.split()}
+MINUTES = {name: size for size, names in _TIMES.items() for name in names.split()}
+_COUNTED = {"px": 1.0, "pix": 1.0, "pixel": 1.0, "voxel": 1.0, "frame": 1.0}
+_BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]\s*")
+_SUFFIXED = re.compile(r"(.+?)(?:[ _./,]+in)?[ _./,]+([^ _./,]+)\.?")
+
+
+def _size(unit: str | None, sizes: dict[str, float]) -> float | None:
+    name = (unit or "").strip(" ()[].").lower()
+    return sizes.get(name) or sizes.get(name.removesuffix("s"))
+
+
+def microns(unit: str | None) -> float | None:
+    """How many µm one of this unit is; None for pixels and anything else."""
+    return _size(unit, MICRONS)
+
+
+def minutes(unit: str | None) -> float | None:
+    """How many minutes one of this unit is; None for frames and anything else."""
+    return _size(unit, MINUTES)
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """Split a column name such as `x (µm)` or `time_min` into the quantity and its unit."""
+    if match := _BRACKETED.fullmatch(name):
+        return match[1], match[2]
+    match = _SUFFIXED.fullmatch(name)
+    if match and (microns(match[2]) or minutes(match[2]) or _size(match[2], _COUNTED)):
+        return match[1], match[2]
+    return name, None
