@@ -2,8 +2,9 @@
 
 import logging
 import math
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,23 +13,18 @@ import numpy as np
 import tifffile
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, suggestion
 from motiwlib.imaging.regions import sample_frames
-from motiwlib.io.movie_pictures import open_picture, open_video
-from motiwlib.io.movie_series import group_files, matching_files, open_series
+from motiwlib.io.movie_paths import find_movies, movie_files, open_stack
 from motiwlib.io.movie_stack import COLOURS, Stack, check_size, reading
-from motiwlib.io.movie_tiff import open_tiff
 from motiwlib.movie import Image, Movie
 from motiwlib.storage import PathLike, atomic_file
 
+__all__ = ["find_movies", "is_label_movie", "movie_files", "read_movie", "write_movie"]
+
 log = logging.getLogger(__name__)
 
-_OPENERS: dict[str, Callable[[Path], Stack]] = {
-    **dict.fromkeys([".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"], open_tiff),
-    **dict.fromkeys([".png", ".jpg", ".jpeg", ".bmp"], open_picture),
-    **dict.fromkeys([".avi", ".mov", ".mp4", ".m4v", ".mkv", ".webm"], open_video),
-}
-_NUCLEAR_STAIN = re.compile("h2b|histone|dapi|hoechst|draq5|sir.?dna|nucle[iau]", re.IGNORECASE)
+_NUCLEAR_STAIN = re.compile("^primary$|h2b|histone|dapi|hoechst|draq5|sir.?dna|nucle[iau]", re.IGNORECASE)
 
 
 def read_movie(
@@ -39,14 +35,21 @@ def read_movie(
     z_step: float | None = None,
     frame_interval: float | None = None,
 ) -> Movie:
-    """Open one channel of a movie, without loading its frames."""
+    """Open one channel of a movie, without loading its frames.
+
+    `path` is a file, a folder of frames, a pattern such as `A01_t*.tif`, or one of `find_movies`. `channel`
+    is a name or a number from 0. `pixel_size` and `z_step` (µm) and `frame_interval` (minutes) override the
+    file's own. Pages that a file does not name are frames, or one frame's planes if `z_step` is given.
+    """
     path = Path(path)
     given = {"pixel size": pixel_size, "z step": z_step, "frame interval": frame_interval}
     for name, value in given.items():
         if value is not None and not 0 < value < math.inf:
             raise MotiwError(f"The {name} is {value}, but it must be a number above 0.")
     with reading(path):
-        stack = _name_axes(path, _open(path), channel is not None, z_step is not None)
+        stack = _name_axes(
+            path, open_stack(path, z_step is not None), channel is not None, z_step is not None
+        )
         check_size(path, stack.axes, stack.shape)
         chosen = _choose_channel(path, stack, channel)
     solid = stack.size("Z") > 1
@@ -63,25 +66,17 @@ def read_movie(
         pixel_size or stack.pixel_size,
         (z_step or stack.z_step) if solid else None,
         frame_interval or stack.frame_interval,
-        path.absolute().stem.removesuffix(".ome"),
+        _name(path),
     )
 
 
-def _open_file(path: Path) -> Stack:
-    if path.suffix.lower() not in _OPENERS:
-        raise MotiwError(f"{path} is not a movie. The formats are {listing(_OPENERS, 30)}.")
-    return _OPENERS[path.suffix.lower()](path)
-
-
-def _open(path: Path) -> Stack:
-    if path.is_file():
-        return _open_file(path)
-    files = matching_files(path / "*" if path.is_dir() else path)
-    found = group_files(f for f in files if f.suffix.lower() in _OPENERS and not f.name.startswith("."))
-    found = [series for series in found if len(series.files) > 1] or found
-    if len(found) != 1:
-        raise MotiwError(f"{path} holds {len(found)} movies. Name one.")
-    return open_series(found[0], _open_file)
+def _name(path: Path) -> str:
+    """`A01` for `A01.ome.tif`, and `plate/B/3/0` for a field of `plate.zarr`."""
+    parts = Path(os.path.normpath(path.absolute())).parts
+    stores = [i for i, part in enumerate(parts) if re.search(r"\.(zarr|ch5|nd2|czi|lif|tiff?)$", part, re.I)]
+    first, *field = parts[stores[-1] if stores else -1 :]
+    stem = re.sub(r"(\.ome)?\.[a-z]\w{1,3}$|[-_]*[a-z]?\*", "", first, flags=re.I)
+    return "/".join([stem or parts[-2], *field])
 
 
 def _name_axes(path: Path, stack: Stack, has_channel: bool, has_z_step: bool) -> Stack:

@@ -15,7 +15,7 @@ from motiwlib.movie import Image
 _FRAMES_KEPT = 16
 
 
-def open_picture(path: Path, field: str = "") -> Stack:
+def open_picture(path: Path, field: str) -> Stack:
     with PIL.Image.open(path) as picture:
         check_size(path, "XY", picture.size)
         if picture.mode in ("RGB", "RGBA"):  # Pillow would cut 16-bit colour to 8 bits.
@@ -56,7 +56,7 @@ class _Video:
             return self.recent[t][tuple(index[1:])].copy()
 
 
-def open_video(path: Path, field: str = "") -> Stack:
+def open_video(path: Path, field: str) -> Stack:
     video = _Video(path)
     if not video.capture.isOpened():
         raise damaged(path, "OpenCV cannot decode it")

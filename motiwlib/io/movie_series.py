@@ -25,7 +25,7 @@ _MEANINGS = {
     "T": r"(t|tp|tm|sk|time|timepoint|frame|man_track|man_seg|^mask)[-_=]?",
     "Z": r"(z|plane|slice)[-_=]?",
     "C": r"(c|ch|channel)[-_=]?|w",
-    "M": r"(s|p|pos|position|xy|f|fld|field|site|well|plate|scene|series)[-_= ]?|[a-p]",
+    "M": r"(pos|position|xy|fld|field|site|well|plate|scene|series)[-_= ]?",
 }
 
 
@@ -52,14 +52,16 @@ def group_files(files: Iterable[Path]) -> list[Series]:
 
 def _split(names: dict[Path, list[str]]) -> list[Series]:
     """Names that differ only in numbers. `parts` alternates text and numbers."""
+    if len(names) == 1:
+        return [Series(file, {(0, 0, 0): file}, False) for file in names]
     parts = next(iter(names.values()))
     varying = [i for i in range(1, len(parts), 2) if len({name[i] for name in names.values()}) > 1]
     meaning = {i: _meaning(parts, i) for i in varying}
-    named_time = any(_meaning(parts, i) == "T" for i in range(1, len(parts), 2))
+    named_time = "T" in meaning.values()
     unknown = [i for i in varying if meaning[i] is None]
-    if unknown and "T" not in meaning.values():
+    if unknown and not named_time:
         meaning[unknown.pop()] = "T"
-    # Where two numbers claim one axis, as well C03 and channel c1 do, the last has it.
+    # Where two numbers claim one axis, as in t2_frame001, the last has it.
     place = {axis: i for i, axis in meaning.items() if axis in ("T", "C", "Z")}
     apart = [i for i in varying if i not in place.values() and i not in unknown]
 
@@ -86,8 +88,8 @@ def _meaning(parts: list[str], i: int) -> str | None:
         return "Z"  # StarryNite's name-t001-p01; elsewhere p is a position.
     if before.endswith("w") and len(parts[i]) > 1:
         return "M"  # W0002 is a well, and MetaMorph's w2 a wavelength.
-    if re.search(r"(?<![a-z])[A-P]$", parts[i - 1]) and len(parts[i]) == 2 and i == 1:
-        return "M"
+    if re.search("[-_ ][A-P]$", "_" * (i == 1) + parts[i - 1]) and len(parts[i]) == 2:
+        return "M"  # A well, such as C03.
     return next((axis for axis, text in _MEANINGS.items() if re.search(f"(?<![a-z])({text})$", before)), None)
 
 
@@ -101,14 +103,9 @@ def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
     numbers = [series.numbers(axis) for axis in range(3)]
     _check_complete(series, numbers)
     first_path = series.files[min(series.files)]
-    first = _open_part(first_path, open_file)
+    first = open_file(first_path)
     counted = {axis: len(found) for axis, found in zip("TCZ", numbers, strict=True) if len(found) > 1}
-    inner = first.axes.replace("Q", "Z" if "T" in counted else "T")
-    if counted.get("T") and first.size("T") > 1 and first.size("Z") == 1 and series.named_time:
-        inner = inner.replace("T", "Z")
-    first = replace(first, axes=inner)
-    if any(first.size(axis) > 1 for axis in counted):
-        raise MotiwError(f"Each of the files {series.pattern} is a whole movie. Name one of them.")
+    inner = first.axes.replace("Q", "Z") if "T" in counted and first.axes == "QYX" else first.axes
     _check_lengths(series, first_path, open_file)
 
     def read(index: Sequence[int | slice]) -> Image:
@@ -116,8 +113,8 @@ def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
         t, c, z = (np.array(found)[chosen.get(axis, 0)] for axis, found in zip("TCZ", numbers, strict=True))
         planes = []
         for path in (series.files[int(t), int(c), plane] for plane in np.atleast_1d(z)):
-            part = _open_part(path, open_file)
-            if (part.shape, part.dtype) != (first.shape, first.dtype) and not _fits(part, first):
+            part = open_file(path)
+            if part.shape != first.shape or not np.can_cast(part.dtype, first.dtype):
                 raise MotiwError(
                     f"{path} holds {part.shape} {part.dtype}, but {first_path.name} holds {first.shape} "
                     f"{first.dtype}. Export the frames again, all alike."
@@ -131,20 +128,11 @@ def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
     return replace(first, read=read, axes=axes, shape=shape, channels=channels)
 
 
-def _fits(part: Stack, first: Stack) -> bool:
-    return part.shape == first.shape and np.can_cast(part.dtype, first.dtype)
-
-
-def _open_part(path: Path, open_file: Callable[[Path], Stack]) -> Stack:
-    with reading(path):
-        return open_file(path)
-
-
 def _check_lengths(series: Series, first: Path, open_file: Callable[[Path], Stack]) -> None:
     """Open the shortest file now, so that one cut short is reported before any work is done."""
     shortest = min(series.files.values(), key=lambda file: file.stat().st_size)
     if shortest != first:
-        _open_part(shortest, open_file)
+        open_file(shortest)
 
 
 def _check_complete(series: Series, numbers: list[list[int]]) -> None:

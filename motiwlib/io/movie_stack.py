@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,12 @@ def check_size(path: PathLike, axes: str, shape: Sequence[int]) -> None:
             f"{MAX_PLANE_PIXELS:,} pixels per plane, {MAX_FRAME_VOXELS:,} per frame and {MAX_PLANES:,} "
             "planes. If the file is not damaged, crop it."
         )
+
+
+def split_field(path: Path) -> tuple[Path, str]:
+    """`plate.nd2/3` is the file `plate.nd2` and its field `3`. Other paths have an empty field."""
+    file = None if path.exists() else next((above for above in path.parents if above.is_file()), None)
+    return (file, path.relative_to(file).as_posix()) if file else (path, "")
 
 
 def _convert(value: Any, unit: Any, factors: dict[str, float]) -> float | None:

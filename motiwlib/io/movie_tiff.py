@@ -17,15 +17,20 @@ from motiwlib.movie import Image
 
 
 def tiff_fields(path: Path) -> list[str]:
-    """An OME-TIFF may hold several stage positions. They are numbered from 0."""
+    """The stage positions that start in this file, numbered from 0. One OME-TIFF may span several files."""
     with tifffile.TiffFile(path) as tiff:
-        return [str(n) for n in range(len(_ome_pixels(tiff)))]
+        images = _ome_pixels(tiff)
+        own = ElementTree.fromstring(tiff.ome_metadata).get("UUID") if images else None
+    starts = [pixels.findtext("{*}TiffData/{*}UUID") for pixels in images] or [None]
+    return [str(number) for number, start in enumerate(starts) if own is None or start in (None, "", own)]
 
 
-def open_tiff(path: Path, field: str = "0") -> Stack:
-    tiff = tifffile.TiffFile(path)
+def open_tiff(path: Path, field: str) -> Stack:
+    tiff = tifffile.TiffFile(
+        path, is_mmstack=False
+    )  # Micro-Manager's files are read as the OME-TIFF they are.
     try:
-        stack = _describe(path, tiff, int(field))
+        stack = _describe(path, tiff, int(field or 0))
     except BaseException:
         tiff.close()
         raise

@@ -1,0 +1,78 @@
+"""OME-Zarr images and plates, versions 0.1 to 0.5, and bare Zarr arrays."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from motiwlib.errors import import_extra
+from motiwlib.io.movie_stack import Stack, check_size, microns, minutes, reading, square_pixel
+
+_MARKERS = ("zarr.json", ".zgroup", ".zarray")
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _MARKERS)
+
+
+def _attributes(folder: Path) -> dict[str, Any]:
+    """Read without the zarr package, so that listing a plate is quick."""
+    with reading(folder):
+        if (folder / "zarr.json").is_file():
+            found = json.loads((folder / "zarr.json").read_bytes()).get("attributes", {})
+        else:
+            found = json.loads((folder / ".zattrs").read_bytes()) if (folder / ".zattrs").is_file() else {}
+        return found.get("ome", found)
+
+
+def zarr_images(folder: Path) -> list[Path]:
+    """The image itself, or each field of a plate, well or converted file. GEFF stores hold none."""
+    found = _attributes(folder)
+    with reading(folder):
+        if "plate" in found or "well" in found:
+            listed = found["plate"]["wells"] if "plate" in found else found["well"]["images"]
+            parts = [folder / entry["path"] for entry in listed if ".." not in entry["path"]]
+            if "well" in found:
+                return [part for part in parts if part != folder]
+            # A well that is listed but absent stays in the list, to be reported when it is read.
+            return [image for part in parts if part != folder for image in zarr_images(part) or [part]]
+    if "bioformats2raw.layout" in found:
+        return sorted(part for part in folder.iterdir() if part.name.isdecimal())
+    bare = (folder / ".zarray").is_file() or (folder / "c").is_dir()
+    return [folder] if bare or "multiscales" in found else []
+
+
+def open_zarr(folder: Path) -> Stack:
+    zarr = import_extra("zarr", "formats")
+    found = _attributes(folder)
+    if "multiscales" not in found:
+        array = zarr.open_array(folder, mode="r")
+        axes, known = "Q" * (array.ndim - 2) + "YX", {}
+    else:
+        pyramid = found["multiscales"][0]
+        array = zarr.open_array(folder / pyramid["datasets"][0]["path"], mode="r")
+        listed = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
+        axes, known = "".join(map(_letter, listed)), _calibration(pyramid, listed)
+        names = tuple(channel.get("label") for channel in found.get("omero", {}).get("channels", []))
+        known["channels"] = names if all(names) else ()
+    check_size(folder, axes, array.shape)
+    check_size(folder, axes, array.chunks)
+    return Stack(lambda index: array[tuple(index)], axes, array.shape, array.dtype, **known)
+
+
+def _letter(axis: dict[str, str]) -> str:
+    letter = {"time": "T", "channel": "C"}.get(axis.get("type", ""), axis["name"].upper())
+    return letter if letter in tuple("TCZYX") else "Q"
+
+
+def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> dict[str, Any]:
+    """A scale counts only with a unit. Writers also fill in 1 for what they do not know."""
+    scale = dict.fromkeys(map(_letter, axes), 1.0)
+    unit = {_letter(axis): axis.get("unit") for axis in axes}
+    for level in (pyramid, pyramid["datasets"][0]):
+        for step in level.get("coordinateTransformations", []):
+            for axis, factor in zip(axes, step.get("scale", ()), strict=False):
+                scale[_letter(axis)] *= factor
+    x, y, z = (microns(scale.get(axis), unit.get(axis)) for axis in "XYZ")
+    default_time = scale.get("T") == 1 and unit["T"] in ("millisecond", "second")
+    interval = None if default_time else minutes(scale.get("T"), unit.get("T"))
+    return {"pixel_size": square_pixel(x, y), "z_step": z, "frame_interval": interval}
