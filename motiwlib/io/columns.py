@@ -12,8 +12,8 @@ from motiwlib.io.units import split_unit
 Columns = Mapping[str, str] | None
 
 _AXIS = (
-    f"{0} position{0} pos{0} {0}position {0}pos centroid{0} {0}centroid center{0} {0}center centre{0} "
-    f"{0}centre locationcenter{0} location{0} {0}coordinate {0}coord coord{0} {0}m cell{0} spot{0} c{0} p{0}"
+    "{0} position{0} pos{0} {0}position {0}pos centroid{0} {0}centroid center{0} {0}center centre{0} "
+    "{0}centre locationcenter{0} location{0} {0}coordinate {0}coord coord{0} {0}m cell{0} spot{0} c{0} p{0}"
 )
 # Each name is written as `simplified` leaves it, and earlier names win.
 _USUAL = {
