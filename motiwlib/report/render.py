@@ -24,6 +24,8 @@ from motiwlib.storage import PathLike, atomic_file
 TEMPLATE = Path(__file__).parent / "assets" / "report.html.j2"
 
 log = logging.getLogger(__name__)
+# papermill cannot parse annotations such as `float | None`, and would warn of parameters already checked.
+logging.getLogger("papermill").setLevel(logging.ERROR)
 
 
 def render_report(params: PathLike, out: PathLike = "reports", **overrides: Any) -> Path:

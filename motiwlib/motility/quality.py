@@ -1,0 +1,110 @@
+"""Quality control: which trajectories are described, with a count for each rule."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.errors import MotiwError
+from motiwlib.tracks import Tracks
+
+MIN_POINTS = 10
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """The tracks that pass quality control, as flat arrays. Track `i` is rows `starts[i]` to `starts[i + 1]`.
+
+    `first_row` is each track's first row in `tracks.spots`, and `movie` its row in `tracks.movies`. `quality`
+    has one row per movie.
+    """
+
+    tracks: Tracks
+    positions: NDArray[np.float64]
+    frames: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    first_row: NDArray[np.int64]
+    movie: NDArray[np.int64]
+    quality: pd.DataFrame
+
+    @property
+    def track_ids(self) -> NDArray[np.int64]:
+        return self.tracks.spots["track_id"].to_numpy()[self.first_row]
+
+    @property
+    def intervals(self) -> NDArray[np.float64]:
+        """Each track's time per frame, in the unit of `tracks`."""
+        if self.tracks.time_unit == "frame":
+            return np.ones(len(self.movie))
+        return self.tracks.movies["frame_interval"].to_numpy(np.float64)[self.movie]
+
+
+def quality_control(
+    tracks: Tracks, *, min_points: int = MIN_POINTS, trim: int = 0, subtract_drift: bool = False
+) -> Trajectories:
+    """Drop the tracks born of a merge, then those under `min_points`.
+
+    Tracks already end at every division and merge. `trim` also removes that many points beside each such
+    event, and `subtract_drift` removes each movie's mean step from every frame.
+    """
+    if min_points < 2 or trim < 0:
+        raise MotiwError(f"min_points is {min_points} and trim is {trim}. They must be at least 2 and 0.")
+    bounds = tracks.track_starts()
+    first, stop = bounds[:-1], bounds[1:]
+    movie = tracks.spots["movie_id"].cat.codes.to_numpy()[first].astype(np.int64)
+    merged = np.zeros(len(first), bool)
+    # An unbranched track of n spots has n - 1 links, so any further link belongs to a division or a merge.
+    if len(tracks.links) > len(tracks.spots) - tracks.n_tracks:
+        predecessors, successors = tracks.degrees()
+        merged = predecessors[first] > 1
+        first, stop = first + trim * (predecessors[first] > 0), stop - trim * (successors[stop - 1] > 0)
+    short = ~merged & (stop - first < min_points)
+    kept = ~merged & ~short
+
+    sizes = (stop - first)[kept]
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    positions, frames = tracks.positions(), tracks.spots["frame"].to_numpy()
+    if starts[-1] < len(frames):
+        rows = np.repeat(first[kept] - starts[:-1], sizes) + np.arange(starts[-1])
+        positions, frames = positions.take(rows, axis=0), frames[rows]
+
+    rules = {"tracks": np.ones(len(movie), bool), "born_of_merge": merged, "too_short": short, "kept": kept}
+    counts = {
+        rule: np.bincount(movie[chosen], minlength=len(tracks.movies)) for rule, chosen in rules.items()
+    }
+    quality = pd.DataFrame({"movie_id": tracks.movies["movie_id"], **counts})
+    result = Trajectories(tracks, positions, frames, starts, first[kept], movie[kept], quality)
+    quality["drift"] = _drift_speed(result)
+    return replace(result, positions=_without_drift(result)) if subtract_drift and kept.any() else result
+
+
+def quality_in_words(quality: pd.DataFrame) -> str:
+    total = quality[["tracks", "born_of_merge", "too_short", "kept"]].sum().astype(int)
+    return (
+        f"Quality control kept {total['kept']:,} of {total['tracks']:,} tracks: "
+        f"{total['too_short']:,} were too short and {total['born_of_merge']:,} were born of a merge."
+    )
+
+
+def _drift_speed(kept: Trajectories) -> NDArray[np.float64]:
+    """The length of each movie's mean velocity."""
+    first, last, n_movies = kept.starts[:-1], kept.starts[1:] - 1, len(kept.quality)
+    shifts = [
+        np.bincount(kept.movie, axis, n_movies) for axis in (kept.positions[last] - kept.positions[first]).T
+    ]
+    time = np.bincount(kept.movie, (kept.frames[last] - kept.frames[first]) * kept.intervals, n_movies)
+    return np.linalg.norm(shifts, axis=0) / np.where(time > 0, time, np.nan)
+
+
+def _without_drift(kept: Trajectories) -> NDArray[np.float64]:
+    movie = np.repeat(kept.movie, np.diff(kept.starts))
+    moments, moment = np.unique(movie * (kept.frames.max() + 1) + kept.frames, return_inverse=True)
+    is_step = np.diff(kept.frames) == 1
+    is_step[kept.starts[1:-1] - 1] = False
+    arrival = moment[1:][is_step]
+    cells = np.bincount(arrival, minlength=len(moments))
+    sums = [np.bincount(arrival, axis, len(moments)) for axis in np.diff(kept.positions, axis=0)[is_step].T]
+    # The mean step of one or two cells is their own movement, not drift.
+    mean_steps = np.column_stack(sums) / np.where(cells > 2, cells, np.inf)[:, None]
+    return kept.positions - np.cumsum(mean_steps, axis=0)[moment]
