@@ -1,23 +1,149 @@
-"""Fluorescent nuclei to label images."""
+"""Fluorescent nuclei to label images, with no setting to tune."""
 
+import math
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple, overload
 
 import cv2
 import numpy as np
 
+from motiwlib.compute import map_threads
+from motiwlib.imaging import network
+from motiwlib.imaging.contrast import WORKING_DIAMETER, network_input, remove_background, resize
+from motiwlib.imaging.flows import enlarge_labels, flow_agreement, group_pixels
+from motiwlib.imaging.regions import sample_frames
 from motiwlib.movie import Image, Movie
 
+LEAST_DIAMETER = 4.0
+_TRIAL_DIAMETERS = (10.0, 20.0, 40.0, 80.0, 160.0)
+_LEAST_FIT = 0.1
+_TRIAL_SIDE = 192  # Size is estimated on windows of this many working pixels.
+_STRIP = 1_000_000  # Working pixels given to the network at a time, which bounds its memory.
+_REACH = 32  # How far the network sees.
 
-def _segment_frame(image: Image) -> Image:
-    smooth = cv2.GaussianBlur(image.astype(np.float32), (0, 0), 2)
-    scaled = cv2.normalize(smooth, smooth, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
-    return cv2.connectedComponents(cv2.threshold(scaled, 0, 1, cv2.THRESH_OTSU)[1])[1].astype(np.uint16)
+
+class Scale(NamedTuple):
+    """Estimated once per movie: a typical nucleus's width in pixels, and the bright nuclei's level."""
+
+    diameter: float
+    brightness: float
 
 
-def segment(movie: Any) -> Any:
-    """Label the nuclei of each frame."""
-    if not isinstance(movie, Movie) and np.ndim(movie) == 2:
-        return _segment_frame(np.asarray(movie))
-    images = Movie.of(movie)
-    return replace(images, read_frame=lambda t: _segment_frame(images[t]), dtype=np.dtype(np.uint16))
+@overload
+def segment(movie: Movie, *, diameter: float | None = None) -> Movie: ...
+@overload
+def segment(movie: Image, *, diameter: float | None = None) -> Image: ...
+def segment(movie: Movie | Image, *, diameter: float | None = None) -> Movie | Image:
+    """Label the nuclei of each frame from 1, with 0 for background.
+
+    A `Movie` gives a lazy `Movie` with the same calibration: a frame is segmented each time it is read. An
+    array (y, x) or (t, y, x) gives an array. `diameter`, a typical nucleus's width in pixels, is estimated
+    unless given.
+    """
+    if not isinstance(movie, Movie):
+        array = np.asarray(movie)
+        masks = segment(Movie.of(array[None] if array.ndim == 2 else array), diameter=diameter)
+        return np.stack(list(map_threads(masks.read_frame, range(len(masks))))).reshape(array.shape)
+    return segment_at(movie, estimate_scale(movie, diameter))
+
+
+def segment_at(movie: Movie, scale: Scale) -> Movie:
+    """`segment`, with the scale already known."""
+    crowded = math.prod(movie.shape[1:]) / (scale.diameter / 3) ** 2 > 2**16
+    dtype = np.dtype(np.int32 if crowded else np.uint16)
+
+    def read(t: int) -> Image:
+        frame = movie[t]
+        maps = _maps(network_input(remove_background(resize(frame, scale.diameter)), scale.brightness))
+        return enlarge_labels(group_pixels(maps), maps[..., 0], frame.shape, dtype)
+
+    return replace(movie, read_frame=read, dtype=dtype)
+
+
+def _maps(inputs: Image) -> Image:
+    """The network's maps for an input of any size."""
+    height, width = inputs.shape[:2]
+    padded = np.pad(inputs, [(0, 0), (0, network.SMALLEST), (0, 0)]) if width < network.SMALLEST else inputs
+    rows = max(_STRIP // width // _REACH, 4) * _REACH
+    strips = []
+    for top in range(0, height, rows):
+        above = min(top, _REACH)
+        strip = np.ascontiguousarray(padded[top - above : top + rows + _REACH])
+        maps = network.predict(strip, network.default_weights())
+        strips.append(maps[above : above + min(rows, height - top), :width])
+    return np.ascontiguousarray(strips[0]) if len(strips) == 1 else np.concatenate(strips)
+
+
+def estimate_scale(movie: Movie, diameter: float | None = None) -> Scale:
+    """From a few frames, so that every frame is treated alike."""
+    _check(movie, diameter)
+    frames = sample_frames(movie, 3)
+    diameter = diameter or _estimate_diameter(frames)
+    if diameter is None and len(movie) > 3:
+        frames = sample_frames(movie, 12)
+        diameter = _estimate_diameter(frames)
+    diameter = diameter or 2 * WORKING_DIAMETER  # No nucleus was seen.
+    levels = [remove_background(resize(frame, diameter)).brightness for frame in frames]
+    return Scale(diameter, float(np.median([level for level in levels if level] or [0])))
+
+
+def _check(movie: Movie, diameter: float | None) -> None:
+    if movie.ndim == 4:
+        raise MotiwError(
+            f"{movie.name} is 3D ({' x '.join(map(str, movie.shape))}), and segmentation works on 2D frames. "
+            "For an embryo use `motiw lineage`; otherwise give 3D masks from another tool, or a projection."
+        )
+    if movie.shape[-1] in (3, 4) and movie.shape[-2] > 4:
+        raise MotiwError(f"The last axis of {movie.shape} looks like colours. Choose the nuclear channel.")
+    if 0 in movie.shape or movie.dtype.kind not in "buif":
+        raise MotiwError(f"{movie.name} holds no image to segment: it is {movie.shape} {movie.dtype}.")
+    if diameter is not None and not LEAST_DIAMETER <= diameter < math.inf:
+        raise MotiwError(f"The diameter is {diameter:g} pixels. Give {LEAST_DIAMETER:g} or more.")
+
+
+def _estimate_diameter(frames: list[Image]) -> float | None:
+    """Try sizes an octave apart, keep the one that fits best, and measure the nuclei found at it."""
+    sizes = [size for size in _TRIAL_DIAMETERS if size <= max(min(frames[0].shape), _TRIAL_DIAMETERS[0])]
+    for frame in sorted(frames, key=lambda frame: -remove_background(resize(frame, 24)).brightness):
+        fit, diameter = max(map_threads(partial(_try_diameter, [frame]), sizes))
+        if fit > _LEAST_FIT:
+            break
+    else:
+        return None
+    for _ in range(3):
+        tried, diameter = diameter, _try_diameter(frames, diameter)[1]
+        if abs(math.log(diameter / tried)) < 0.2:
+            break
+    return diameter
+
+
+def _try_diameter(frames: list[Image], diameter: float) -> tuple[float, float]:
+    """How well nuclei of about this width explain the frames, from 0 to 1, and the width of those found."""
+    areas, agreements, explained, total = [], [], 0.0, 0.0
+    for frame in frames:
+        signal = remove_background(resize(frame, diameter))
+        inputs = _fullest_window(network_input(signal, signal.brightness))
+        maps = _maps(inputs)
+        labels = group_pixels(maps)
+        areas.append(np.bincount(labels.reshape(-1))[1:])
+        agreements.append(flow_agreement(labels, maps)[1:])
+        clear = np.maximum(inputs[..., 0] - 0.2, 0)
+        explained, total = explained + clear[labels > 0].sum(), total + clear.sum()
+    area, agreement = np.concatenate(areas), np.concatenate(agreements)
+    if not (agreement.any() and total):
+        return 0.0, diameter
+    typical = np.quantile(area, 0.5, weights=area * agreement, method="inverted_cdf")
+    width = 2 * math.sqrt(typical / math.pi) * diameter / WORKING_DIAMETER
+    return np.average(agreement, weights=area) * math.sqrt(explained / total), max(width, LEAST_DIAMETER)
+
+
+def _fullest_window(inputs: Image) -> Image:
+    """The window that holds most signal, of those a quarter of a window apart."""
+    height, width = (min(side, _TRIAL_SIDE) for side in inputs.shape[:2])
+    sums = cv2.integral(np.maximum(inputs[..., 0] - 0.2, 0))
+    ys = np.arange(0, len(sums) - height, _TRIAL_SIDE // 4)[:, None]
+    xs = np.arange(0, sums.shape[1] - width, _TRIAL_SIDE // 4)
+    held = sums[ys + height, xs + width] - sums[ys, xs + width] - sums[ys + height, xs] + sums[ys, xs]
+    y, x = np.multiply(np.unravel_index(held.argmax(), held.shape), _TRIAL_SIDE // 4)
+    return inputs[y : y + height, x : x + width]

@@ -1,0 +1,51 @@
+"""`motiw segment`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motiwlib.cli.app import FrameInterval, OutFile, PixelSize, app
+
+
+@app.command()
+def segment(
+    movie: Annotated[Path, typer.Argument(metavar="MOVIE", help="A movie file, or a folder of frames.")],
+    out: OutFile,
+    channel: Annotated[
+        str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")
+    ] = None,
+    diameter: Annotated[
+        float | None, typer.Option(help="Width of a typical nucleus, in pixels. Estimated unless given.")
+    ] = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+) -> None:
+    """Outline the fluorescent nuclei of a 2D movie, and write them as a TIFF of label images."""
+    from dataclasses import replace
+
+    import numpy as np
+    from tqdm import tqdm
+
+    from motiwlib.imaging import segmentation
+    from motiwlib.io.movie import movie_files, read_movie, write_movie
+    from motiwlib.movie import Image
+
+    images = read_movie(movie, channel=channel, pixel_size=pixel_size, frame_interval=frame_interval)
+    print(images)
+    scale = segmentation.estimate_scale(images, diameter)
+    masks, counts = segmentation.segment_at(images, scale), np.zeros(len(images), int)
+    with tqdm(total=len(images), unit="frame", disable=None, leave=False) as progress:
+
+        def counted(t: int) -> Image:
+            mask = masks[t]
+            counts[t] = mask.max()
+            progress.update()
+            return mask
+
+        write_movie(replace(masks, read_frame=counted), out, inputs=movie_files(movie))
+    if counts.any():
+        spread = f"{counts.min():,} to {counts.max():,}" if np.ptp(counts) else f"{counts[0]:,}"
+        print(f"Found {spread} nuclei per frame, about {scale.diameter:.0f} pixels wide. Wrote {out}.")
+    else:
+        print(f"Found no nuclei: check that they are bright on dark in this channel. Wrote {out}.")

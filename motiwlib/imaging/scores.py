@@ -1,0 +1,20 @@
+"""How well found objects match true ones."""
+
+import numpy as np
+
+from motiwlib.movie import Image
+
+
+def match_counts(found: Image, truth: Image) -> tuple[int, int, int]:
+    """Matched, false and missed objects. A match has an IoU above 0.5, which makes it one to one."""
+    found_labels, found_index, found_area = np.unique(found, return_inverse=True, return_counts=True)
+    true_labels, true_index, true_area = np.unique(truth, return_inverse=True, return_counts=True)
+    both = (found > 0) & (truth > 0)
+    pairs, shared = np.unique(found_index[both] * len(true_labels) + true_index[both], return_counts=True)
+    i, j = np.divmod(pairs, len(true_labels))
+    matched = int(np.sum(3 * shared > found_area[i] + true_area[j]))
+    return (
+        matched,
+        int(np.count_nonzero(found_labels)) - matched,
+        int(np.count_nonzero(true_labels)) - matched,
+    )
