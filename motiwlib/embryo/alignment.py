@@ -123,6 +123,11 @@ class Alignment:
         return self.vectors(points, steps) + self.shift[steps]
 
 
+def trust(offsets: Floats) -> Floats:
+    """Weights under which a cell that is far out of place hardly moves an alignment."""
+    return 1 / (1 + (offsets**2).sum(axis=1) / 30)
+
+
 def steps_of(minutes: Floats) -> Rows:
     return ((minutes - minutes.min()) // STEP).astype(np.int64)
 
@@ -132,11 +137,11 @@ def align_named(points: Floats, expected: Floats, minutes: Floats, *, rigid: boo
     known = np.isfinite(expected[:, 0])
     expected, steps = np.nan_to_num(expected), steps_of(minutes)
     points = points @ nearest_turn(points.T @ (expected / EGG), mirror=True) * EGG
-    # Each cell counts once per step, and one that is far out of place hardly counts.
+    # Each cell counts once per step.
     base = weights = known / max(1.0, len(np.unique(minutes)) / (steps.max() + 1))
     for _ in range(3):
         aligned = Alignment.fit(points, expected, weights, steps, rigid=rigid).points(points, steps)
-        weights = base / (1 + ((aligned - expected) ** 2).sum(axis=1) / 30)
+        weights = base * trust(aligned - expected)
     return aligned
 
 
