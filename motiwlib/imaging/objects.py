@@ -7,16 +7,42 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError, suggestion
-from motiwlib.imaging.regions import find_runs, number_objects, region_intensities, region_moments
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.imaging.descriptors import GROUPS, describe
+from motiwlib.imaging.regions import as_movie, find_runs, number_objects, region_intensities, region_moments
 from motiwlib.movie import Image, Movie
 
 GEOMETRY = ("area", "major_axis", "minor_axis", "orientation", "eccentricity")
 INTENSITY = ("mean_intensity", "max_intensity", "std_intensity")
+_SETS = {"geometry": GEOMETRY, "intensity": INTENSITY} | {name: group.names for name, group in GROUPS.items()}
+FEATURES = tuple(name for names in _SETS.values() for name in names)
+IMAGE_FEATURES = frozenset(INTENSITY).union(*(group.names for group in GROUPS.values() if group.needs_image))
+
+
+def feature_names(features: Sequence[str] | str | None, has_image: bool, ndim: int = 2) -> list[str]:
+    """Spell out a request: features, groups, "all" for all that apply, or None for the quick set."""
+    possible = [
+        name
+        for name in (FEATURES if ndim == 2 else GEOMETRY + INTENSITY)
+        if has_image or name not in IMAGE_FEATURES
+    ]
+    if features is None:
+        return [name for name in possible if name in GEOMETRY + INTENSITY]
+    sets = _SETS | {"all": possible}
+    asked = [features] if isinstance(features, str) else features
+    names = list(dict.fromkeys(name for item in asked for name in sets.get(item, [item])))
+    for name in names:
+        if name not in FEATURES:
+            raise MotiwError(f"{name!r} is not an object feature. {suggestion(name, [*sets, *FEATURES])}")
+        if name in IMAGE_FEATURES and not has_image:
+            raise MotiwError(f"The feature {name} is measured on images. Give the movie with the masks.")
+        if name not in possible:
+            raise MotiwError(f"The feature {name} is for 2D masks. In 3D, choose from {listing(possible)}.")
+    return names
 
 
 def measure_frame(
-    mask: Image, image: Image | None = None, features: Sequence[str] | None = None
+    mask: Image, image: Image | None = None, features: Sequence[str] | str | None = None
 ) -> dict[str, Image]:
     """One frame's `label` (ascending), `x`, `y`, `z` if 3D, and features. See `measure_objects`."""
     mask = np.asarray(mask)
@@ -25,21 +51,20 @@ def measure_frame(
             f"The masks have frames of {mask.shape} and the images of {np.shape(image)}. "
             "Give the movie that the masks were made from."
         )
-    names = features or (GEOMETRY if image is None else GEOMETRY + INTENSITY)
-    labels, owner, start, length = find_runs(mask)
+    names = feature_names(features, image is not None, mask.ndim)
+    labels, owner, start, length = runs = find_runs(mask)
     size, centre, covariance = region_moments(owner, start, length, len(labels), *mask.shape[-2:])
     keys = {"label": labels, "x": centre[:, 2], "y": centre[:, 1]}
     if mask.ndim == 3:
         keys["z"] = centre[:, 0]
     found = {"area": size, **_ellipse(covariance, mask.ndim)}
-    if image is not None:
+    if not set(INTENSITY).isdisjoint(names):
         pixels = np.array(image, np.float32, order="C").reshape(-1)
         found.update(
             zip(INTENSITY, region_intensities(owner, start, length, len(labels), pixels), strict=True)
         )
-    for name in names:
-        if name not in found:
-            raise MotiwError(f"{name!r} is not an object feature. {suggestion(name, found)}")
+    if rest := set(names) - set(found):
+        found |= describe(runs, mask, image, [g for g in GROUPS.values() if not rest.isdisjoint(g.names)])
     return keys | {name: found[name] for name in names}
 
 
@@ -61,19 +86,26 @@ def _ellipse(covariance: Image, ndim: int) -> dict[str, Image]:
 
 
 def measure_objects(
-    masks: Movie | ArrayLike, movie: Movie | ArrayLike | None = None, features: Sequence[str] | None = None
+    masks: Movie | ArrayLike,
+    movie: Movie | ArrayLike | None = None,
+    features: Sequence[str] | str | None = None,
 ) -> pd.DataFrame:
     """One row per object and frame: `frame`, `label`, `x`, `y`, `z` if 3D, and features, all in pixels.
 
-    `orientation` is the major axis's angle from x towards y, in radians from -pi/2 to pi/2.
+    `features` names features or groups of them, or is "all". The default is `GEOMETRY`, and with a movie
+    `INTENSITY`. `orientation` is the major axis's angle from x towards y, in radians from -pi/2 to pi/2.
+    Arrays are (y, x), (t, y, x) or (t, z, y, x).
     """
-    labelled = number_objects(Movie.of(masks))
-    images = None if movie is None else Movie.of(movie)
-    frames = list(
-        map_threads(
-            lambda t: measure_frame(labelled[t], None if images is None else images[t], features),
-            range(len(labelled)),
+    labelled, images = number_objects(as_movie(masks)), None if movie is None else as_movie(movie)
+    if len(labelled) == 0 or (images is not None and len(images) != len(labelled)):
+        raise MotiwError(
+            f"The masks have {len(labelled)} frames and the movie {len(images or ())}. "
+            "Give one mask for each frame of the movie."
         )
-    )
+
+    def measure(t: int) -> dict[str, Image]:
+        return measure_frame(labelled[t], None if images is None else images[t], features)
+
+    frames = list(map_threads(measure, range(len(labelled))))
     frame = np.repeat(np.arange(len(frames)), [len(objects["label"]) for objects in frames])
     return pd.DataFrame({"frame": frame} | {c: np.concatenate([f[c] for f in frames]) for c in frames[0]})

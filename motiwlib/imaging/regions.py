@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from motiwlib.compute import kernel
 from motiwlib.errors import MotiwError
@@ -90,6 +90,14 @@ def region_intensities(owner: Image, start: Image, length: Image, count: int, pi
         result[0, k] = origin[k] + mean
         result[2, k] = np.sqrt(max(result[2, k] / size[k] - mean * mean, 0.0))
     return result
+
+
+def as_movie(frames: Movie | ArrayLike) -> Movie:
+    """Like `Movie.of`, but a single image is a movie of one frame."""
+    if isinstance(frames, Movie):
+        return frames
+    array = np.asarray(frames)
+    return Movie.of(array[None] if array.ndim == 2 else array)
 
 
 def sample_frames(movie: Movie, count: int) -> list[Image]:

@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 
 from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError
 from motiwlib.imaging import network
 from motiwlib.imaging.contrast import WORKING_DIAMETER, network_input, remove_background, resize
 from motiwlib.imaging.flows import enlarge_labels, flow_agreement, group_pixels
-from motiwlib.imaging.regions import sample_frames
+from motiwlib.imaging.regions import as_movie, sample_frames
 from motiwlib.movie import Image, Movie
 
 LEAST_DIAMETER = 4.0
@@ -42,9 +43,8 @@ def segment(movie: Movie | Image, *, diameter: float | None = None) -> Movie | I
     unless given.
     """
     if not isinstance(movie, Movie):
-        array = np.asarray(movie)
-        masks = segment(Movie.of(array[None] if array.ndim == 2 else array), diameter=diameter)
-        return np.stack(list(map_threads(masks.read_frame, range(len(masks))))).reshape(array.shape)
+        masks = segment(as_movie(movie), diameter=diameter)
+        return np.stack(list(map_threads(masks.read_frame, range(len(masks))))).reshape(np.shape(movie))
     return segment_at(movie, estimate_scale(movie, diameter))
 
 

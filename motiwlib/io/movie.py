@@ -167,7 +167,8 @@ def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike 
         raise MotiwError(f"Movies are written as TIFF. End the name {path} with .tif.")
     dtype = np.dtype(np.uint8) if movie.dtype == bool else movie.dtype.newbyteorder("=")
     big = math.prod(movie.shape) * dtype.itemsize > 3.9e9
-    ome = big or dtype.char not in "BHf" or path.stem.lower().endswith(".ome")
+    one_stack = movie.ndim == 4 and len(movie) == 1  # As ImageJ slices, it would read back as a 2D movie.
+    ome = big or one_stack or dtype.char not in "BHf" or path.stem.lower().endswith(".ome")
     size, step, interval = movie.pixel_size, movie.z_step, movie.frame_interval
     if ome:
         dtype = np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize == 8 else dtype

@@ -17,7 +17,7 @@ from motiwlib.io.movie_cellh5 import cellh5_fields, open_cellh5
 from motiwlib.io.movie_pictures import open_picture, open_video
 from motiwlib.io.movie_series import Series, group_files, matching_files, open_series
 from motiwlib.io.movie_stack import Stack, reading, split_field
-from motiwlib.io.movie_tiff import open_tiff, tiff_fields
+from motiwlib.io.movie_tiff import open_tiff, tiff_fields, tiff_parts
 from motiwlib.io.movie_zarr import is_zarr, open_zarr, zarr_images
 from motiwlib.storage import PathLike
 
@@ -56,10 +56,14 @@ def movie_files(path: PathLike) -> list[Path]:
     """The files that hold a movie's pixels, for telling whether it has changed."""
     path = split_field(Path(path))[0]
     if path.is_file():
+        with suppress(MotiwError), reading(path):
+            if ".ome." in path.name.lower():
+                return tiff_parts(path)
         return [path]
     if is_zarr(path):
         return sorted(file for file in path.rglob("*") if file.is_file())
-    return _frame_files(path)
+    # A folder with no frames of its own stands for the one movie below it.
+    return _frame_files(path) or [file for movie in _below(path) for file in movie_files(movie)]
 
 
 def open_stack(path: Path, solid: bool = False) -> Stack:
@@ -73,12 +77,16 @@ def open_stack(path: Path, solid: bool = False) -> Stack:
         raise MotiwError(f"{path} does not exist. Check the path.")
     files = _frame_files(path)
     if not files:
-        return open_stack(_only(path, find_movies(path) if path.is_dir() else []), solid)
+        return open_stack(_only(path, _below(path)), solid)
     groups = group_files(files)
     groups = [series for series in groups if len(series.files) > 1] or groups
     if len(groups) == 1 and _is_one_movie(groups[0], solid):
         return open_series(groups[0], _open_file)
     return open_stack(_only(path, list(_movies(groups)) or files), solid)
+
+
+def _below(path: Path) -> list[Path]:
+    return find_movies(path) if path.is_dir() else []
 
 
 def _only(path: Path, movies: list[Path]) -> Path:

@@ -58,16 +58,19 @@ def _split(names: dict[Path, list[str]]) -> list[Series]:
     varying = [i for i in range(1, len(parts), 2) if len({name[i] for name in names.values()}) > 1]
     meaning = {i: _meaning(parts, i) for i in varying}
     named_time = "T" in meaning.values()
-    unknown = [i for i in varying if meaning[i] is None]
-    if unknown and not named_time:
-        meaning[unknown.pop()] = "T"
-    # Where two numbers claim one axis, as in t2_frame001, the last has it.
-    place = {axis: i for i, axis in meaning.items() if axis in ("T", "C", "Z")}
-    apart = [i for i in varying if i not in place.values() and i not in unknown]
 
     def distinct(columns: Iterable[int]) -> int:
         chosen = list(columns)
         return len({tuple(name[i] for i in chosen) for name in names.values()})
+
+    unknown = [i for i in varying if meaning[i] is None]
+    if unknown and not named_time:
+        time = next((i for i in unknown if distinct([i]) == len(names)), unknown[-1])
+        meaning[time] = "T"
+        unknown.remove(time)
+    # Where two numbers claim one axis, as in t2_frame001, the last has it.
+    place = {axis: i for i, axis in meaning.items() if axis in ("T", "C", "Z")}
+    apart = [i for i in varying if i not in place.values() and i not in unknown]
 
     # A number that only follows the others, such as a running count, is ignored.
     for i in unknown:

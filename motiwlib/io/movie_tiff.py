@@ -25,6 +25,14 @@ def tiff_fields(path: Path) -> list[str]:
     return [str(number) for number, start in enumerate(starts) if own is None or start in (None, "", own)]
 
 
+def tiff_parts(path: Path) -> list[Path]:
+    """The files that an OME-TIFF names as holding its planes, and the file itself."""
+    with tifffile.TiffFile(path) as tiff:
+        parts = [part for pixels in _ome_pixels(tiff) for part in pixels.findall("{*}TiffData/{*}UUID")]
+    named = {path.parent / part.get("FileName", path.name) for part in parts}
+    return sorted(filter(Path.is_file, named | {path}))
+
+
 def open_tiff(path: Path, field: str) -> Stack:
     tiff = tifffile.TiffFile(
         path, is_mmstack=False
