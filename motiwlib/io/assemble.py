@@ -1,5 +1,6 @@
 """From what a reader found to `Tracks`: links, repairs and calibration, the same for every format."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io import repeats
 from motiwlib.io.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
+from motiwlib.io.timing import is_whole
 from motiwlib.tracks import Tracks
 
 Integers = NDArray[np.int64]
@@ -89,20 +91,39 @@ def _spots(rows: Rows) -> pd.DataFrame:
     }
     if "track_id" in rows:
         ids = rows["track_id"]
-        whole = ids.dtype.kind == "f" and (ids == np.rint(ids)).all()
+        whole = ids.dtype.kind == "f" and is_whole(ids)
         columns["source_id"] = ids.astype(np.int64) if whole else ids
     if "track" in rows:
         columns["track_id"] = rows["track"]
-    return pd.DataFrame(columns, copy=False)
+    return pd.DataFrame({name: _writable(values) for name, values in columns.items()}, copy=False)
+
+
+def _writable(values: Any) -> Any:
+    """pandas hands out read-only views. The table they came from is done with, so they need no copying."""
+    if isinstance(values, np.ndarray):
+        with suppress(ValueError):
+            values.flags.writeable = True
+        return np.require(values, requirements="W")
+    return values
 
 
 def _number_tracks(movie: Integers, ids: Any) -> Integers:
-    """Number the tracks by movie, then by id. Only the first row of each run of equal ids is looked up."""
+    """Number the tracks by movie, then by id. Where equal ids come in runs, each run is looked up once."""
     values = ids.codes if isinstance(ids, pd.Categorical) else ids
-    starts = np.flatnonzero(np.r_[True, (values[1:] != values[:-1]) | (movie[1:] != movie[:-1])])
-    rank, distinct = pd.factorize(values[starts], sort=True)
-    number = pd.factorize(movie[starts] * len(distinct) + rank, sort=True)[0]
-    return np.repeat(number, np.diff(starts, append=len(values)))
+    changes = np.r_[True, (values[1:] != values[:-1]) | (movie[1:] != movie[:-1])]
+    starts = np.flatnonzero(changes) if np.count_nonzero(changes) < len(values) / 4 else None
+    rank = _ranks(values if starts is None else values[starts])
+    number = _ranks((movie if starts is None else movie[starts]) * (rank.max() + 1) + rank)
+    return number if starts is None else np.repeat(number, np.diff(starts, append=len(values)))
+
+
+def _ranks(values: NDArray[Any]) -> Integers:
+    """Number the distinct values in order. Small whole numbers need neither hashing nor sorting."""
+    if values.dtype.kind != "i" or values.min() < 0 or values.max() > 4 * len(values):
+        return pd.factorize(values, sort=True)[0]
+    occurs = np.zeros(int(values.max()) + 1, bool)
+    occurs[values] = True
+    return (np.cumsum(occurs) - 1)[values]
 
 
 def _sort(rows: Rows, group: Integers, by: str = "when") -> None:
@@ -127,10 +148,12 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
             f"No value of {reading.columns['track_id'].name!r} occurs twice, so these are detections, not "
             "tracks. Name the track id with --column track_id=NAME, or link them with: motiw track --spots"
         )
-    if (same := repeats.repeated(rows["track"], rows["when"])).mean() > 0.05 if len(rows) > 1 else False:
-        _find_hidden_movies(reading, rows, int(same.sum()))
+    n_repeats = int(np.count_nonzero(repeats.repeated(rows["track"], rows["when"])))
+    if n_repeats > 0.05 * len(rows):
+        _find_hidden_movies(reading, rows, n_repeats)
     settle_frames(reading, rows, rows["track"])
-    if repeats.repeated(rows["track"], rows["frame"]).any():
+    # Different times may round to one frame.
+    if (n_repeats or "frame" not in reading.columns) and repeats.repeated(rows["track"], rows["frame"]).any():
         _resolve_repeats(reading, rows)
     source = np.flatnonzero(rows["track"][1:] == rows["track"][:-1])
     if "parent" not in rows and reading.families is None:

@@ -99,7 +99,7 @@ def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.nd
         raise MotiwError(
             "There are no positions. In ExportToSpreadsheet, select Location_Center_X and _Y too."
         )
-    total = np.column_stack([numbers(step) for step in steps]) * (parent >= 0)[:, None]
+    total = np.where((parent >= 0)[:, None], np.column_stack([numbers(step) for step in steps]), 0)
     # Each round doubles the number of ancestors whose steps are included.
     for _ in range(len(parent).bit_length()):
         total = total + np.where((parent >= 0)[:, None], total[parent], 0)

@@ -5,11 +5,12 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.columns import KEYS, Columns, rename_columns, simplified, usual_names
 from motiwlib.io.keys import tidy_keys
-from motiwlib.io.numbers import numbers, parse_numbers
-from motiwlib.io.tables import naming, read_table
+from motiwlib.io.numbers import NUMBER, numbers
+from motiwlib.io.sheets import open_sheets
+from motiwlib.io.tables import choose_sheet, naming, parse_sheet, without_categories
 from motiwlib.storage import PathLike
 
-_WANTED = (*KEYS, "row", "column")
+_WANTED = (*KEYS, "row", "column", "track_id")
 
 
 def read_features(path: PathLike, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
@@ -19,17 +20,19 @@ def read_features(path: PathLike, *, columns: Columns = None, missing_ok: bool =
     """
     with naming(path):
         names = usual_names(_WANTED, columns)
-        table = read_table(path, text=usual_names(KEYS, columns), expect=names)
+        table = parse_sheet(
+            choose_sheet(open_sheets(path), names), text=usual_names(KEYS, columns), expect=names
+        )
         attrs = {name: value for name, value in table.attrs.items() if name != "units"}
         table = tidy_keys(rename_columns(table, _WANTED, columns, missing_ok=missing_ok))
-        table = table.astype({name: "str" for name in KEYS if name in table})
+        table = without_categories(table)
         if "well" in table:
             table = table.drop(columns=["row", "column"], errors="ignore")
         table = table.drop(columns="Unnamed: 0", errors="ignore")
         labels = usual_names([*KEYS, "track_id", "parent", "name"])
         for name in [name for name in table if simplified(name) not in labels and table[name].dtype == "str"]:
             # One mistyped cell must not quietly turn a measurement into text.
-            if pd.notna(parse_numbers(table[name][:1000])[0]).sum() > table[name][:1000].count() / 2:
+            if table[name].dropna()[:1000].map(NUMBER.fullmatch).notna().mean() > 0.5:
                 numbers(table[name])
         if table.empty or table.select_dtypes("number").empty:
             raise MotiwError(

@@ -158,7 +158,9 @@ def write_geff(tracks: Tracks, path: Path) -> None:
         np.column_stack(tracks.link_rows()).astype(np.uint64),
     )
     with warnings.catch_warnings(action="ignore"):
-        core.write_arrays(path, nodes, {name: _prop(spots[name]) for name in names}, edges, edge_props, meta)
+        core.write_arrays(
+            path, nodes, {name: _prop(spots[name]) for name in names}, edges, edge_props, meta, overwrite=True
+        )
 
 
 def _prop(column: pd.Series) -> dict[str, Any]:

@@ -8,13 +8,13 @@ import pandas as pd
 from motiwlib.errors import MotiwError
 from motiwlib.io.columns import simplified
 from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Sheet
+from motiwlib.io.sheets import Content, Sheet
 
 _MANUAL = ("track_id", "frame", "x", "y", "distance", "velocity")
 _START = re.compile(r"-1([.,]0*)?")
 
 
-def is_mtrackj(data: bytes) -> bool:
+def is_mtrackj(data: Content) -> bool:
     return bool(re.match(rb"\s*MTrackJ .* Data File", data[:200]))
 
 

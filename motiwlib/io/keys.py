@@ -1,7 +1,8 @@
 """The columns that say where a row comes from and how it was treated."""
 
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -34,8 +35,9 @@ def tidy_keys(table: pd.DataFrame) -> pd.DataFrame:
         role = keys["role"].cat.remove_unused_categories()
         role = recoded(role, map(_standard_role, role.cat.categories))
         keys["role"] = role.cat.set_categories(list(_ROLES)).fillna("test")
-    if "condition" in keys:
-        keys["condition"] = _one_spelling(keys["condition"])
+    for name, fold in (("plate", _plain), ("condition", _caseless), ("gene", _plain), ("dose", _amount)):
+        if name in keys:
+            keys[name] = _one_spelling(keys[name], fold)
     return table.assign(**keys)
 
 
@@ -62,8 +64,8 @@ def movie_names(keys: pd.DataFrame, default: str) -> list[str]:
     place = [name for name in ("plate", "well", "field") if name in keys]
     varied = [name for name in keys if name in place + own or keys[name].nunique(dropna=False) > 1]
     for chosen in (own, place + own, varied):
-        rows = keys[chosen].to_numpy(object)
-        names = ["_".join(str(cell) for cell in row if pd.notna(cell)) or default for row in rows]
+        rows = keys[chosen].fillna("").to_numpy(object).tolist()
+        names = ["_".join(filter(None, row)) or default for row in rows]
         if (chosen or not varied) and len(set(names)) == len(names):
             return names
     return [f"{name}_{number}" for number, name in enumerate(names, 1)]
@@ -92,11 +94,29 @@ def _wells(rows: pd.Series, columns: pd.Series) -> pd.Series | None:
     return recoded(pd.Series(pd.Categorical.from_codes(number, range(len(names))), index=rows.index), names)
 
 
-def _one_spelling(column: pd.Series) -> pd.Series:
-    """Names that differ only in letter case take the commonest spelling. Single letters stay apart."""
-    names = column.cat.categories.tolist()
-    folded = {name: name.lower() if len(name) > 2 else name for name in names}
-    if len(set(folded.values())) == len(names):
-        return column
-    usual = {folded[name]: name for name in reversed(column.value_counts().index)}
-    return recoded(column, (usual[folded[name]] for name in names))
+def _one_spelling(column: pd.Series, fold: Callable[[str], object]) -> pd.Series:
+    """Names that `fold` makes equal take the commonest spelling, and on a tie the one with capitals."""
+    before = column.cat.categories.tolist()
+    after = [unicodedata.normalize("NFC", name).replace("\u00a0", " ") for name in before]
+    folded = list(map(fold, after))
+    if len(set(folded)) < len(folded):
+        counts = column.value_counts(sort=False)
+        ranked = sorted(zip(-counts.to_numpy(), after, strict=True), reverse=True)
+        usual = {fold(name): name for _, name in ranked}
+        after = [usual[key] for key in folded]
+    return column if after == before else recoded(column, after)
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).split())
+
+
+def _caseless(name: str) -> str:
+    """Very short names, such as `a` and `A`, may well be meant to differ."""
+    return _plain(name).lower() if len(name) > 2 else name
+
+
+def _amount(dose: str) -> object:
+    """Equal for `1 µM` and `1.0uM`."""
+    match = re.fullmatch(r"(\d+(?:\.\d*)?|0,\d+) ?(\D*)", _plain(dose))
+    return (float(match[1].replace(",", ".")), match[2].replace("μ", "u")) if match else dose

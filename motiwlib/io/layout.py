@@ -13,7 +13,7 @@ from motiwlib.io.numbers import numbers
 from motiwlib.io.plate_grid import read_grids
 from motiwlib.io.sheets import Sheet, open_sheets
 from motiwlib.io.tables import as_text, header_names, naming, parse_sheet
-from motiwlib.io.units import microns, minutes, split_unit
+from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.storage import PathLike
 
 _CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
@@ -48,7 +48,7 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
     found = [find_columns(header, _WANTED, columns, missing_ok=True) for header in headers]
     best = max(found, key=len)
     tables = {
-        sheet.name: parse_sheet(sheet, text=header, expect=expect)
+        sheet.name: parse_sheet(sheet, text=set(header) - set(map(best.get, _CALIBRATION)), expect=expect)
         for sheet, header, names in zip(sheets, headers, found, strict=True)
         if names == best
     }
@@ -58,16 +58,21 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
 
 
 def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:
+    units = table.attrs.get("units", {})
     table = _from_idr(table) if "controltype" in map(simplified, table) else table
     found = find_columns(table.columns, _WANTED, columns, missing_ok=missing_ok)
     table = rename_columns(table, _WANTED, columns, missing_ok=missing_ok)
     for name, size in _CALIBRATION.items():
         if name in table:
-            table[name] = _measures(table[name], size, split_unit(found[name])[1])
+            table[name] = _measures(table[name], size, split_unit(found[name])[1] or units.get(found[name]))
     table = tidy_keys(table)
     table = table.assign(
         **{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION}
     )
+    unused = [
+        name for name in _STANDARD if name in table and name != "condition" and table[name].isna().all()
+    ]
+    table = table.drop(columns=unused if len(table) else [])
     places = [name for name in _PLACES if name in table]
     if not places:
         raise MotiwError(
@@ -93,15 +98,12 @@ def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
 
 def _measures(
     column: pd.Series, size_of: Callable[[str | None], float | None], unit: str | None
-) -> pd.Series:
-    """Numbers in µm or minutes, whether the unit is in the heading or in each cell, as in `30 s`."""
-    if column.dtype.kind in "iuf":
-        return pd.Series(numbers(column) * (size_of(unit) or 1))
-    parts = column.astype("str").str.extract(r"^(.*?)\s*([^\d\s.,/]*)(?:/\w+)?$")
-    sizes = np.array([size_of(own) if isinstance(own, str) else None for own in parts[1]], float)
-    values = parts[0].where(np.isfinite(sizes), column.astype("str")).rename(column.name)
-    # No pixel size or interval runs into thousands, so a comma is a decimal mark.
-    return pd.Series(numbers(values.str.replace(",", ".")) * np.nan_to_num(sizes, nan=size_of(unit) or 1))
+) -> np.ndarray:
+    """Numbers in µm or minutes, whether the unit is in the heading or in each cell."""
+    if column.dtype.kind not in "iuf":
+        # No pixel size or interval runs into thousands, so a comma is a decimal mark.
+        column, unit = in_one_unit(column.astype("str").str.replace(",", "."), unit)
+    return numbers(column) * (size_of((unit or "").partition("/")[0]) or 1)
 
 
 def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
@@ -142,8 +144,7 @@ def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -
     table = table[placed]
     if "plate" in table and table["plate"].isna().any():
         # People write the plate once, above its wells.
-        table = table.assign(plate=table["plate"].ffill()).dropna(axis=1, how="all")
-        places, standard = ([name for name in names if name in table] for names in (places, standard))
+        table = table.assign(plate=table["plate"].ffill())
     table = table.drop_duplicates(standard)
     twice = table[table.duplicated(places, keep=False)]
     if len(twice) and set(places) != {"plate"}:

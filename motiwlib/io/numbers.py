@@ -42,6 +42,7 @@ def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDA
     cells = pd.Series(distinct, dtype=object).astype(str).str.strip()
     mark = decimal_mark(cells[:2000]) or usual_mark
     clean = cells.str.replace("−", "-").str.replace("[' \u00a0\u202f](?=\\d{3})|^'", "", regex=True)
+    clean = clean.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)
     if mark is not None:
         other = "," if mark == "." else "."
         grouped = clean.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d*)?")

@@ -10,7 +10,7 @@ from motiwlib.io.assemble import assemble, rows_of
 from motiwlib.io.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified
 from motiwlib.io.numbers import numbers
 from motiwlib.io.reading import Reading
-from motiwlib.io.units import microns, minutes, split_unit
+from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 SPOT_COLUMNS = (
@@ -63,12 +63,13 @@ def table_reading(
     if "file" in found and _names_frames(table[found["file"]], table[found.get("frame") or found["time"]]):
         del found["file"]
     reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table)
-    reading.time_unit = _unit(table, found["time"]) if "time" in found else None
-    reading.length_unit = _unit(table, found["x"])
-    _match_lengths(reading, table)
-    if "frame_interval" in found:
-        per_unit = minutes(_unit(table, found["frame_interval"])) or 1
-        reading.columns["frame_interval"] = pd.Series(numbers(table[found["frame_interval"]]) * per_unit)
+    units = {}
+    for ours in found.keys() & {"x", "y", "z", "radius", "time", "frame_interval"}:
+        reading.columns[ours], units[ours] = in_one_unit(table[found[ours]], _unit(table, found[ours]))
+    reading.length_unit, reading.time_unit = units["x"], units.get("time")
+    _match_lengths(reading, units)
+    if per_unit := minutes(units.get("frame_interval")):
+        reading.columns["frame_interval"] = pd.Series(numbers(reading.columns["frame_interval"]) * per_unit)
     if "parent" in found and "track" not in simplified(found["parent"]):
         _link_spots_to_parents(reading, table)
     return reading
@@ -98,12 +99,12 @@ def _unit(table: pd.DataFrame, name: str) -> str | None:
     return split_unit(name)[1] or table.attrs.get("units", {}).get(name) or whole_name
 
 
-def _match_lengths(reading: Reading, table: pd.DataFrame) -> None:
+def _match_lengths(reading: Reading, units: dict[str, str | None]) -> None:
     """Bring y, z and the radius to the unit of x."""
     size = microns(reading.length_unit)
     for name in [name for name in ("y", "z", "radius") if name in reading.columns]:
         column = reading.columns[name]
-        unit = (_unit(table, str(column.name)) or "").strip("() ")
+        unit = (units[name] or "").strip("() ")
         if not unit or microns(unit) == size:
             continue
         if size and (own := microns(unit)):

@@ -78,7 +78,8 @@ def _meanings(grids: list[_Grid]) -> list[tuple[str, str]]:
         plates = [text for text in texts if _PLATE.fullmatch(text)]
         plate = _plate_name(plates[0]) if plates else ""
         others = [text for text in texts if text not in plates and text != variable]
-        if not variable and others and (any_known or others[0] == grid.corner) and len(grids) > 1:
+        names_variable = others and (any_known or (others[0] == grid.corner and grid.corner.isalpha()))
+        if not variable and names_variable and len(grids) > 1:
             variable = others.pop(0)
         if (
             not plate
@@ -106,7 +107,9 @@ def _grids(sheet: Sheet) -> Iterator[_Grid]:
         for left, columns in _column_runs(row):
             body = [] if (index, left) in taken else _body(rows[index + 1 : index + 1 + MAX_ROWS], left)
             lettered = bool(body) and not body[0][1][0].isdecimal()
-            if not (lettered and len(body) * len(columns) > 1 or len(body) > 1 and len(columns) > 2):
+            # Numbers alone are weaker evidence than letters, since any table has rows of them.
+            numbered = len(body) > 1 and len(columns) > 2 and not any(row[left + len(columns) :][:1])
+            if not (lettered or numbered):
                 continue
             above = rows[index - 1] if index and (index - 1, left) not in taken else []
             taken.update((index + 1 + line, left) for line in range(len(body)))
@@ -131,9 +134,7 @@ def _column_runs(row: list[str]) -> list[tuple[int, list[int]]]:
             else:
                 runs.append((place, [column]))
     return [
-        (left, columns)
-        for left, columns in runs
-        if len(columns) > 1 and not _ROW.fullmatch(row[left - 1]) and not any(row[left + len(columns) :][:1])
+        (left, columns) for left, columns in runs if len(columns) > 1 and not _ROW.fullmatch(row[left - 1])
     ]
 
 

@@ -10,6 +10,7 @@ from motiwlib.io.assemble import assemble, calibrate, detections
 from motiwlib.io.columns import Columns
 from motiwlib.io.ctc import is_ctc, read_ctc
 from motiwlib.io.geff import is_geff, read_geff
+from motiwlib.io.hdf5 import is_hdf5, read_hdf5
 from motiwlib.io.plain import require_ids
 from motiwlib.io.recognise import file_stem, is_acetree, is_epic, readings
 from motiwlib.io.sheets import open_sheets
@@ -39,6 +40,8 @@ def read_tracks(
     with naming(path):
         if path.is_dir() or is_ctc(path):
             return calibrate(_read_folder(path, columns, missing_ok), pixel_size, frame_interval)
+        if is_hdf5(path):
+            return calibrate(read_hdf5(path), pixel_size, frame_interval)
         if is_acetree(path):
             from motiwlib.io.acetree import read_acetree
 
@@ -63,9 +66,8 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
     """
     path = Path(path)
     with naming(path):
-        if not (
-            path.is_dir() or is_ctc(path) or is_acetree(path) or is_epic((sheets := open_sheets(path))[0])
-        ):
+        linked = path.is_dir() or is_ctc(path) or is_hdf5(path) or is_acetree(path)
+        if not (linked or is_epic((sheets := open_sheets(path))[0])):
             first, *others = readings(sheets, columns, False, untracked=True)
             if others:
                 raise MotiwError("Several sheets hold positions. Save each movie's as a file of its own.")

@@ -1,17 +1,20 @@
 """What a reader found in a file, and its rows made into clean arrays with their units settled."""
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.io import timing
 from motiwlib.io.columns import KEYS
 from motiwlib.io.keys import combination_codes, movie_names, tidy_keys
 from motiwlib.io.numbers import numbers
+from motiwlib.io.tables import MANY_ROWS
 from motiwlib.io.units import microns, minutes
 from motiwlib.tracks import DEFAULT_MOVIE
 
@@ -76,7 +79,8 @@ class Rows:
         return np.column_stack([self[axis] for axis in self.axes])
 
     def keep(self, rows: NDArray[Any]) -> None:
-        self.arrays = {name: values[rows] for name, values in self.arrays.items()}
+        taken = (map_threads if len(rows) > MANY_ROWS else map)(itemgetter(rows), self.arrays.values())
+        self.arrays = dict(zip(self.arrays, taken, strict=True))
 
 
 def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
@@ -202,12 +206,19 @@ def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
 
 
 def _details(columns: dict[str, pd.Series]) -> dict[str, Any]:
-    kinds = {"label": "iu", "radius": "iuf", "name": "O"}
-    return {
-        name: columns[name].astype("str").array if name == "name" else columns[name].to_numpy()
-        for name, kind in kinds.items()
-        if name in columns and columns[name].dtype.kind in kind
-    }
+    """The optional columns, where they hold what their names suggest."""
+    details = {}
+    if (
+        "label" in columns
+        and columns["label"].dtype.kind in "iuf"
+        and timing.is_whole(numbers(columns["label"]))
+    ):
+        details["label"] = columns["label"].to_numpy(np.int64, copy=True)
+    if "radius" in columns and columns["radius"].dtype.kind in "iuf":
+        details["radius"] = numbers(columns["radius"])
+    if "name" in columns and columns["name"].dtype.kind == "O":
+        details["name"] = columns["name"].astype("str").array
+    return details
 
 
 def _ids(column: pd.Series) -> Any:

@@ -8,6 +8,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.io import cellprofiler, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
 from motiwlib.io.columns import KEYS, Columns, find_columns, simplified, usual_names
 from motiwlib.io.companions import simple_header
+from motiwlib.io.hdf5 import DUMMIES
 from motiwlib.io.plain import SPOT_COLUMNS, table_reading
 from motiwlib.io.reading import Reading
 from motiwlib.io.sheets import Sheet
@@ -91,7 +92,7 @@ def readings(
     if trackmate_xml.is_xml(data):
         return [trackmate_xml.read_trackmate_xml(data, stem, untracked=untracked)]
     if imagej.is_mtrackj(data):
-        return [imagej.read_mtrackj(data.decode(), stem)]
+        return [imagej.read_mtrackj(data[:].decode(), stem)]
     chosen = [sheet for sheet in sheets if len(sheets) == 1 or has_positions(sheet, columns)] or sheets[:1]
     found = []
     for sheet in chosen:
@@ -123,6 +124,8 @@ def _table(
     )
     if cellprofiler.is_tracked_objects(header):
         return cellprofiler.read_cellprofiler(table, name, sheet, workbook, columns, missing_ok)
+    dummy = table["dummy"].isin([1, True]) if {"dummy", "root"} <= set(table.columns) else None
+    table = table if dummy is None else table[~dummy].reset_index(drop=True)
     manual = imagej.column_names(table)
     if imaris.is_positions(header):
         theirs = imaris.column_names(table)
@@ -133,7 +136,9 @@ def _table(
     else:
         theirs = manual or napari.column_names(table)
     reading = table_reading(table, name, columns=theirs | columns, missing_ok=missing_ok)
-    if manual:
+    if dummy is not None:
+        reading.report(int(dummy.sum()), DUMMIES)
+    elif manual:
         imagej.complete(reading, table)
     elif imaris.is_positions(header):
         imaris.complete(reading, table, sheet, workbook)

@@ -12,7 +12,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
-# A cell that is not seen still competes for the spots of this many frames.
+# A cell that is not seen is not linked again, but for this many frames it keeps its sister from its spots.
 _MEMORY = 5
 # A link is clear when every rival is at least this many times as far.
 _MARGIN = 1.5
@@ -99,7 +99,8 @@ def _follow(track: Integers, frame: Integers, positions: Floats, starts: Integer
         # An end that a spot lies nearest to is used up, whether it continues or has divided.
         for spot in range(stop - first if kept else 0):
             slot = nearest[spot]
-            if claims[slot] == 1 and _MARGIN**2 * of_spot[spot, 0] < min(of_spot[spot, 1], of_end[slot, 1]):
+            is_clear = _MARGIN**2 * of_spot[spot, 0] < min(of_spot[spot, 1], of_end[slot, 1])
+            if is_clear and claims[slot] == 1 and ends[slot] >= starts[group - 1]:
                 origin[first + spot] = origin[ends[slot]]
         n_ends = 0
         for slot in range(kept):

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import mmap
 import re
 import zipfile
 import zlib
@@ -16,6 +17,8 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from motiwlib.errors import MotiwError
 from motiwlib.storage import PathLike
 
@@ -25,12 +28,15 @@ ALWAYS_UNPACKED = 256 * 2**20
 MAX_EXPANSION = 100
 MAX_CELLS = 50_000_000
 TOP_LINES = 100
+_MAPPED_BYTES = 2**25
 _PEEK_BYTES = 2**18
+
+Content = bytes | mmap.mmap
 
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ": lzma.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
 }
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 _LINE = re.compile(rb"[^\r\n]+(?:\r*\n|\r)?|\r*\n|\r")
@@ -38,10 +44,10 @@ _LINE = re.compile(rb"[^\r\n]+(?:\r*\n|\r)?|\r*\n|\r")
 
 @dataclass(frozen=True)
 class Sheet:
-    """A text file, a Parquet file or one sheet of a workbook. Text is held as UTF-8."""
+    """A text file, a Parquet file or one sheet of a workbook. Text is UTF-8; a large file is mapped."""
 
     path: Path
-    data: bytes
+    data: Content
     name: str | None = None
 
     def __str__(self) -> str:
@@ -49,7 +55,7 @@ class Sheet:
 
     @property
     def is_parquet(self) -> bool:
-        return self.data.startswith(_PARQUET)
+        return self.data[:4] == _PARQUET
 
     @cached_property
     def _top_lines(self) -> list[bytes]:
@@ -101,19 +107,19 @@ def open_sheets(path: PathLike, *, peek: bool = False) -> list[Sheet]:
     data = read_bytes(path, _PEEK_BYTES if peek else None)
     if peek and len(data) == _PEEK_BYTES:
         # Only single-byte line ends tell where text can be cut.
-        whole = data.startswith((_ZIP, _OLD_EXCEL, _PARQUET, b"\xff\xfe", b"\xfe\xff"))
+        whole = data[:4].startswith((_ZIP, _OLD_EXCEL, _PARQUET, b"\xff\xfe", b"\xfe\xff"))
         data = read_bytes(path) if whole else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or None]
-    if data.startswith((_ZIP, _OLD_EXCEL)):
-        sheets = _workbook_sheets(path, data)
+    if data[:4] in (_ZIP, _OLD_EXCEL):
+        sheets = _workbook_sheets(path, data[:])
     else:
-        sheets = [Sheet(path, data if data.startswith(_PARQUET) else as_utf8(path, data))]
+        sheets = [Sheet(path, data if data[:4] == _PARQUET else as_utf8(path, data))]
     sheets = [sheet for sheet in sheets if re.search(rb'[^\s,;"]', sheet.data)]
     if not sheets:
         raise MotiwError(f"{path} is empty. Export it again.")
     return sheets
 
 
-def read_bytes(path: Path, most: int | None = None) -> bytes:
+def read_bytes(path: Path, most: int | None = None) -> Content:
     """The content of a file, or its first bytes, unpacked if it is compressed."""
     if not path.is_file():
         state = "is a folder, but a file is needed" if path.is_dir() else "does not exist"
@@ -124,6 +130,8 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
         start = file.read(8)
         file.seek(0)
         unpack = next((opener for magic, opener in _COMPRESSED.items() if start.startswith(magic)), None)
+        if unpack is None and size > _MAPPED_BYTES and not most:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if unpack is None:
             return file.read(most or -1)
         try:
@@ -135,15 +143,17 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
         return unpacked.getvalue()
 
 
-def as_utf8(path: Path, data: bytes) -> bytes:
-    if data.isascii():
+def as_utf8(path: Path, data: Content) -> Content:
+    if np.frombuffer(data, np.uint8).max(initial=0) < 128:
         return data
     from charset_normalizer import from_bytes
 
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    readable = from_bytes(data[:], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    # Nearly any bytes are valid cp1252, so it comes last.
+    text = min(readable, key=lambda match: match.encoding == "cp1252", default=None)
     if text is None:
         raise MotiwError(f"{path} is not a table or a text file. If it should be, save it as CSV UTF-8.")
-    return str(text).removeprefix("\ufeff").encode()
+    return data if text.encoding == "utf_8" and not text.bom else str(text).removeprefix("\ufeff").encode()
 
 
 def as_csv(rows: Iterable[Iterable[object]], separator: str = "\t") -> bytes:

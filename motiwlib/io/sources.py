@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
-from motiwlib.io import trackmate
+from motiwlib.io import imagej, trackmate
 from motiwlib.io.columns import Columns, find_columns, simplified
 from motiwlib.io.companions import TABLE_SUFFIXES, by_likeness, is_hidden
 from motiwlib.io.ctc import TRACK_FILES
 from motiwlib.io.geff import is_geff
+from motiwlib.io.hdf5 import is_btrack, is_hdf5
 from motiwlib.io.plate_grid import has_grid
 from motiwlib.io.recognise import better_export, has_positions, header_of, is_acetree, is_table
 from motiwlib.io.sheets import Sheet, open_sheets, read_bytes
@@ -79,7 +80,10 @@ def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:
                 [path for better in range(rank) for path in kinds.get(better, ())] if rank != _OTHER else []
             )
             for path, mark in files.items():
-                if not (mark and any(mark in read_bytes(other) for other in by_likeness(path, fuller)[:2])):
+                if not (
+                    mark
+                    and any(read_bytes(other).find(mark, 0) >= 0 for other in by_likeness(path, fuller)[:2])
+                ):
                     yield path
 
 
@@ -87,13 +91,15 @@ def _kind(path: Path, columns: Columns) -> tuple[int, bytes] | None:
     """A file's rank, and for TrackMate's lesser exports a position to know it by. None if not tracks."""
     looks_tabular = path.suffix.lower() in TABLE_SUFFIXES - {".txt"}
     try:
+        if is_hdf5(path):
+            return (_OTHER, b"") if is_btrack(path) else None
         sheets = open_sheets(path, peek=True)
         if not is_table(sheets[0]):
             if simple := re.search(rb'<detection [^>]*?\bx="([^"]*)"', sheets[0].data):
                 return _SIMPLE, _distinctive(simple[1])
-            if b"<TrackMate" in sheets[0].data:
+            if b"<TrackMate" in sheets[0].data[:4096]:
                 return _MODEL, b""
-            return (_OTHER, b"") if sheets[0].data.startswith(b"MTrackJ") else None
+            return (_OTHER, b"") if imagej.is_mtrackj(sheets[0].data) else None
         if trackmate.is_spots(header_of(sheets[0])) and not sheets[0].is_parquet:
             return _SPOTS, _distinctive(_last_x(sheets[0]))
         if any(has_positions(sheet, columns) for sheet in sheets):

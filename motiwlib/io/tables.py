@@ -1,23 +1,31 @@
 """The one table reader: CSV in any dialect, compressed or not, Parquet and workbooks."""
 
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.columns import simplified
 from motiwlib.io.numbers import MISSING, NUMBER, decimal_mark, parse_numbers
 from motiwlib.io.sheets import Sheet, as_csv, open_sheets
+from motiwlib.io.units import is_unit
 from motiwlib.storage import PathLike
 
 MAX_COLUMNS = 20_000
+# From here on, copying columns is worth several threads.
+MANY_ROWS = 200_000
 _SPELT = re.compile(r"0\d+|\d+[eE]\d+|\d+\.\d*[1-9]0*|\d{16,}|NA")
+_FOOTER = re.compile(
+    rb'(?<=[\r\n])[,;\t"]*(?:(?:grand )?totals?|sum|mean|average|median|```)(?![^:",;\t\r\n])', re.IGNORECASE
+)
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -32,8 +40,17 @@ def read_table(
     any.
     """
     text, expect = list(text), list(expect)
-    table = parse_sheet(_choose(open_sheets(path), sheet, [*expect, *text]), text=text, expect=expect)
-    return table.astype({name: "str" for name in table if isinstance(table[name].dtype, pd.CategoricalDtype)})
+    chosen = choose_sheet(open_sheets(path), [*expect, *text], sheet)
+    return without_categories(parse_sheet(chosen, text=text, expect=expect))
+
+
+def without_categories(table: pd.DataFrame) -> pd.DataFrame:
+    """Categorical columns as plain text. `astype` would make a Python string for every cell."""
+    table = table.copy(deep=False)
+    for name in [name for name, dtype in table.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]:
+        column = table[name].array
+        table[name] = column.categories.astype("str").array.take(column.codes, allow_fill=True)
+    return table
 
 
 @contextmanager
@@ -83,8 +100,9 @@ def parse_sheet(
     textual = set(map(simplified, text))
     if sheet.is_parquet:
         with _parquet_errors(sheet):
-            table = pd.read_parquet(io.BytesIO(sheet.data))
+            table = pd.read_parquet(pa.BufferReader(sheet.data))
         return with_text(table.reset_index() if any(table.index.names) else table, textual)
+    sheet = _without_footer(sheet)
     header = header_row(sheet, [*expect, *textual])
     names, start = _names(sheet, header)
     text_names = [name for name in names if simplified(name) in textual]
@@ -97,7 +115,9 @@ def parse_sheet(
         if any(_SPELT.fullmatch(row[index]) for row in sheet.top[body:] if index < len(row)):
             text_names.append(names[index])
     parsed = _parse(sheet, body, names, text_names, mark)
-    table = pd.DataFrame({name: _to_pandas(parsed[name]) for name in names}, copy=False)
+    columns = (map_threads if len(parsed) > MANY_ROWS else map)(_to_pandas, parsed.columns)
+    table = pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+    del parsed
     table = _without_clutter(with_text(table, text_names), sheet.top[header])
     for name in [name for name, dtype in table.dtypes.items() if dtype == "str"]:
         table[name] = _as_numbers_if_all_are(table[name], mark)
@@ -126,11 +146,14 @@ def as_text(column: pd.Series) -> pd.Series:
 def recoded(column: pd.Series, names: Iterable[str | None]) -> pd.Series:
     """A categorical column with new names for its categories, which may merge or go missing."""
     codes, distinct = pd.factorize(pd.Series([*names, None], dtype="str"))
-    merged = pd.Categorical.from_codes(codes[column.cat.codes.to_numpy()], distinct)
+    old = column.array.codes
+    new = old if len(distinct) == len(codes) - 1 else codes.astype(old.dtype)[old]
+    merged = pd.Categorical.from_codes(new, distinct, validate=False)
     return pd.Series(merged, index=column.index, name=column.name)
 
 
-def _choose(sheets: list[Sheet], wanted: str | int | None, expect: list[str]) -> Sheet:
+def choose_sheet(sheets: list[Sheet], expect: list[str], wanted: str | int | None = None) -> Sheet:
+    """The `wanted` sheet, or else the first of those whose header has the most names that we `expect`."""
     if wanted is None:
         expected = set(map(simplified, expect))
         return max(sheets, key=lambda s: len(expected.intersection(map(simplified, header_names(s, expect)))))
@@ -147,6 +170,21 @@ def _parquet_errors(sheet: Sheet) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError) as error:
         raise MotiwError(f"{sheet} is cut short or damaged ({error}). Copy or export it again.") from error
+
+
+def _without_footer(sheet: Sheet) -> Sheet:
+    """Drop rows of totals or means below the data, which would pass for one more cell."""
+    footer = _FOOTER.search(sheet.data, max(len(sheet.data) - 2**14, 0))
+    if footer is None or len(sheet.data[footer.start() :].split(b"\n")) > 12:
+        return sheet
+    # A condition may be called Total. A summary has empty cells, or its word stands below numbers.
+    rows = [row for row in Sheet(sheet.path, sheet.data[footer.start() :]).top if any(row)]
+    above = sheet.data[: footer.start()][-(2**14) :].rstrip(b"\r\n,;\t ").splitlines() or [b""]
+    below_numbers = re.match(rb"[-\d.]+[,;\t ]", above[-1])
+    is_footer = all(
+        not NUMBER.fullmatch(row[0]) and (below_numbers or "" in row or len(row) == 1) for row in rows
+    )
+    return replace(sheet, data=sheet.data[: footer.start()]) if is_footer and any(above) else sheet
 
 
 def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
@@ -177,8 +215,10 @@ def _count_subheaders(rows: list[list[str]], numeric: list[int]) -> int:
         cells = {index: row[index] for index in numeric if index < len(row) and row[index] not in MISSING}
         numbers = {index for index, cell in cells.items() if NUMBER.fullmatch(cell)}
         if numbers:
-            above = (line[index] for line in rows[:count] for index in numbers if index < len(line))
-            return words if sum(cell not in MISSING for cell in above) >= 2 else 0
+            above = [line[index] for line in rows[:count] for index in numbers if index < len(line)]
+            above = [cell for cell in above if cell not in MISSING]
+            are_names = len(above) >= 2 and not any(cell[0].isdigit() for cell in above)
+            return words if are_names or (above and all(map(is_unit, above))) else 0
         words = count + 1 if cells else words
     return 0
 
@@ -199,9 +239,9 @@ def _parse(sheet: Sheet, body: int, names: list[str], text: list[str], mark: str
     head = sheet.data[start : start + 2**16]
     if sheet.separator != " " and f'{sheet.separator} "'.encode() not in head:
         try:
-            return parse(pa.py_buffer(sheet.data)[start:], sheet.separator, b'"' in head)
+            return parse(pa.py_buffer(sheet.data)[start:], sheet.separator, False)
         except pa.ArrowInvalid:
-            pass  # Rows of uneven length, which are evened out or explained below.
+            pass  # Uneven rows or line breaks within cells, which the slower way below mends or explains.
     return parse(pa.py_buffer(as_csv(_even_rows(sheet, body, len(names)))), "\t", True)
 
 
@@ -227,7 +267,7 @@ def _to_pandas(column: pa.ChunkedArray) -> object:
     if pa.types.is_null(column.type):
         column = column.cast(pa.float64())
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    return column.to_numpy() if is_number else column.to_pandas()
+    return np.require(column.to_numpy(), requirements="W") if is_number else column.to_pandas()
 
 
 def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:

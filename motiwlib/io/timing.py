@@ -46,7 +46,7 @@ def whole_frames(values: Floats | Integers) -> Integers:
 
 
 def is_whole(values: Floats | Integers) -> bool:
-    return values.dtype.kind in "iu" or bool((values == np.rint(values)).all())
+    return values.dtype.kind in "iu" or bool(((values == np.rint(values)) & (abs(values) < 2**53)).all())
 
 
 def frames_from_times(times: Floats, track: Integers, movie: Integers) -> tuple[Integers, Floats]:

@@ -10,6 +10,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.io.assemble import rows_of
 from motiwlib.io.numbers import numbers
 from motiwlib.io.reading import Reading
+from motiwlib.io.sheets import Content
 from motiwlib.io.trackmate import is_default_clock
 from motiwlib.io.units import microns
 
@@ -30,14 +31,14 @@ IMAGE_SHAPE = {"n_frames": "nframes", "depth": "nslices", "height": "height", "w
 _MAX_DEPTH = 100
 
 
-def is_xml(data: bytes) -> bool:
+def is_xml(data: Content) -> bool:
     return bool(re.match(rb"\s*<(\?xml|!DOCTYPE|!--|TrackMate|Tracks|root)", data))
 
 
 class _Document:
     """The few attributes that matter, gathered as the file streams past."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Content) -> None:
         self.spots: list[tuple[str | None, ...]] = []
         self.edges: list[tuple[str | None, ...]] = []
         self.detections: list[tuple[object, ...]] = []
@@ -49,7 +50,7 @@ class _Document:
         parser.StartElementHandler, parser.EndElementHandler = self.start, self.end
         parser.StartDoctypeDeclHandler = self.refuse
         try:
-            parser.Parse(data.lstrip(), True)
+            parser.Parse(data[:].lstrip(), True)
         except expat.ExpatError as error:
             raise MotiwError(
                 f"The XML is cut short or damaged ({error}). Save it again from TrackMate."
@@ -84,7 +85,7 @@ class _Document:
         )
 
 
-def read_trackmate_xml(data: bytes, name: str, *, untracked: bool = False) -> Reading:
+def read_trackmate_xml(data: Content, name: str, *, untracked: bool = False) -> Reading:
     """The spots of the tracks that pass the file's filters, or with `untracked` all its visible spots."""
     document = _Document(data)
     if document.detections:
@@ -131,8 +132,6 @@ def _full_model(document: _Document, name: str, untracked: bool) -> Reading:
     spots = spots[keep].reset_index(drop=True)
     reading.table = spots[["quality"]].dropna(axis=1)
     reading.links = rows_of([edges["source"]], [spots["id"]]), rows_of([edges["target"]], [spots["id"]])
-    if spots["label"].notna().all():
-        spots["label"] = spots["label"].astype(np.int64)
     if spots["name"].fillna("").str.fullmatch(r"(ID\d+)?").all():
         del spots["name"]
     reading.columns = {

@@ -2,6 +2,10 @@
 
 import re
 
+import pandas as pd
+
+from motiwlib.io.numbers import numbers
+
 _LENGTHS = {
     1e-3: "nm nanometer nanometre",
     1.0: "um µm μm ?m \ufffdm micron micrometer micrometre",
@@ -38,11 +42,34 @@ def minutes(unit: str | None) -> float | None:
     return _size(unit, MINUTES)
 
 
+def is_unit(text: str) -> bool:
+    return any(_size(text, sizes) for sizes in (MICRONS, MINUTES, _COUNTED))
+
+
+def in_one_unit(column: pd.Series, unit: str | None) -> tuple[pd.Series, str | None]:
+    """A column whose cells carry their unit, as in `30 s`, as numbers in µm or minutes. Others are unchanged.
+
+    `unit` is that of the heading, and serves for the cells that have none.
+    """
+    if (
+        column.dtype.kind in "iufmM"
+        or not column[:1000].astype("str").str.contains(r"\d ?[^\W\d]+(?:/\w+)?$").any()
+    ):
+        return column, unit
+    parts = column.astype("str").str.extract(r"^(.*\d) ?([^\W\d]+)(?:/\w+)?$")
+    for standard, size_of in (("µm", microns), ("min", minutes)):
+        sizes = parts[1].map({own: size_of(own) for own in parts[1].dropna().unique()}).astype(float)
+        if sizes.notna().any():
+            values = numbers(parts[0].where(sizes.notna(), column.astype("str")).rename(column.name))
+            return values * sizes.fillna(size_of(unit) or sizes.mode()[0]).rename(column.name), standard
+    return column, unit
+
+
 def split_unit(name: str) -> tuple[str, str | None]:
     """Split a column name such as `x (µm)` or `time_min` into the quantity and its unit."""
-    if match := _BRACKETED.fullmatch(name):
+    if match := _BRACKETED.fullmatch(name.replace("（", "(").replace("）", ")")):
         return match[1], match[2]
     match = _SUFFIXED.fullmatch(name)
-    if match and (microns(match[2]) or minutes(match[2]) or _size(match[2], _COUNTED)):
+    if match and is_unit(match[2]):
         return match[1], match[2]
     return name, None

@@ -1,0 +1,267 @@
+"""Small examples of each tool's output, including versions that the real files do not cover."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+
+from motiwlib import read_tracks
+from motiwlib.errors import MotiwError
+from motiwlib.io.read import find_track_sources, read_spots
+
+# Every example is this one division: a mother in frames 0 and 1, and her daughters in frame 2.
+POINTS = [(0, 10, 20), (1, 11, 20), (2, 12, 17), (2, 12, 23)]
+DIVISION = [(0, 10, 20, 1, 11, 20), (1, 11, 20, 2, 12, 17), (1, 11, 20, 2, 12, 23)]
+TRACK, PARENT = [1, 1, 2, 3], [0, 0, 1, 1]
+
+
+def lines(template, shift=0):
+    return "".join(
+        template.format(i=i, t=t, t1=t + 1, s=30 * t, x=x + shift, y=y, track=TRACK[i], parent=PARENT[i])
+        + "\n"
+        for i, (t, x, y) in enumerate(POINTS)
+    )
+
+
+def trackmate_7(shift=0):
+    return (
+        "LABEL,ID,TRACK_ID,QUALITY,POSITION_X,POSITION_Y,POSITION_Z,POSITION_T,FRAME\n"
+        "Label,Spot ID,Track ID,Quality,X,Y,Z,T,Frame\nLabel,Spot ID,Track ID,Quality,X,Y,Z,T,Frame\n"
+        ",,,(quality),(micron),(micron),(micron),(sec),\n" + lines("ID{i},{i},0,1,{x},{y},0,{s},{t}", shift)
+    )
+
+
+def trackmate_xml(x0=10):
+    spots = lines(
+        '<Spot ID="{i}" FRAME="{t}" POSITION_T="{s}" POSITION_X="{x}" POSITION_Y="{y}" VISIBILITY="1"/>'
+    )
+    return (
+        '<?xml version="1.0"?><TrackMate><Model spatialunits="µm" timeunits="s"><AllSpots>'
+        + spots.replace('X="10"', f'X="{x0}"')
+        + '<Spot ID="9" FRAME="0" POSITION_X="1" POSITION_Y="1" VISIBILITY="1"/>'
+        + '</AllSpots><Track TRACK_ID="4">'
+        + "".join(f'<Edge SPOT_SOURCE_ID="{a}" SPOT_TARGET_ID="{b}"/>' for a, b in ((1, 0), (1, 2), (1, 3)))
+        + '</Track><FilteredTracks><TrackID TRACK_ID="4"/></FilteredTracks></Model></TrackMate>'
+    )
+
+
+EDGES = "SPOT_SOURCE_ID,SPOT_TARGET_ID,EDGE_X_LOCATION\n0,1,10.5\n2,1,11.5\n1,3,11.5\n"
+PROFILER = (
+    "ImageNumber,ObjectNumber,Location_Center_X,Location_Center_Y,TrackObjects_ParentImageNumber_50,"
+    "TrackObjects_ParentObjectNumber_50\n1,1,10,20,0,0\n2,1,11,20,1,1\n3,1,12,17,2,1\n3,2,12,23,2,1\n"
+)
+EXAMPLES = {
+    "TrackMate 7": [trackmate_7(), EDGES],
+    "TrackMate 7 from a German Excel": [
+        t.replace(",", ";").replace(".", ",") for t in (trackmate_7(), EDGES)
+    ],
+    "TrackMate 5": [
+        " \tLabel\tID\tTRACK_ID\tPOSITION_X\tPOSITION_Y\tFRAME\n"
+        + lines("{i}\tID{i}\t{i}\t0\t{x}\t{y}\t{t}")
+        + "4\tID9\t9\tNone\t1\t1\t0\n",
+        " \tLabel\tTRACK_ID\tSPOT_SOURCE_ID\tSPOT_TARGET_ID\n1\ta\t0\t0\t1\n2\tb\t0\t1\t2\n3\tc\t0\t1\t3\n",
+    ],
+    "TrackMate XML": [trackmate_xml()],
+    "CellProfiler": [PROFILER],
+    "CellProfiler, objects combined": ["Image,Nuclei,Nuclei,Nuclei,Nuclei,Nuclei\n" + PROFILER],
+    "ilastik": [
+        "frame,labelimageId,trackId,lineageId,parentTrackId,Object_Center_0,Object_Center_1\n"
+        + lines("{t},{i},{track},1,{parent},{x},{y}")
+    ],
+    "btrack": [
+        "ID t x y z parent root dummy\n" + lines("{track}.0 {t} {x} {y} 0 1.0 1 0") + "2 3 9 9 0 1 1 1\n"
+    ],
+    "ultrack": [
+        "track_id,t,y,x,id,parent_track_id,parent_id\n" + lines("{track},{t},{y},{x},{i},{parent},-1")
+    ],
+}
+
+
+@pytest.mark.parametrize("texts", EXAMPLES.values(), ids=EXAMPLES)
+def test_formats_are_known_by_content(file, edges, texts):
+    paths = [file(text, f"export {number}.txt") for number, text in enumerate(texts)]
+    tracks = read_tracks(paths[0])
+    assert edges(tracks) == DIVISION
+    assert (len(tracks.spots), tracks.n_tracks, tracks.movies["movie_id"][0]) == (4, 3, "export 0")
+    assert find_track_sources(paths[0].parent) == paths[:1]
+
+
+@pytest.mark.parametrize("text", [trackmate_7(), trackmate_xml()], ids=["CSV", "XML"])
+def test_trackmate_units_come_from_the_file(file, text):
+    tracks = read_tracks(file(text), pixel_size=3)
+    assert (tracks.space_unit, tracks.spots["x"][0], tracks.movies["frame_interval"][0]) == ("µm", 10, 0.5)
+    assert len(read_spots(file(text))) == 4 + ("Spot ID=" in text)
+
+
+def test_imagejs_default_second_is_no_interval(file):
+    text = trackmate_7().replace("micron", "pixel").replace(",30,", ",1,").replace(",60,", ",2,")
+    assert read_tracks(file(text)).time_unit == "frame"
+
+
+def test_another_movies_edges_are_not_used(file):
+    file(EDGES, "b_edges.csv")
+    assert read_tracks(file(trackmate_7(), "a_spots.csv")).counts()["divisions"] == 1
+    assert read_tracks(file(trackmate_7(shift=50), "b_spots.csv")).counts()["divisions"] == 0
+
+
+def test_a_napari_graph_beside_the_table(file, edges):
+    path = file("track_id,axis-0,axis-1,axis-2\n" + lines("{track},{t},{y},{x}"))
+    file(json.dumps({"1": [2]}), "table_wrong.json")
+    file(json.dumps({"model": {"a": "b"}}), "table_config.json")
+    assert len(read_tracks(path).links) == 1
+    file(json.dumps({"2": [1], "3": 1}), "graph.json")
+    assert edges(read_tracks(path)) == DIVISION
+
+
+def test_btracks_hdf5(tmp_path, edges):
+    with pytest.importorskip("h5py").File(tmp_path / "tracks.h5", "w") as file:
+        file["objects/obj_type_1/coords"] = np.array([(*point, 0, 1) for point in POINTS], np.float32)
+        file["tracks/obj_type_1/tracks"] = [0, 1, 2, -1, 3]
+        file["tracks/obj_type_1/map"] = [[0, 2], [2, 4], [4, 5]]
+        file["tracks/obj_type_1/LBEPR"] = [[1, 0, 1, 1, 1], [2, 2, 3, 1, 1], [3, 2, 2, 1, 1]]
+    assert edges(read_tracks(tmp_path)) == DIVISION
+
+
+def test_cellprofiler_movies_and_their_wells(file):
+    second = "4,1,10,20,0,0\n5,1,11,20,4,1\n"
+    path = file(PROFILER + second, "Run_Nuclei.csv")
+    assert read_tracks(path).spots.groupby("movie_id")["frame"].max().tolist() == [2, 1]
+    file("ImageNumber,Group_Number,Metadata_Well\n1,1,A1\n2,1,A1\n3,1,A1\n4,2,B1\n5,2,B1\n", "Run_Image.csv")
+    assert read_tracks(path.parent).movies["well"].tolist() == ["A01", "B01"]
+
+
+def test_cellprofiler_steps_add_up_along_the_family(file):
+    text = "ImageNumber,ObjectNumber,TrackObjects_ParentObjectNumber_9,"
+    text += "TrackObjects_TrajectoryX_9,TrackObjects_TrajectoryY_9\n"
+    tracks = read_tracks(file(text + "1,1,0,0,0\n2,1,1,1,0\n3,1,1,1,-3\n3,2,1,1,3\n"))
+    assert (tracks.positions() + [10, 20]).tolist() == [[x, y] for _, x, y in POINTS]
+
+
+def test_imaris_with_parent_and_the_interval_from_another_sheet(workbook):
+    header = ["Unit", "Category", "Time", "Parent", "ID"]
+    sheets = {
+        "Area": [["Area"], ["Area", *header], [5, "µm^2", "Spot", 1, 10**9, 0]],
+        "Position": [["Position"], ["Position X", "Position Y", "Position Z", *header]]
+        + [[t, 2, t, "mm", "Spot", t, 10**9 if t < 5 else None, t] for t in (2, 3, 4, 5)],
+        "Time Since Track Start": [["Time Since Track Start", *header]]
+        + [[90 * (t - 2), "s", "Spot", t, 10**9, t] for t in (2, 3, 4)],
+    }
+    tracks = read_tracks(workbook(sheets))
+    assert tracks.spots[["frame", "x"]].to_numpy().tolist() == [[1, 2000], [2, 3000], [3, 4000]]
+    assert (tracks.n_tracks, tracks.movies["frame_interval"][0]) == (1, 1.5)
+    with pytest.raises(MotiwError, match="Export 'Position'"):
+        read_tracks(workbook({"Area": sheets["Area"]}))
+
+
+MANUAL = [[1, 2, 10, 20, -1, -1, 99], [1, 3, 13, 24, 2.5, 0.25, 99], [2, 2, 50, 50, -1, -1, 99]]
+HEADER = ["Track n°", "Slice n°", "X", "Y", "Distance", "Velocity", "Pixel Value"]
+
+
+def test_manual_tracking_with_a_movie_on_each_sheet(workbook):
+    numbered = [[" ", *HEADER], *([number, *row] for number, row in enumerate(MANUAL, 1))]
+    sheets = {"Notes": [["pixels of 0.5 µm"]], "a": [HEADER, *MANUAL], "b": MANUAL, "c": numbered}
+    tracks = read_tracks(workbook(sheets))
+    assert tracks.movies["movie_id"].tolist() == ["a", "b", "c"]
+    assert (
+        tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[1, 10, 20], [2, 13, 24], [1, 50, 50]] * 3
+    )
+    assert tracks.space_unit == "px"
+    assert "0.5 per pixel and 10 per frame" in tracks.summary()
+
+
+@pytest.mark.parametrize("degree", ["°", "Â°", "?", "º", "\ufffd", "¡", "∞", ""])
+def test_manual_tracking_whatever_became_of_the_degree_sign(file, degree):
+    text = "\n".join("\t".join(map(str, row)) for row in [HEADER, *MANUAL]).replace("°", degree)
+    assert read_tracks(file(text, "Results.xls")).spots["frame"].tolist() == [1, 2, 1]
+
+
+MDF = "MTrackJ 1.5.1 Data File\nCluster 1\nTrack 1\nPoint 1 4 5 1 1 1\nPoint 2 6 7 1 2 1\n"
+MDF += "Cluster 2\nTrack 1\nPoint 1 8 9 1 1 1\n"
+
+
+def test_mtrackj_data_files_and_point_tables(file):
+    points = "Nr\tTID\tPID\tx [µm]\ty [µm]\tt [sec]\n1\t1\t1\t4\t5\t0\n2\t1\t2\t6\t7\t120\n3\t2\t1\t8\t9\t0\n"
+    for text in (MDF + "End of MTrackJ Data File\n", points):
+        spots = read_tracks(file(text)).spots
+        assert spots[["track_id", "frame", "x"]].to_numpy().tolist() == [[0, 0, 4], [0, 1, 6], [1, 0, 8]]
+
+
+def challenge(folder, lineage="1 0 1 0\n2 2 2 1\n3 2 2 1\n"):
+    folder.mkdir(parents=True)
+    masks = np.zeros((3, 30, 30), np.uint16)
+    for label, (t, x, y) in zip(TRACK, POINTS, strict=True):
+        masks[t, y - 1 : y + 2, x - 1 : x + 2] = label
+    for t, mask in enumerate(masks):
+        tifffile.imwrite(folder / f"man_track{t:03d}.tif", mask)
+    (folder / "man_track.txt").write_text(lineage)
+
+
+def test_the_challenge_layout_by_any_of_its_folders(tmp_path, edges):
+    challenge(tmp_path / "01_GT/TRA")
+    (tmp_path / "01").mkdir()
+    for name in ("01", "01_GT", "01_GT/TRA", "01_GT/TRA/man_track.txt", "."):
+        tracks = read_tracks(tmp_path / name)
+        assert (edges(tracks), tracks.spots["label"].tolist()) == (DIVISION, TRACK)
+
+
+@pytest.mark.parametrize(
+    ("lineage", "message"),
+    [
+        ("1 0 1 0\n2 2 2 1\n", "cut short"),
+        ("1 0 1 0\n2 2 2 1\n3 2", "cut short"),
+        ("1 0 99999999999 0\n", "Frames must"),
+    ],
+)
+def test_broken_challenge_lineages_are_refused(tmp_path, lineage, message):
+    challenge(tmp_path / "TRA", lineage)
+    with pytest.raises(MotiwError, match=message):
+        read_tracks(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (trackmate_xml()[:-40], "cut short"),
+        (MDF, "cut short"),
+        ('<!DOCTYPE a [<!ENTITY b "bb"><!ENTITY c "&b;&b;">]><TrackMate>&c;</TrackMate>', "entities"),
+        ('<?xml version="1.0"?><!DOCTYPE a [<!ENTITY b SYSTEM "other.txt">]><a>&b;</a>', "entities"),
+        ("<TrackMate>" + "<a>" * 500, "nested"),
+        (trackmate_xml().replace('FRAME="2"', 'FRAME="99999999999"'), "Frames must"),
+        (trackmate_xml().replace('<TrackID TRACK_ID="4"/>', ""), "No track passes"),
+        ('<?xml version="1.0"?><OME/>', "holds no spots"),
+        ("ImageNumber,Count_Nuclei\n1,5\n", "TrackObjects"),
+    ],
+    ids=range(9),
+)
+def test_damaged_and_wrong_files_are_refused(file, text, message):
+    with pytest.raises(MotiwError, match=f"table.csv.*{message}"):
+        read_tracks(file(text))
+
+
+def test_finding_sources(file, tmp_path, family):
+    table, x = "track,frame,x,y\n1,0,0,0\n1,1,1,1\n", "10.123456789012"
+    wanted = [
+        file(b"\x1f\x8b broken", "broken.csv.gz"),
+        file(table, "day 2/m2.csv"),
+        file(table, "day 2/M10.csv"),
+        file(table, "day 10/m2.csv"),
+        file(trackmate_xml(x), "mate/a.xml"),
+        file(trackmate_7(), "mate/b_spots.csv"),
+        tmp_path / "stored",
+        file("u,v\n1,2\n", "unknown.csv"),
+    ]
+    family.save(tmp_path / "stored")
+    file(trackmate_7() + f"ID7,7,0,1,{x},20,0,0,0\n", "mate/a_spots.csv")
+    for name, text in {
+        "mate/b_edges.csv": EDGES,
+        "layout.csv": "file,condition\nm2.csv,x\n",
+        "map.csv": ",1,2\nA,p,q\n",
+        ".m2.csv": table,
+        "~$m2.xlsx": "lock",
+        "README.txt": "Tracked in May, by hand.\n",
+        "plot.py": "import x, y\n",
+        "meta.xml": '<?xml version="1.0"?><OME/>',
+    }.items():
+        file(text, name)
+    assert find_track_sources(tmp_path) == wanted

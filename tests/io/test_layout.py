@@ -1,0 +1,139 @@
+import pandas as pd
+import pytest
+
+from motiwlib import read_layout
+from motiwlib.errors import MotiwError
+from motiwlib.wells import normalize_well, well_name, well_position
+
+CONDITIONS = {"A01": "DMSO", "A02": "007", "A03": "NA", "B01": "=1+1", "B02": "1e3", "B03": "DMSO"}
+GRID = ",1,2,3\nA,DMSO,007,NA\nB,=1+1,1e3,DMSO\n"
+LONG = "well,condition\n" + "".join(f"{well},{name}\n" for well, name in CONDITIONS.items())
+DRAWN_AS = {
+    "long": LONG,
+    "short well names": LONG.replace("A0", "a").replace("B0", "B "),
+    "other headings": "My plate\n\n"
+    + LONG.replace("well,condition", "WELL POSITION,Compound").replace(",", ";"),
+    "rows and columns": "Row,Column,siRNA\n" + "".join(f"{w[0]},{w[2]},{c}\n" for w, c in CONDITIONS.items()),
+    "numbered rows and columns": "row,col,drug\n"
+    + "".join(f"{ord(w[0]) - 64},{w[1:]},{c}\n" for w, c in CONDITIONS.items()),
+    "one other column": LONG.replace("condition", "what we added"),
+    "repeated rows": LONG + "A01,DMSO\n",
+    "grid": GRID,
+    "named grid": "Drug" + GRID,
+    "grid under a title": "Screen of 3 May,,,\n,,,\n" + GRID,
+    "grid with numbered rows": GRID.replace("A,D", "1,D").replace("B,", "2,"),
+    "grid in lower case": GRID.replace("A,D", "a,D").replace("B,", "b,").replace(",1,2,3", "Row,01,02,03"),
+    "grid set in": "".join(f";;{line}\r\n" for line in GRID.replace(",", ";").splitlines()),
+    "grid with empty rows": GRID.replace("\n", "\n\n"),
+}
+
+
+@pytest.mark.parametrize("text", DRAWN_AS.values(), ids=DRAWN_AS)
+def test_however_it_was_drawn_the_layout_is_the_same(file, text):
+    assert read_layout(file(text)).set_index("well")["condition"].to_dict() == CONDITIONS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "drug,1,2\nA,x,y\n\nConcentration,1,2\nA,0.10,5\n",
+        "Treatment\n,1,2\nA,x,y\nDose (µM)\n,1,2\nA,0.10,5\n",
+        "drug,1,2,,dose,1,2\nA,x,y,,A,0.10,5\n",
+    ],
+)
+def test_grids_of_several_variables(file, text):
+    assert read_layout(file(text)).to_numpy().tolist() == [["A01", "x", "0.10"], ["A02", "y", "5"]]
+
+
+def test_grids_of_several_plates(file, workbook):
+    expected = [["P1", "A01", "x"], ["P1", "A02", "y"], ["P2", "A01", "y"], ["P2", "A02", "x"]]
+    sheets = {"P1": [[None, 1, 2], ["A", "x", "y"]], "P2": [[None, 1, 2], ["A", "y", "x"]]}
+    long = {plate: [["well", "drug"], *(row[1:] for row in expected if row[0] == plate)] for plate in sheets}
+    for path in (
+        file("Plate: P1\n,1,2\nA,x,y\n\nPlate: P2\n,1,2\nA,y,x\n"),
+        file("P1,1,2\nA,x,y\n\nP2,1,2\nA,y,x\n", "corners.csv"),
+        file("plate,well,drug\nP1,A1,x\n,A2,y\nP2,A1,y\n,A2,x\n", "once.csv"),
+        workbook(sheets),
+        workbook(long, "long.xlsx"),
+    ):
+        assert read_layout(path).to_numpy().tolist() == expected, path.name
+
+
+def test_a_sheet_for_each_variable_with_merged_cells(workbook):
+    sheets = {
+        "Compound": [[None, 1, 2, 3], ["A", "x", None, "y"]],
+        "Dose": [[None, 1, 2, 3], ["A", 1, None, 0.5]],
+    }
+    layout = read_layout(workbook(sheets, merge=["B2:C2"]))
+    assert layout.to_numpy().tolist() == [["A01", "x", "1"], ["A02", "x", "1"], ["A03", "y", "0.5"]]
+
+
+def test_roles_calibration_and_windows_paths(file):
+    text = (
+        "File;Treatment;Role;Pixel size (nm);Interval\nday 1\\a.csv;GL2;Neg. control;325;30 s\n"
+        "b.csv;siRAC;POS;325;0,5 min\nc.csv;siX;;325;30 s\nd.csv;;;325;30 s\n"
+    )
+    layout = read_layout(file(text))
+    assert layout["role"].tolist() == ["negative", "positive", "test", "empty"]
+    assert layout["file"][0] == "day 1/a.csv"
+    assert layout[["pixel_size", "frame_interval"]].drop_duplicates().to_numpy().tolist() == [[0.325, 0.5]]
+
+
+def test_a_row_of_units(file):
+    layout = read_layout(file("well,condition,frame_interval\n,,s\nA1,x,30\n"))
+    assert layout.to_numpy().tolist() == [["A01", "x", 0.5]]
+
+
+def test_a_data_frame_with_a_mapping():
+    table = pd.DataFrame(
+        {"donor": [1, 2], "well": ["b2", "dish 3"], "condition": "old", "stimulus": ["x", "y"]}
+    )
+    layout = read_layout(
+        table, columns={"plate": "donor", "condition": "stimulus", "x": "px"}, missing_ok=True
+    )
+    assert layout.to_numpy().tolist() == [["1", "B02", "x"], ["2", "dish 3", "y"]]
+    assert table["well"][0] == "b2"
+
+
+def test_one_dose_written_in_two_ways_is_one_dose(file):
+    layout = read_layout(file("well,drug,dose\nA1,x,1 µM\nA2,x,1.0uM\nA3,x,1 µM\nA4,x,1 mM\n"))
+    assert layout["dose"].tolist() == ["1 µM"] * 3 + ["1 mM"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("well,condition\nA1,x\nA01,y\n", "A01 is listed more than once"),
+        ("well,condition\nA1,x\n,y\n", "'y' has a row with no well"),
+        ("well,condition,role\nA1,x,banana\n", "'banana' is not a role"),
+        ("well,a,b\nA1,x,y\n", "--column condition=NAME"),
+        ("condition,note\nx,y\n", "no well, file or movie"),
+        ("well,condition\n", "no rows"),
+        (GRID + "\n" + GRID, "Two grids"),
+    ],
+)
+def test_unclear_layouts_are_refused(file, text, message):
+    with pytest.raises(MotiwError, match=f"table.csv.*{message}"):
+        read_layout(file(text))
+
+
+def test_well_names():
+    assert {normalize_well(name) for name in ("B3", "b03", "B - 3", "B003", "r02c03", "Well B3")} == {"B03"}
+    for other in ("dish 1", "7", "A0", "A49", "xy01", ""):
+        assert (normalize_well(other), well_position(other)) == (other, None)
+    assert all(well_position(well_name(r, c)) == (r, c) for r in range(32) for c in range(48))
+    assert well_name(31, 47) == "AF48"
+
+
+def test_real_layouts(data):
+    folder = data / "formats/platemaps"
+    plater = read_layout(folder / "plater_example-1.csv").set_index("well")
+    assert len(plater) == 96
+    assert plater.loc["E02", ["condition", "dose", "Bacteria"]].tolist() == ["B", "20", "E. coli"]
+    assert len(read_layout(folder / "plater_example-2-part-A.csv", columns={"condition": "Killing"})) == 96
+    jump = read_layout(folder / "JUMP-Target-1_compound_platemap.tsv")
+    assert (len(jump), (jump["role"] == "negative").sum()) == (384, 64)
+    assert set(jump["condition"][jump["role"] == "negative"]) == {"DMSO"}
+    idr = read_layout(folder / "idr0028-screenA-library.txt")
+    assert (idr["role"] == "negative").sum() == 379
+    assert idr.loc[50, ["well", "condition", "gene"]].tolist() == ["C03", "M-008868-01", "AKAP13"]
