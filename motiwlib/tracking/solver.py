@@ -74,7 +74,7 @@ def solve(
 
     deadline, optimal = time.monotonic() + time_limit, True
     if len(undecided):
-        part = _components(_incidence(members[undecided]))
+        part = components(members[undecided])
         batch = (np.cumsum(np.bincount(part)) // BATCH)[part]
         for rows in _groups(batch):
             picked = undecided[rows]
@@ -108,8 +108,12 @@ def _unrivalled(uses: sparse.csr_array, gain: Floats) -> tuple[Flags, Flags]:
     return taken, uses @ (uses.T @ taken) > 0
 
 
+def components(members: Rows) -> Rows:
+    """A number for each row of objects, shared by rows that overlap directly or through others."""
+    return _components(_incidence(members))
+
+
 def _components(uses: sparse.csr_array) -> Rows:
-    """A number for each hypothesis, shared by those that compete directly or through others."""
     first = uses.indices[uses.indptr[:-1]]
     pairs = (np.repeat(first, np.diff(uses.indptr)), uses.indices)
     graph = sparse.coo_array((uses.data, pairs), (uses.shape[1],) * 2)

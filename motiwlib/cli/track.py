@@ -1,0 +1,189 @@
+"""`motiw track`, `motiw train` and `motiw simulate movie`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from motiwlib.cli.app import (
+    Columns,
+    FrameInterval,
+    OutFile,
+    OutFolder,
+    PixelSize,
+    Seed,
+    app,
+    pairs,
+    simulate_app,
+)
+from motiwlib.errors import MotiwError
+
+if TYPE_CHECKING:
+    from motiwlib.movie import Movie
+
+Channel = Annotated[str | None, typer.Option(help="The movie's nuclear channel: a name, or a number from 0.")]
+ZStep = Annotated[float | None, typer.Option(help="Distance between planes, in µm.")]
+
+
+def _open(
+    masks: Path | None, movie: Path | None, channel: str | None, **calibration: Any
+) -> "tuple[Movie | None, Movie | None]":
+    """The masks and the images. A lone movie that turns out to hold labels is taken as the masks."""
+    from motiwlib.io.ctc import ctc_masks, is_ctc
+    from motiwlib.io.movie import is_label_movie, read_movie
+
+    images = read_movie(movie, channel=channel, **calibration) if movie else None
+    labels = ((is_ctc(masks) and ctc_masks(masks)) or read_movie(masks, **calibration)) if masks else None
+    if labels is None and images is not None and is_label_movie(images):
+        labels, images = images, None
+    for role, frames in (("Masks", labels), ("Images", images)):
+        if frames is not None:
+            print(f"{role}: {frames}")
+    return labels, images
+
+
+@app.command()
+def track(
+    out: OutFolder,
+    movie: Annotated[
+        Path | None, typer.Argument(metavar="[MOVIE]", help="A movie file, or a folder of frames.")
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Label images. Otherwise the movie is segmented.")
+    ] = None,
+    spots: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Detections to link, in place of images.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `motiw train`.")] = None,
+    max_gap: Annotated[int, typer.Option(min=0, help="Frames for which a cell may be missed.")] = 3,
+    repair: Annotated[
+        bool | None,
+        typer.Option(help="Undo merges and splits caused by segmentation faults. The default model does."),
+    ] = None,
+    time_limit: Annotated[float, typer.Option(min=0, help="Seconds that the solver may take.")] = 60,
+    channel: Channel = None,
+    pixel_size: PixelSize = None,
+    z_step: ZStep = None,
+    frame_interval: FrameInterval = None,
+    column: Columns = None,
+) -> None:
+    """Follow cells through a movie, its masks or a table of detections, and write a tracks folder."""
+    from motiwlib.tracking import tracker
+
+    if not (movie or masks or spots):
+        raise MotiwError("There is nothing to track. Give a MOVIE, --masks or --spots.")
+    calibration: dict[str, Any] = {
+        "pixel_size": pixel_size,
+        "z_step": z_step,
+        "frame_interval": frame_interval,
+    }
+    table = None
+    if spots:
+        from motiwlib.io.read import read_spots
+
+        table = read_spots(spots, columns=pairs(column))
+    labels, images = _open(masks, movie, channel, **calibration) if masks or movie else (None, None)
+    tracks = tracker.track(
+        labels,
+        images,
+        spots=table,
+        model=model,
+        max_gap=max_gap,
+        repair=repair,
+        time_limit=time_limit,
+        **calibration,
+    )
+    tracks.save(out, inputs=[movie, masks, spots, model])
+    print(f"{tracks.summary()}\nWrote {out}.")
+
+
+@app.command()
+def train(
+    truth: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="TRUTH...", help="Annotated tracks in any format, or folders from `simulate movie`."
+        ),
+    ],
+    out: OutFile,
+    masks: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Label images, once per TRUTH.")
+    ] = None,
+    movie: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Images, once per TRUTH.")] = None,
+    method: Annotated[
+        Literal["network", "paper"],
+        typer.Option(help="Adapt the default model, or fit the paper's structured SVM."),
+    ] = "network",
+    channel: Channel = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+    column: Columns = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn a tracking model from movies in which all cells, or only some, were followed."""
+    from dataclasses import replace
+
+    from motiwlib.io.ctc import ctc_masks, is_ctc
+    from motiwlib.io.read import read_tracks
+    from motiwlib.storage import refuse_overwrite
+    from motiwlib.tracking.training import train_tracker
+
+    inputs = [*truth, *(masks or []), *(movie or [])]
+    refuse_overwrite([out], inputs)
+    if any(given and len(given) != len(truth) for given in (masks, movie)):
+        raise MotiwError(
+            f"There are {len(truth)} truths. Give --masks and --movie once for each, in the same order."
+        )
+    calibration: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval}
+    examples = []
+    for k, path in enumerate(truth):
+        mask_path, movie_path = (given[k] if given else None for given in (masks, movie))
+        if all((path / name).exists() for name in ("truth", "masks.tif", "images.tif")):
+            mask_path, movie_path = mask_path or path / "masks.tif", movie_path or path / "images.tif"
+            path /= "events" if method == "paper" else "truth"
+        elif not mask_path and is_ctc(path) and ctc_masks(path) is not None:
+            mask_path = path
+        tracks = read_tracks(path, columns=pairs(column), **calibration)
+        print(f"{path}: {tracks.summary()}")
+        labels, images = _open(mask_path, movie_path, channel, **calibration)
+        examples.append(
+            (tracks, labels and replace(labels, pixel_size=pixel_size or labels.pixel_size), images)
+        )
+        inputs += [mask_path or path, movie_path or path]
+    truths, all_labels, all_images = zip(*examples, strict=True)
+    model = train_tracker(truths, all_labels, all_images, method=method, seed=seed)
+    model.save(out, inputs=inputs)
+    print(f"{model}. Wrote {out}.")
+
+
+@simulate_app.command("movie")
+def simulate_movie(
+    out: OutFolder,
+    frames: int = 40,
+    cells: Annotated[int, typer.Option(help="Cells in view at the start.")] = 60,
+    shape: Annotated[tuple[int, int], typer.Option(metavar="HEIGHT WIDTH", help="In pixels.")] = (512, 512),
+    pixel_size: Annotated[float, typer.Option(help="Width of a pixel, in µm.")] = 0.645,
+    frame_interval: Annotated[float, typer.Option(help="Time between frames, in minutes.")] = 30,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=NUMBER", help="Such as speed=0.2 or flow=0.1. May repeat."),
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Write dividing nuclei as images.tif and masks.tif, with their lineage in truth/ and events/."""
+    from motiwlib.simulate.movies import movie
+
+    given: dict[str, Any] = {
+        "frames": frames,
+        "cells": cells,
+        "pixel_size": pixel_size,
+        "frame_interval": frame_interval,
+    }
+    for name, text in pairs(setting).items():
+        try:
+            given[name] = int(text) if name in ("frames", "cells") else float(text)
+        except ValueError:
+            raise MotiwError(f"The setting {name} is {text!r}. Give a number.") from None
+    simulated = movie(seed=seed, **{"shape": shape, **given})
+    simulated.save(out)
+    print(f"Simulated {simulated.truth.summary()}\nWrote {out}.")

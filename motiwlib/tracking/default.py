@@ -1,0 +1,42 @@
+"""Linking with networks: the shipped model, and those adapted from it."""
+
+import numpy as np
+
+from motiwlib.tracking.context import Context
+from motiwlib.tracking.detections import AHEAD, Detections, Singles
+from motiwlib.tracking.hypotheses import Belief
+from motiwlib.tracking.inference import Networks, decide, infer
+from motiwlib.tracking.repair import Bridge, Links, bridge_features, close_gaps, undo_faults
+
+
+def link(
+    found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float
+) -> tuple[Links, bool]:
+    """The links, and whether the solver finished."""
+    belief, context = infer(found, networks)
+    links, fault, optimal = frame_links(found, belief, time_limit)
+    bridge = bridging(found, context, networks)
+    return mended(found, context, links, fault if repair else None, bridge, max_gap), optimal
+
+
+def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[Links, Singles, bool]:
+    """The frame pairs' links, each splitting object's chance of being a fault, and whether time sufficed."""
+    chosen, optimal = decide(found, belief, time_limit)
+    rows = belief.hypotheses.links()[chosen]
+    moves, splits, _ = belief.hypotheses
+    made = chosen[len(moves) : len(moves) + len(splits)]
+    fault = np.zeros(len(found), np.float32)
+    fault[found.ends[AHEAD][splits[made, 0]]] = belief.fault[made]
+    return Links(found.ends[:, rows[rows >= 0]], belief.link[rows[rows >= 0]]), fault, optimal
+
+
+def bridging(found: Detections, context: Context, networks: Networks) -> Bridge:
+    return lambda *pairs: networks["bridge"](bridge_features(found, context, *pairs))[0]
+
+
+def mended(
+    found: Detections, context: Context, links: Links, fault: Singles | None, bridge: Bridge, max_gap: int
+) -> Links:
+    if fault is not None:
+        links = undo_faults(found, links, fault, bridge, max_gap > 0)
+    return close_gaps(found, context, links, bridge, max_gap)

@@ -1,0 +1,229 @@
+"""Whatever is given to track, as one table of objects per movie."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError, listing
+from motiwlib.imaging.objects import IMAGE_FEATURES, feature_names, measure_frame
+from motiwlib.imaging.regions import as_movie, number_objects
+from motiwlib.movie import Image, Movie
+from motiwlib.tracking.detections import Detections
+from motiwlib.tracks import Rows, Tracks
+
+Frames = Movie | ArrayLike
+Table: TypeAlias = pd.DataFrame | Tracks
+
+# What other tools call our columns, in lower case and without punctuation.
+ALIASES = {
+    "frame": ("frame", "t", "time", "timepoint"),
+    "x": ("x", "positionx", "centroidx"),
+    "y": ("y", "positiony", "centroidy"),
+    "z": ("z", "positionz", "centroidz"),
+    "area": ("volume", "area", "areashapearea", "objectarea0"),
+    "radius": ("radius",),
+    "brightness": (
+        "meanintensity",
+        "intensitymean",
+        "intensity",
+        "meanintensitych1",
+        "meanintensity0",
+        "mean",
+    ),
+    "eccentricity": ("eccentricity",),
+    "orientation": ("orientation",),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """One movie. `unlinked` is what the result will hold, without links. `objects` has a row for each of its
+    spots, with the measurements that models use, in pixels if they came from masks.
+    """
+
+    unlinked: Tracks
+    objects: pd.DataFrame
+    field: tuple[float, float] | None = None
+
+    def detections(self) -> Detections:
+        return Detections.of(self.objects, self.field)
+
+    def linked(self, ends: Rows, confidence: ArrayLike | None = None) -> Tracks:
+        base, order = self.unlinked, np.lexsort(ends[::-1])
+        source, target = base.spots["spot_id"].to_numpy()[ends[:, order]]
+        links = pd.DataFrame({"source": source, "target": target})
+        if confidence is not None:
+            links["confidence"] = np.asarray(confidence, np.float64)[order].round(4)
+        units: dict[str, Any] = {"space_unit": base.space_unit, "time_unit": base.time_unit}
+        return Tracks.from_links(base.spots, links, base.movies, notes=base.notes, **units)
+
+
+def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequence[str] | str = ()) -> Scene:
+    """Measure each frame once. Without masks, the movie is segmented."""
+    images = None if movie is None else as_movie(movie)
+    if masks is None:
+        from motiwlib.imaging.segmentation import segment
+
+        if images is None:
+            raise MotiwError("There is nothing to track. Give masks, a movie, or a table as spots=.")
+        labels = segment(images)
+    else:
+        labels = number_objects(as_movie(masks))
+    if len(labels) == 0 or (images is not None and images.shape != labels.shape):
+        raise MotiwError(
+            f"The masks have the shape {labels.shape} and the movie {images and images.shape}. "
+            "Give one mask for each frame of the movie that they were made from."
+        )
+    if (
+        images is None
+        and not isinstance(features, str)
+        and (lacking := IMAGE_FEATURES.intersection(features))
+    ):
+        raise MotiwError(f"This model uses {listing(sorted(lacking), 2)}. Give the movie with the masks.")
+    wanted = ["area", "eccentricity", "orientation", *["mean_intensity"] * (images is not None)]
+    wanted += feature_names(features, images is not None, labels.ndim - 1)
+
+    def measure(t: int) -> dict[str, Image]:
+        mask, image = labels[t], None if images is None else images[t]
+        found = measure_frame(mask, image, wanted)
+        if masks is not None and len(found["label"]) > 20 and _scattered(mask):
+            raise MotiwError(
+                f"Frame {t} of the masks looks like an image, not like labels. Give the masks first "
+                "and the movie second; to segment the movie, use track(movie=...)."
+            )
+        if image is not None:
+            found["brightness"] = np.abs(found["mean_intensity"] - _background(image, mask))
+        return found | {"frame": np.full(len(found["label"]), t)}
+
+    frames = list(map_threads(measure, range(len(labels))))
+    objects = pd.DataFrame({name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]})
+
+    def known(name: str) -> Any:
+        return (images and getattr(images, name)) or getattr(labels, name)
+
+    ndim, pixel_size, z_step = labels.ndim - 1, known("pixel_size"), known("z_step")
+    depth = z_step / pixel_size if ndim == 3 and pixel_size and z_step else 1.0
+    objects = objects.sort_values(["frame", "x", "y"], ignore_index=True)
+    spots = objects.filter(["frame", "x", "y", "z", "label", "mean_intensity"])
+    spots["radius"] = (objects["area"] * depth / _unit_ball(ndim)) ** (1 / ndim)
+    if ndim == 3:
+        objects = objects.assign(z=objects["z"] * depth, area=objects["area"] * depth)
+    shape = dict(zip(("width", "height", "depth"), labels.shape[:0:-1], strict=False))
+    movies = pd.DataFrame([{"movie_id": known("name"), "n_frames": len(labels), **shape}])
+    unlinked = _unlinked(spots, movies).calibrated(pixel_size, known("frame_interval"), z_step)
+    return Scene(unlinked, objects, (labels.shape[-1] - 1, labels.shape[-2] - 1))
+
+
+def _scattered(mask: Image) -> bool:
+    """Whether neighbouring pixels mostly differ, as they do in a photograph."""
+    rows = mask.reshape(-1, mask.shape[-1])
+    rows = rows[:: len(rows) // 32 + 1]
+    return bool(
+        np.count_nonzero(rows[:, 1:] != rows[:, :-1]) > max(0.6 * np.count_nonzero(rows), 0.3 * rows.size)
+    )
+
+
+def _background(image: Image, mask: Image) -> float:
+    step = max(1, int(np.sqrt(mask.size / 5000)))
+    outside = image[..., ::step, ::step][mask[..., ::step, ::step] == 0]
+    # A low quantile, because masks that are only markers leave most of each nucleus outside.
+    return float(np.partition(outside, len(outside) // 5)[len(outside) // 5]) if len(outside) else 0.0
+
+
+def _unit_ball(ndim: int) -> float:
+    return np.pi * (ndim + 1) / 3
+
+
+def _unlinked(spots: pd.DataFrame, movies: pd.DataFrame | None, **details: Any) -> Tracks:
+    """One track per spot. Rows that are in order of movie and frame keep their order."""
+    return Tracks.from_links(spots, pd.DataFrame({"source": [], "target": []}), movies, **details)
+
+
+def scenes_of_table(
+    table: Table,
+    pixel_size: float | None = None,
+    frame_interval: float | None = None,
+    z_step: float | None = None,
+) -> list[Scene]:
+    """A scene for each `movie_id`. Any links and track ids are ignored."""
+    details: dict[str, Any]
+    if isinstance(table, Tracks):
+        spots, movies = table.spots, table.movies
+        details = {"space_unit": table.space_unit, "time_unit": table.time_unit, "notes": table.notes}
+    else:
+        spots, movies = _named(pd.DataFrame(table)), None
+        given = getattr(table, "attrs", {})
+        details = {"space_unit": given.get("space_unit", "px"), "notes": tuple(given.get("notes", ()))}
+        frame_interval = given.get("frame_interval") if frame_interval is None else frame_interval
+    if "spot_id" not in spots:
+        spots = spots.assign(spot_id=np.arange(len(spots)))
+    spots = spots.drop(columns="track_id", errors="ignore").sort_values(["frame", "x", "y"], kind="stable")
+    whole = _unlinked(spots, movies, **details).calibrated(pixel_size, frame_interval, z_step)
+    scale = pixel_size if pixel_size and details["space_unit"] == "px" else 1.0
+    movie = whole.spots["movie_id"].cat.codes.to_numpy()
+    starts = np.searchsorted(movie, np.arange(len(whole.movies) + 1))
+    return [
+        Scene(
+            replace(whole, spots=(part := whole.spots.iloc[start:stop]), movies=whole.movies.iloc[[k]]),
+            _traits(part, scale),
+        )
+        for k, (start, stop) in enumerate(zip(starts[:-1], starts[1:], strict=True))
+    ]
+
+
+def _find(table: pd.DataFrame, name: str) -> Any:
+    if name in table and pd.api.types.is_numeric_dtype(table[name]):
+        return name
+    plain = {re.sub("[^a-z0-9]", "", str(column).lower()): column for column in table.select_dtypes("number")}
+    return next((plain[alias] for alias in ALIASES[name] if alias in plain), None)
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    """With the frame and the position under our names."""
+    axes = [column for column in ("centroid-2", "centroid-1", "centroid-0") if column in table]
+    if axes and "x" not in table:  # scikit-image's, whose orientation counts from y
+        table = table.assign(**{ours: table[theirs] for ours, theirs in zip("xyz", axes, strict=False)})
+        if "orientation" in table:
+            table["orientation"] = (np.pi - table["orientation"]) % np.pi - np.pi / 2
+    for name in ("frame", "x", "y", "z"):
+        if len(table) == 0 and name != "z":
+            table = table.assign(**{name: 0})
+        elif (column := _find(table, name)) is not None:
+            table = table.assign(**{name: table[column]})
+        elif name != "z" or name in table:
+            raise MotiwError(
+                f"The spots have no numeric column {name!r}, only {listing(table.select_dtypes('number'))}. "
+                "Rename the column, or read the file with read_spots."
+            )
+    return table
+
+
+def _traits(spots: pd.DataFrame, scale: float) -> pd.DataFrame:
+    """Positions and measurements, in the table's own unit of length."""
+    spots = spots.reset_index(drop=True)
+    objects = spots.select_dtypes("number").drop(
+        columns=["spot_id", "track_id", "source_id", "label"], errors="ignore"
+    )
+    lengths = [name for name in ("x", "y", "z", "radius") if name in objects]
+    objects[lengths] = objects[lengths] / scale
+    if "z" in objects and objects["z"].nunique() == 1:
+        del objects["z"]
+    for name in ("area", "radius", "brightness", "eccentricity", "orientation"):
+        if (column := _find(objects, name)) is not None:
+            objects[name] = objects[column].astype(np.float64)
+    ndim = 2 + ("z" in objects)
+    if "area" not in objects and "radius" in objects:
+        objects["area"] = _unit_ball(ndim) * objects["radius"] ** ndim
+    if "orientation" in objects and objects["orientation"].abs().max() > 2 * np.pi:
+        objects["orientation"] = np.radians(objects["orientation"])
+    if "brightness" in objects:
+        # Nuclei differ widely in brightness. If these do not, the camera's offset has not been taken off.
+        dim, typical = objects["brightness"].quantile([0.02, 0.5])
+        objects["brightness"] -= max(0, dim - 0.6 * (typical - dim)) if dim > 0.7 * typical else 0
+    return objects

@@ -1,0 +1,122 @@
+"""Masks or detections to tracks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike as PathType
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError
+from motiwlib.imaging.regions import as_movie
+from motiwlib.storage import PathLike
+from motiwlib.tracking import default, paper
+from motiwlib.tracking.model import TrackingModel
+from motiwlib.tracking.scenes import Frames, Scene, Table, scene_of_masks, scenes_of_table
+from motiwlib.tracking.solver import TIME_LIMIT
+from motiwlib.tracks import Tracks
+
+MAX_GAP = 3
+DOUBTFUL = 0.9  # links below this confidence are counted in the summary
+
+
+def track(
+    masks: Frames | Table | None = None,
+    movie: Frames | None = None,
+    *,
+    spots: Table | None = None,
+    model: TrackingModel | PathLike | None = None,
+    max_gap: int = MAX_GAP,
+    repair: bool | None = None,
+    time_limit: float = TIME_LIMIT,
+    pixel_size: float | None = None,
+    frame_interval: float | None = None,
+    z_step: float | None = None,
+) -> Tracks:
+    """Link objects from frame to frame, with their divisions. Each link has a `confidence` from 0 to 1.
+
+    Give label images as `masks`, and the `movie` they came from if there is one: brightness helps. A movie
+    alone is segmented first. Or give `spots`, a table with `frame`, `x`, `y` and perhaps `z`, `movie_id`,
+    `area` or `radius`, and `mean_intensity`; its columns are kept, and its `spot_id` or else its row numbers.
+
+    A cell may be missed for up to `max_gap` frames. `repair` undoes the merges and splits that segmentation
+    faults cause, so that they do not count as divisions; the default model does so unless told not to. After
+    `time_limit` seconds the solver settles for the best it has, and the result's notes say so. `pixel_size`
+    and `z_step` (µm) and `frame_interval` (minutes) override the movie's own.
+    """
+    if max_gap < 0 or not time_limit >= 0:
+        raise MotiwError(f"max_gap is {max_gap} and time_limit is {time_limit}. Neither may be negative.")
+    if not isinstance(model, TrackingModel):
+        model = TrackingModel.default() if model is None else TrackingModel.load(model)
+    scenes = scenes_of(masks, movie, spots, model.features, pixel_size, frame_interval, z_step)
+    parts = [
+        *(map_threads if len(scenes) > 1 else map)(
+            lambda scene: link(scene, model, max_gap, repair, time_limit), scenes
+        )
+    ]
+    tracks = parts[0]
+    if len(parts) > 1:
+        joined = (pd.concat([getattr(part, name) for part in parts]) for name in ("spots", "links", "movies"))
+        notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+        tracks = Tracks.from_links(
+            *joined, space_unit=tracks.space_unit, time_unit=tracks.time_unit, notes=notes
+        )
+    if doubtful := int((tracks.links["confidence"] < DOUBTFUL).sum()):
+        tracks = tracks.noting(f"Links with a confidence below {DOUBTFUL}: {doubtful:,}.")
+    return tracks
+
+
+def scenes_of(
+    masks: Frames | Table | None,
+    movie: Frames | None,
+    spots: Table | None = None,
+    features: Sequence[str] | str = (),
+    pixel_size: float | None = None,
+    frame_interval: float | None = None,
+    z_step: float | None = None,
+) -> list[Scene]:
+    for given in (masks, movie, spots):
+        if isinstance(given, str | PathType):
+            raise MotiwError(f"{given} is a path. Open it with read_movie or read_spots first.")
+    if spots is None and isinstance(masks, pd.DataFrame | Tracks):
+        masks, spots = None, masks
+    if spots is not None:
+        if masks is not None or movie is not None:
+            raise MotiwError("Give either spots, or masks and a movie, but not both.")
+        return scenes_of_table(spots, pixel_size, frame_interval, z_step)
+    told = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
+    for name, value in told.items():
+        if value is not None and not 0 < value < np.inf:
+            raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
+    given = {name: value for name, value in told.items() if value}
+    labels, images = (
+        None if frames is None else replace(as_movie(frames), **given) for frames in (masks, movie)
+    )
+    return [scene_of_masks(labels, images, features)]
+
+
+def link(
+    scene: Scene,
+    model: TrackingModel,
+    max_gap: int = MAX_GAP,
+    repair: bool | None = None,
+    time_limit: float = TIME_LIMIT,
+) -> Tracks:
+    """Track one movie whose objects have been measured."""
+    found = scene.detections() if scene.objects["frame"].nunique() > 1 else None
+    if found is None or found.ends.size == 0:
+        return scene.linked(np.zeros((2, 0), np.int64), []).noting(
+            "No two frames in a row hold objects to link."
+        )
+    repair = model.repair if repair is None else repair
+    if model.method == "paper":
+        links, optimal = paper.link(scene.objects, found, model, repair, max_gap, time_limit)
+    else:
+        links, optimal = default.link(found, model.networks, repair, max_gap, time_limit)
+    tracks = scene.linked(*links)
+    if not optimal:
+        tracks = tracks.noting(
+            f"The solver stopped at its time limit of {time_limit:g} s; some links may not be the best."
+        )
+    return tracks
