@@ -99,43 +99,48 @@ def loss_of(outputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return outline + (miss * inside * weight).mean() + 0.5 * seams
 
 
-def train(examples: list[Image], steps: int, rng: np.random.Generator) -> Network:
-    """Muon for the filters, which suits short runs, and Adam for the rest."""
+def orthogonalised(update: torch.Tensor) -> torch.Tensor:
+    """With all singular values brought near 1, by the Newton-Schulz iteration of the Muon optimiser."""
+    matrix = update.flatten(1) / (update.norm() + 1e-9)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix.reshape(update.shape)
+
+
+def train(examples: list[Image], steps: int, rng: np.random.Generator, out: Path) -> None:
+    """Muon for the filters, which suits short runs, and Adam for the rest. Saves as it goes."""
     network = Network().to(memory_format=torch.channels_last)
-    filters = [network.layers[name][0].weight for name in LAYERS]
-    # Muon takes matrices. These share memory with the filters.
-    matrices = [nn.Parameter(weight.detach().permute(0, 2, 3, 1).flatten(1)) for weight in filters]
-    others = [p for p in network.parameters() if not any(p is weight for weight in filters)]
-    optimisers = [torch.optim.Muon(matrices, 0.02, weight_decay=0.02), torch.optim.Adam(others, 0.006)]
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 50, 1 - step / steps))
-        for optimiser in optimisers
-    ]
+    momenta = {network.layers[name][0].weight: torch.zeros(()) for name in LAYERS}
+    adam = torch.optim.Adam([p for p in network.parameters() if p not in momenta], fused=True)
     losses = []
     for step in range(1, steps + 1):
         batch = fold(np.stack([turned(examples[i], rng) for i in rng.integers(len(examples), size=BATCH)]))
-        loss = loss_of(network(batch[..., :2]), batch[..., 2:])
+        loss = loss_of(network.train()(batch[..., :2]), batch[..., 2:])
         network.zero_grad()
         loss.backward()
-        for matrix, weight in zip(matrices, filters, strict=True):
-            matrix.grad = weight.grad.permute(0, 2, 3, 1).flatten(1)
-        for stepper in (*optimisers, *schedules):
-            stepper.step()
+        pace = min(step / 50, 1 - (step - 1) / steps)
+        adam.param_groups[0]["lr"] = 0.005 * pace
+        adam.step()
+        for weight, momentum in momenta.items():
+            momenta[weight] = 0.95 * momentum + weight.grad
+            update = orthogonalised(weight.grad + 0.95 * momenta[weight])
+            weight.data -= 0.015 * pace * (update + 0.02 * weight.data)
         losses.append(loss.item())
-        if step % 500 == 0:
+        if step % 500 == 0 or step == steps:
             print(f"step {step}: loss {np.mean(losses[-500:]):.4f}", flush=True)
-    return network
+            np.savez(out, **network.weights())
 
 
 def main(
-    stills: Path, out: Path = WEIGHTS, scene_count: int = 9000, steps: int = 24_000, seed: int = 0
+    stills: Path, out: Path = WEIGHTS, scene_count: int = 5000, steps: int = 15_000, seed: int = 0
 ) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(seed)
     cv2.setNumThreads(1)
     rng = np.random.default_rng(seed)
-    np.savez(out, **train(make_examples(stills, scene_count, rng), steps, rng).weights())
+    train(make_examples(stills, scene_count, rng), steps, rng, out)
 
 
 if __name__ == "__main__":

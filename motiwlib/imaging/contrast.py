@@ -34,11 +34,23 @@ def _enlarge(blocks: Image, shape: tuple[int, ...]) -> Image:
     return cv2.resize(blocks, shape[::-1], interpolation=cv2.INTER_LINEAR)
 
 
+def filmed_part(frame: Image) -> tuple[slice, slice]:
+    """All but the margins of zero or NaN that correcting drift leaves. Their edge would look like nuclei."""
+    corners = frame[[0, 0, -1, -1], [0, -1, 0, -1]]
+    if not np.all(np.abs(corners) > 0):
+        filmed = np.abs(frame) > 0
+        x, y, width, height = cv2.boundingRect(np.ascontiguousarray(filmed).view(np.uint8))
+        box = np.s_[y : y + height, x : x + width]
+        if width and filmed[box].mean() > 0.98:  # Otherwise zero is the background.
+            return box
+    return np.s_[:, :]
+
+
 def resize(frame: Image, diameter: float) -> Image:
     """As float32, with nuclei of `diameter` at about the working size, and sides in whole strides."""
     if frame.dtype.kind == "f" and not np.isfinite(frame).all():
         known = np.isfinite(frame)
-        frame = np.where(known, frame, np.median(frame[known]) if known.any() else 0)
+        frame = np.where(known, frame, np.quantile(frame[known], 0.1) if known.any() else 0)
     pixels = np.ascontiguousarray(frame, np.float32)
     height, width = (STRIDE * max(round(n * WORKING_DIAMETER / diameter / STRIDE), 1) for n in frame.shape)
     method = cv2.INTER_AREA if diameter > WORKING_DIAMETER else cv2.INTER_CUBIC

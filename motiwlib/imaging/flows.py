@@ -7,8 +7,9 @@ from motiwlib.compute import kernel
 from motiwlib.imaging.objects import measure_frame
 from motiwlib.movie import Image
 
-_STEPS = 5
-_STEP_LENGTH = 1.4  # Pixels moved per unit of flow.
+_FLOW_WEIGHT, _SEAM_WEIGHT = 1.0, 0.0
+_STEPS = 4
+_STEP_LENGTH = 1.5  # Pixels moved per unit of flow.
 _LEAST_PARTING = 0.0  # Between two nuclei, the flow parts by at least this much from one pixel to the next.
 _LEAST_AREA = 9  # In working pixels: a tenth of a typical nucleus.
 _LEAST_ODDS = 1.5  # Mean log odds of an object's pixels.
@@ -20,7 +21,9 @@ def group_pixels(maps: Image) -> Image:
     count, centres = cv2.connectedComponents(reached)
     labels = np.zeros(maps.shape[:2], np.int32)
     labels.reshape(-1)[pixels] = basin = centres.reshape(-1)[ends].astype(np.intp)
-    owner = _merge_basins(*_borders(labels, pixels, maps), np.bincount(basin, minlength=count))[basin]
+    owner = _merge_basins(
+        *_borders(labels, pixels, maps, _FLOW_WEIGHT, _SEAM_WEIGHT), np.bincount(basin, minlength=count)
+    )[basin]
     area = np.bincount(owner, minlength=count)
     odds = np.bincount(owner, maps.reshape(-1, 4)[pixels, 0], count)
     kept = (area >= _LEAST_AREA) & (odds >= _LEAST_ODDS * area)
@@ -28,18 +31,24 @@ def group_pixels(maps: Image) -> Image:
     return labels
 
 
-def _borders(labels: Image, pixels: Image, maps: Image) -> tuple[Image, Image]:
+@kernel
+def _borders(
+    labels: Image, pixels: Image, maps: Image, _FLOW_WEIGHT: float, _SEAM_WEIGHT: float
+) -> tuple[Image, Image]:
     """For neighbouring pixels in different basins: the two basins, and how far the flow parts."""
-    flat, flow, width = labels.reshape(-1), maps.reshape(-1, 4), labels.shape[1]
-    pairs, parting = [], []
-    own = flat[pixels]
-    for axis, step in ((1, width), (2, 1)):
-        other = flat.take(pixels + step, mode="clip")
-        here = pixels[(other != own) & (other > 0)]
-        here = here[here + step < flat.size if axis == 1 else (here + 1) % width > 0]
-        pairs.append(np.stack([flat[here], flat[here + step]]))
-        parting.append(flow[here + step, axis] - flow[here, axis])
-    return np.hstack(pairs), np.concatenate(parting)
+    height, width = labels.shape
+    pairs, parting, count = np.empty((2, 2 * len(pixels)), np.int64), np.empty(2 * len(pixels)), 0
+    for pixel in pixels:
+        y, x = divmod(pixel, width)
+        for axis, v, u in ((1, min(y + 1, height - 1), x), (2, y, min(x + 1, width - 1))):
+            if labels[v, u] and labels[v, u] != labels[y, x]:
+                pairs[0, count], pairs[1, count] = labels[y, x], labels[v, u]
+                parting[count] = (
+                    _FLOW_WEIGHT * (maps[v, u, axis] - maps[y, x, axis])
+                    + _SEAM_WEIGHT * (maps[v, u, 3] + maps[y, x, 3]) / 2
+                )
+                count += 1
+    return pairs[:, :count], parting[:count]
 
 
 def _merge_basins(pairs: Image, parting: Image, area: Image) -> Image:
@@ -116,36 +125,39 @@ def ideal_flow(labels: Image, blur: float = 0.3) -> Image:
     return np.column_stack([along * sin + across * cos, along * cos - across * sin])
 
 
-def enlarge_labels(labels: Image, odds: Image, shape: tuple[int, ...], dtype: np.dtype) -> Image:
+def enlarge_labels(labels: Image, maps: Image, shape: tuple[int, ...], dtype: np.dtype) -> Image:
     """Labels at the frame's own size. The outline is where the interpolated log odds cross 0."""
-    inside = cv2.resize(np.clip(odds, -4, 4), shape[::-1], interpolation=cv2.INTER_LINEAR) > 0
-    pixels = np.flatnonzero(inside)
+    grids = []
+    for full, working in zip(shape, labels.shape, strict=True):
+        place = np.clip((np.arange(full) + 0.5) * working / full - 0.5, 0, working - 1.001)
+        grids += [np.searchsorted(place, np.arange(working)), place % 1]
     result = np.zeros(shape, dtype)
-    result.reshape(-1)[pixels] = _vote(labels, pixels, *shape)
+    _paint(result, labels, maps, *grids)
     return result
 
 
 @kernel
-def _vote(labels: Image, pixels: Image, height: int, width: int) -> Image:
-    """For each full-size pixel, the label with most weight among the four working pixels around it."""
-    rows, columns = labels.shape
-    result = np.empty(len(pixels), np.int32)
-    row, top, bottom, down = -1, 0, 0, 0.0
-    for i in range(len(pixels)):
-        if pixels[i] >= (row + 1) * width:
-            row = pixels[i] // width
-            y = max((row + 0.5) * (rows / height) - 0.5, 0)
-            top, bottom, down = int(y), min(int(y) + 1, rows - 1), y - int(y)
-        x = max((pixels[i] - row * width + 0.5) * (columns / width) - 0.5, 0)
-        left, right, across = int(x), min(int(x) + 1, columns - 1), x - int(x)
-        a, b, c, d = labels[top, left], labels[top, right], labels[bottom, left], labels[bottom, right]
-        result[i] = highest = max(a, b, c, d)
-        if (0 < a < highest) | (0 < b < highest) | (0 < c < highest) | (0 < d < highest):
-            most = 0.0
-            for label in (a, b, c, d):
-                upper = (a == label) * (1 - across) + (b == label) * across
-                lower = (c == label) * (1 - across) + (d == label) * across
-                weight = (1 - down) * upper + down * lower
-                if label > 0 and weight > most:
-                    most, result[i] = weight, label
-    return result
+def _paint(
+    result: Image, labels: Image, maps: Image, rows: Image, down: Image, columns: Image, across: Image
+) -> None:
+    """Fill the full-size pixels between each four working pixels. The label with most weight wins."""
+    for y in range(len(rows) - 1):
+        for x in range(len(columns) - 1):
+            a, b, c, d = labels[y, x], labels[y, x + 1], labels[y + 1, x], labels[y + 1, x + 1]
+            highest = max(a, b, c, d)
+            if highest == 0:
+                continue
+            shared = (0 < a < highest) | (0 < b < highest) | (0 < c < highest) | (0 < d < highest)
+            for row in range(rows[y], rows[y + 1]):
+                v = down[row]
+                left = (1 - v) * maps[y, x, 0] + v * maps[y + 1, x, 0]
+                right = (1 - v) * maps[y, x + 1, 0] + v * maps[y + 1, x + 1, 0]
+                for column in range(columns[x], columns[x + 1]):
+                    u, best, most = across[column], highest, 0.0
+                    if shared:
+                        for label in (a, b, c, d):
+                            upper = (a == label) * (1 - u) + (b == label) * u
+                            weight = (1 - v) * upper + v * ((c == label) * (1 - u) + (d == label) * u)
+                            if label > 0 and weight > most:
+                                best, most = label, weight
+                    result[row, column] = best * ((1 - u) * left + u * right > 0)

@@ -1,5 +1,7 @@
 """How well found objects match true ones."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from motiwlib.movie import Image
@@ -18,3 +20,9 @@ def match_counts(found: Image, truth: Image) -> tuple[int, int, int]:
         int(np.count_nonzero(found_labels)) - matched,
         int(np.count_nonzero(true_labels)) - matched,
     )
+
+
+def f1_score(counts: Iterable[tuple[int, int, int]]) -> float:
+    """Pooled over the `match_counts` of several images."""
+    matched, false, missed = np.sum(list(counts), axis=0)
+    return float(2 * matched / (2 * matched + false + missed)) if matched + false + missed else 1.0

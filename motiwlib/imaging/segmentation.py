@@ -11,7 +11,7 @@ import numpy as np
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.imaging import network
-from motiwlib.imaging.contrast import WORKING_DIAMETER, network_input, remove_background, resize
+from motiwlib.imaging.contrast import WORKING_DIAMETER, filmed_part, network_input, remove_background, resize
 from motiwlib.imaging.flows import enlarge_labels, flow_agreement, group_pixels
 from motiwlib.imaging.regions import as_movie, sample_frames
 from motiwlib.movie import Image, Movie
@@ -55,8 +55,10 @@ def segment_at(movie: Movie, scale: Scale) -> Movie:
 
     def read(t: int) -> Image:
         frame = movie[t]
-        maps = _maps(network_input(remove_background(resize(frame, scale.diameter)), scale.brightness))
-        return enlarge_labels(group_pixels(maps), maps[..., 0], frame.shape, dtype)
+        box, mask = filmed_part(frame), np.zeros(frame.shape, dtype)
+        maps = _maps(network_input(remove_background(resize(frame[box], scale.diameter)), scale.brightness))
+        mask[box] = enlarge_labels(group_pixels(maps), maps, frame[box].shape, dtype)
+        return mask
 
     return replace(movie, read_frame=read, dtype=dtype)
 
@@ -78,11 +80,11 @@ def _maps(inputs: Image) -> Image:
 def estimate_scale(movie: Movie, diameter: float | None = None) -> Scale:
     """From a few frames, so that every frame is treated alike."""
     _check(movie, diameter)
-    frames = sample_frames(movie, 3)
-    diameter = diameter or _estimate_diameter(frames)
-    if diameter is None and len(movie) > 3:
-        frames = sample_frames(movie, 12)
-        diameter = _estimate_diameter(frames)
+    for count in (3, 12):  # More are looked at if the first are empty.
+        frames = [frame[filmed_part(frame)] for frame in sample_frames(movie, count)]
+        diameter = diameter or _estimate_diameter(frames)
+        if diameter or len(movie) <= count:
+            break
     diameter = diameter or 2 * WORKING_DIAMETER  # No nucleus was seen.
     levels = [remove_background(resize(frame, diameter)).brightness for frame in frames]
     return Scale(diameter, float(np.median([level for level in levels if level] or [0])))

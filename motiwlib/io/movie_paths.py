@@ -79,6 +79,7 @@ def open_stack(path: Path, solid: bool = False) -> Stack:
     if not files:
         return open_stack(_only(path, _below(path)), solid)
     groups = group_files(files)
+    groups = [series for series in groups if series.pattern == path] or groups
     groups = [series for series in groups if len(series.files) > 1] or groups
     if len(groups) == 1 and _is_one_movie(groups[0], solid):
         return open_series(groups[0], _open_file)

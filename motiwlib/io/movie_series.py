@@ -97,8 +97,9 @@ def _meaning(parts: list[str], i: int) -> str | None:
 
 
 def matching_files(pattern: Path) -> list[Path]:
-    """Files whose names match, with * as the only wildcard."""
-    return sorted(pattern.parent.glob("*".join(map(glob.escape, pattern.name.split("*")))))
+    """Files whose names match, with * as the only wildcard. Path.glob is far slower in a large folder."""
+    wanted = "*".join(map(glob.escape, pattern.name.split("*")))
+    return [pattern.parent / name for name in sorted(glob.glob(wanted, root_dir=pattern.parent))]  # noqa: PTH207
 
 
 def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
