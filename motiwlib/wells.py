@@ -37,3 +37,17 @@ def normalize_well(name: str) -> str:
     """Write a plate position as `A01`. Any other name is left as it is."""
     position = well_position(name)
     return well_name(*position) if position else name
+
+
+def wells_in(text: str) -> list[str]:
+    """The wells of a list or block such as `A1, A2`, `A1-A6` or `A1:C3`. Any other text is one well."""
+    wells = []
+    for part in re.split(r"\s*[,;]\s*", text):
+        first, _, last = re.sub(r"\s*(?:[-–:]|to)\s*", ":", part).partition(":")
+        if well_position(part):
+            first = last = part
+        start, end = well_position(first), well_position(last)
+        if start is None or end is None or end[0] < start[0] or end[1] < start[1]:
+            return [text]
+        wells += [well_name(r, c) for r in range(start[0], end[0] + 1) for c in range(start[1], end[1] + 1)]
+    return wells

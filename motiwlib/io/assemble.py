@@ -156,6 +156,12 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
     if (n_repeats or "frame" not in reading.columns) and repeats.repeated(rows["track"], rows["frame"]).any():
         _resolve_repeats(reading, rows)
     source = np.flatnonzero(rows["track"][1:] == rows["track"][:-1])
+    steps = np.diff(rows["frame"][:10_000])[source[: np.searchsorted(source, 9_999)]]
+    if len(steps) > 20 and steps.min() > 1:
+        reading.notes.append(
+            f"Frames advance by {steps.min()} or more, which is read as gaps. If the column is a time, or "
+            "only some frames were tracked, name it with --column time=NAME."
+        )
     if "parent" not in rows and reading.families is None:
         return source, source + 1
     mothers, daughters = _family_links(reading, rows)
@@ -166,7 +172,7 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
     """Where ids repeat because a column such as `patient` tells movies apart, make it a key."""
     if reading.table is None:
         return
-    used = {column.name for column in reading.columns.values()}
+    used = {column.name for ours, column in reading.columns.items() if ours not in ("name", "label")}
     others = [name for name, kind in reading.table.dtypes.items() if name not in used and kind.kind != "f"]
     values = {name: pd.factorize(reading.table[name])[0][rows["row"]] for name in others}
     slot = np.cumsum(np.r_[True, ~repeats.repeated(rows["track"], rows["when"])])

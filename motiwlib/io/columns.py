@@ -12,8 +12,8 @@ from motiwlib.io.units import split_unit
 Columns = Mapping[str, str] | None
 
 _AXIS = (
-    "{0} position{0} pos{0} {0}position {0}pos centroid{0} {0}centroid center{0} {0}center centre{0} "
-    "{0}centre locationcenter{0} location{0} {0}coordinate {0}coord coord{0} {0}m cell{0} spot{0} c{0} p{0}"
+    "# position# pos# #position #pos centroid# #centroid center# #center centre# #centre location# #location "
+    "#coordinate #coord coordinate# coord# #m cell# spot# c#"
 )
 # Each name is written as `simplified` leaves it, and earlier names win.
 _USUAL = {
@@ -23,22 +23,22 @@ _USUAL = {
     "field": "field fieldid fieldofview fov site",
     "condition": "condition conditions conditionname treatment treatments sirna sirnaid compound "
     "compoundname drug perturbation pertiname broadsample",
-    "dose": "dose concentration conc pertdose",
+    "dose": "dose concentration conc pertdose mmolesperliter",
     "gene": "gene genesymbol genename targetgene",
     "role": "role controltype welltype perttype",
     "movie_id": "movieid movie moviename video videoid",
     "file": "file filename filepath path",
     "pixel_size": "pixelsize pixelwidth umperpixel umperpx micronsperpixel",
-    "frame_interval": "frameinterval timeinterval interval timestep",
-    "track_id": "trackid track trackno tracknr tracknumber trackn trackindex tid particle particleid "
-    "trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid cell cellno "
-    "cellnumber cellname id objectid object label",
+    "frame_interval": "frameinterval timeinterval interval",
+    "track_id": "trackid track tracks trackno tracknr tracknum tracknumber trackn trackindex tid particle "
+    "particleid trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid cell "
+    "cellno cellnumber cellname id objectid object label",
     "parent": "parenttrackid parenttrack parent parentid mother motherid",
-    "frame": "frame frameid frameno framenr framenumber frameindex frameidx framen frames timeindex "
-    "timeframe",
-    "time": "time t positiont elapsedtime timeelapsed elapsed timestamp reltime seconds sec minutes min "
-    "hours timepoint slice slicen sliceno slicenumber",
-    **{axis: _AXIS.format(axis) for axis in "xyz"},
+    "frame": "frame frameid frameno framenr framenum framenumber frameindex frameidx framen frames "
+    "timeindex timeframe",
+    "time": "time t positiont elapsedtime timeelapsed elapsed timestamp reltime seconds sec minutes hours "
+    "timepoint timestep slice slicen sliceno slicenumber",
+    **{axis: _AXIS.replace("#", axis) for axis in "xyz"},
     "label": "label segid masklabel",
     "radius": "radius",
     "name": "name",
@@ -46,6 +46,8 @@ _USUAL = {
     "column": "column col wellcolumn wellcol platecolumn",
 }
 USUAL_NAMES = {ours: names.split() for ours, names in _USUAL.items()}
+# A position named after its object, as in "Nucleus Position X" or "Nuclei_Location_Center_X".
+_OF_OBJECT = re.compile(r"(?!track).+(position|center|centre|centroid)")
 KEYS = ("plate", "well", "field", "condition", "dose", "gene", "role", "movie_id", "file")
 
 
@@ -59,7 +61,11 @@ def simplified(name: object) -> str:
 def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:
     """Every name that the columns we want may have."""
     overrides = _overrides(columns)
-    return [name for ours in wanted for name in (*USUAL_NAMES[ours], overrides.get(ours, ours))]
+    named = [
+        (*USUAL_NAMES[ours], overrides.get(ours, ours), *overrides.get(ours, "").split("+"))
+        for ours in wanted
+    ]
+    return [name for names in named for name in names if name]
 
 
 def find_columns(
@@ -67,34 +73,60 @@ def find_columns(
 ) -> dict[str, str]:
     """The table's name for each of ours that it has.
 
-    `columns` maps our names to the table's and overrides the usual ones. With `missing_ok` it may name
-    columns that this table lacks, as when one mapping serves both the data and the layout.
+    `columns` maps our names to the table's and overrides the usual ones; an empty name says there is none.
+    With `missing_ok` it may name columns that this table lacks, as when one mapping serves the data and the
+    layout.
     """
     free, wanted, found = [str(name) for name in names], list(wanted), {}
     for ours, theirs in _overrides(columns).items():
-        alike = [name for name in free if name == theirs] or _named(free, simplified(theirs))
-        if not alike and not missing_ok:
-            raise MotiwError(f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, free)}")
-        if alike and ours in wanted:
+        alike = _called(free, theirs)
+        if not theirs:
+            wanted = [name for name in wanted if name != ours]
+        elif alike and ours in wanted:
             found[ours] = alike[0]
+        elif not alike and not missing_ok:
+            raise MotiwError(f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, free)}")
     free = [name for name in free if name not in found.values()]
     present = set(map(simplified, free))
     for ours in wanted:
-        candidates = (name for usual in USUAL_NAMES[ours] if usual in present for name in _named(free, usual))
+        usual = [name for name in USUAL_NAMES[ours] if name in present]
+        if ours in ("x", "y", "z") and not usual:
+            usual = [
+                name
+                for name in map(simplified, free)
+                if name.endswith(ours) and _OF_OBJECT.fullmatch(name[:-1])
+            ]
+        candidates = (name for simple in usual for name in _named(free, simple))
         if ours not in found and (chosen := next(candidates, None)):
             found[ours] = chosen
             free.remove(chosen)
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
+def with_combined(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """Add the columns that a mapping such as `condition=drug+cell line` asks for."""
+    names = list(table.columns)
+    for theirs in (columns or {}).values():
+        parts = [_called(names, part.strip())[:1] for part in theirs.split("+")]
+        if len(parts) > 1 and all(parts) and theirs not in names:
+            first, *others = (table[name].astype("str") for (name,) in parts)
+            joined = first.str.cat(others, sep=" ", na_rep="").str.strip().replace("", None)
+            table = table.assign(**{theirs: joined})
+    return table
+
+
 def rename_columns(
     table: pd.DataFrame, wanted: Iterable[str], columns: Columns = None, *, missing_ok: bool = False
 ) -> pd.DataFrame:
     """Give the columns we want our names. A column that loses its name to an override is dropped."""
-    table = table.rename(columns=str)
+    table, wanted = with_combined(table.rename(columns=str), columns), list(wanted)
     found = find_columns(table.columns, wanted, columns, missing_ok=missing_ok)
-    displaced = [ours for ours in found if ours in table and ours not in found.values()]
+    displaced = [ours for ours in wanted if ours in table and ours not in found.values()]
     return table.drop(columns=displaced).rename(columns={theirs: ours for ours, theirs in found.items()})
+
+
+def _called(names: list[str], theirs: str) -> list[str]:
+    return [name for name in names if name == theirs] or _named(names, simplified(theirs))
 
 
 def _named(names: list[str], simple: str) -> list[str]:

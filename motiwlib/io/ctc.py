@@ -18,6 +18,7 @@ from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
 
 TRACK_FILES = ("man_track.txt", "res_track.txt")
+MAX_FRAME_FILES = 100_000
 _MASK = re.compile(r"(man_track|mask)(\d+)(\.tiff?)", re.IGNORECASE)
 
 

@@ -11,11 +11,11 @@ from scipy.spatial import KDTree
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
+from motiwlib.io.ctc import MAX_FRAME_FILES
 from motiwlib.movie import Image, Movie
 from motiwlib.tracks import Tracks
 
 MAX_FRAME_PIXELS = 2**29
-MAX_FRAMES = 100_000
 _MARKER_RADIUS = 2
 
 
@@ -28,7 +28,9 @@ def write_ctc(tracks: Tracks, folder: Path, masks: Movie | None = None) -> list[
     dtype = np.uint16 if label.max() < 2**16 else np.uint32
     known = tracks.movies.iloc[0].dropna()
     rows = pd.Series(label).groupby(tracks.spots["frame"].to_numpy()).indices
-    n_frames = max(max(rows) + 1, int(known.get("n_frames", 0)) if masks is None else len(masks))
+    n_frames = max(
+        max(rows) + 1, min(int(known.get("n_frames", 0)), MAX_FRAME_FILES) if masks is None else len(masks)
+    )
     sizes = _voxel_size(tracks, known, masks)
     centres = tracks.positions()[:, ::-1] / sizes
     notes = []
@@ -41,7 +43,7 @@ def write_ctc(tracks: Tracks, folder: Path, masks: Movie | None = None) -> list[
         declared = [known.get(name, 1) for name in ("depth", "height", "width")[-tracks.ndim :]]
         shape = tuple(int(size) for size in np.maximum(np.rint(centres.max(axis=0)) + 1, declared))
         notes.append("Without masks, each spot is a small marker at its nearest pixel.")
-    if math.prod(shape) > MAX_FRAME_PIXELS or n_frames > MAX_FRAMES:
+    if math.prod(shape) > MAX_FRAME_PIXELS:
         raise MotiwError(
             f"This would take {n_frames:,} images of {shape} pixels. Check the positions and frames."
         )

@@ -8,6 +8,7 @@ import pandas as pd
 from motiwlib.io.columns import simplified
 from motiwlib.io.companions import opened, sheets_beside
 from motiwlib.io.numbers import numbers
+from motiwlib.io.plain import unit_column
 from motiwlib.io.reading import Reading
 from motiwlib.io.sheets import Sheet
 from motiwlib.io.tables import parse_sheet
@@ -16,7 +17,7 @@ from motiwlib.io.units import minutes
 
 _NAMES = {
     "track_id": ("trackid", "parent"),
-    "time": ("time", "birth"),
+    "time": ("time", "timeindex", "birth"),
     "movie_id": ("originalimagename", "originalimageid"),
 }
 
@@ -26,11 +27,8 @@ def is_statistics(header: Set[str]) -> bool:
 
 
 def is_positions(header: Set[str]) -> bool:
-    return (
-        is_statistics(header)
-        and {"positionx", "positiony"} <= header
-        and not header.isdisjoint(_NAMES["time"])
-    )
+    has_time = not header.isdisjoint(_NAMES["time"])
+    return is_statistics(header) and has_time and any(name.endswith("positionx") for name in header)
 
 
 def column_names(table: pd.DataFrame) -> dict[str, str]:
@@ -40,8 +38,7 @@ def column_names(table: pd.DataFrame) -> dict[str, str]:
 
 
 def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet]) -> None:
-    """Add the unit of length, and the interval if the statistics include the time since a track's start."""
-    reading.length_unit = _unit(table)
+    """Count time from 1, and add the interval if the statistics include the time since a track's start."""
     reading.columns.pop("parent", None)
     reading.links = None
     if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) == "id":
@@ -58,15 +55,10 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
             return
 
 
-def _unit(table: pd.DataFrame) -> str | None:
-    units = next(table[name] for name in table if simplified(name) == "unit").dropna()
-    return str(units.iloc[0]) if len(units) else None
-
-
 def _take_interval(reading: Reading, times: pd.DataFrame) -> None:
     names = column_names(times)
     if "track_id" in names and "movie_id" not in names and len(times):
         elapsed = next(numbers(times[name]) for name in times if simplified(name) == "timesincetrackstart")
         track, distinct = pd.factorize(times[names["track_id"]], use_na_sentinel=False)
         slopes = interval_between(numbers(times[names["time"]]), elapsed, track, len(distinct))
-        reading.interval, reading.time_unit = float(np.median(slopes)), _unit(times)
+        reading.interval, reading.time_unit = float(np.median(slopes)), unit_column(times)

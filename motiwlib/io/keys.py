@@ -14,17 +14,19 @@ from motiwlib.io.tables import as_text, recoded
 from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, normalize_well, well_name
 
 _ROLES = {
-    "negative": r"neg(ative)?(con|control|ctrl|ctl)?s?|control|ctrl|nc|vehicle|mock|"
-    r"untreated|scrambled?|nontargeting",
-    "positive": r"pos(itive)?(con|control|ctrl|ctl)?s?|pc|poscon\w+",
-    "empty": r"empty(well)?|blank|unused|nocells?|excluded?",
-    "test": r"test|trt|treat(ed|ment)|sample|experiment(al)?|compound|sirna|library|na|none|",
+    "negative": r"neg|negative.*|neg(con|ctrl|ctl).*|(control|ctrl|ctl)s?|nc|(ctl)?vehicle.*|"
+    r"mock.*|untreated|notreatment|scramble.*|nontargeting.*|dmso",
+    "positive": r"pos|positive.*|pos(con|ctrl|ctl).*|pc",
+    "empty": r"empty.*|blank|unused|nocells?|excluded?",
+    "test": r"test.*|trt.*|treat(ed|ment)|samples?|experiment(al)?|compound|sirna|library|na|none|",
 }
 
 
-def tidy_keys(table: pd.DataFrame) -> pd.DataFrame:
+def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
     """Keys as categorical text: wells as `A01`, roles by standard names, one spelling per condition."""
     keys = {name: as_text(table[name]) for name in KEYS if name in table}
+    if fill_down:
+        keys |= {name: filled_down(keys[name]) for name in keys.keys() - {"dose", "gene", "role"}}
     if "well" in keys:
         keys["well"] = recoded(keys["well"], map(normalize_well, keys["well"].cat.categories))
     elif (
@@ -39,6 +41,18 @@ def tidy_keys(table: pd.DataFrame) -> pd.DataFrame:
         if name in keys:
             keys[name] = _one_spelling(keys[name], fold)
     return table.assign(**keys)
+
+
+def filled_down(column: pd.Series) -> pd.Series:
+    """Fill in a column whose values are written once, on the first row of each block, and else left blank."""
+    head = column[:10_000]
+    given = head.notna().to_numpy()
+    if (
+        not (len(head) and given[0] and given.mean() <= 0.5)
+        or (given[1:] & given[:-1]).mean() > 0.1 * given.mean()
+    ):
+        return column
+    return column.ffill()
 
 
 def combination_codes(
@@ -72,10 +86,18 @@ def movie_names(keys: pd.DataFrame, default: str) -> list[str]:
 
 
 def _standard_role(word: str) -> str:
+    signed = re.sub(r"^\(?[-+]\)?(ve)? ?(control|ctrl)?$|^(control|ctrl) ?\(?[-+]\)?$", _sign, word.lower())
     for role, pattern in _ROLES.items():
-        if re.fullmatch(pattern, simplified(word)):
+        if re.fullmatch(pattern, simplified(signed)):
             return role
-    raise MotiwError(f"{word!r} is not a role. Write one of {listing(_ROLES)}.")
+    raise MotiwError(
+        f"{word!r} is not a role. Write one of {listing(_ROLES)}, or ignore the column with --column role="
+    )
+
+
+def _sign(match: re.Match[str]) -> str:
+    """`+ve control` and `ctrl (-)` would lose their meaning with their punctuation."""
+    return "positive" if "+" in match[0] else "negative" if match[0] != "-" else "test"
 
 
 def _wells(rows: pd.Series, columns: pd.Series) -> pd.Series | None:

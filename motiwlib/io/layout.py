@@ -1,7 +1,9 @@
 """Layouts: which condition each well or file had."""
 
+import logging
 import re
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -15,11 +17,17 @@ from motiwlib.io.sheets import Sheet, open_sheets
 from motiwlib.io.tables import as_text, header_names, naming, parse_sheet
 from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.storage import PathLike
+from motiwlib.wells import well_position, wells_in
+
+log = logging.getLogger(__name__)
 
 _CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
 _STANDARD = (*KEYS, *_CALIBRATION)
 _WANTED = (*_STANDARD, "row", "column")
 _PLACES = ("plate", "well", "field", "file", "movie_id")
+_BOOKKEEPING = re.compile(
+    "^rep|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build"
+)
 _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reagentidentifier", "genesymbol")
 
 
@@ -47,6 +55,12 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
     headers = [header_names(sheet, expect) for sheet in sheets]
     found = [find_columns(header, _WANTED, columns, missing_ok=True) for header in headers]
     best = max(found, key=len)
+    if not best and not sheets[0].is_parquet:
+        rows = [row for row in sheets[0].top if any(row)]
+        if all(len(row) == 2 and well_position(row[0]) for row in rows):
+            return pd.DataFrame(
+                [row for row in sheets[0].rows() if len(row) == 2], columns=["well", "condition"]
+            )
     tables = {
         sheet.name: parse_sheet(sheet, text=set(header) - set(map(best.get, _CALIBRATION)), expect=expect)
         for sheet, header, names in zip(sheets, headers, found, strict=True)
@@ -60,12 +74,15 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
 def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:
     units = table.attrs.get("units", {})
     table = _from_idr(table) if "controltype" in map(simplified, table) else table
-    found = find_columns(table.columns, _WANTED, columns, missing_ok=missing_ok)
+    found = find_columns(table.columns, _WANTED, columns, missing_ok=True)
     table = rename_columns(table, _WANTED, columns, missing_ok=missing_ok)
+    if "well" in table:
+        wells = as_text(table["well"]).astype("str").map(wells_in, na_action="ignore")
+        table = table.assign(well=wells).explode("well", ignore_index=True)
     for name, size in _CALIBRATION.items():
         if name in table:
             table[name] = _measures(table[name], size, split_unit(found[name])[1] or units.get(found[name]))
-    table = tidy_keys(table)
+    table = tidy_keys(table, fill_down=False)
     table = table.assign(
         **{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION}
     )
@@ -81,10 +98,44 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
         )
     if "file" in table:
         table["file"] = table["file"].str.replace("\\", "/")
-    table = _with_conditions(table, places)
+    table = _with_dose_units(_with_conditions(table, places))
     standard = [name for name in _STANDARD if name in table]
     table = _one_row_each(table, places, standard)
-    return table[standard + [name for name in table if name not in standard]].reset_index(drop=True)
+    others = [name for name in table if name not in standard]
+    table = table[standard + others].reset_index(drop=True)
+    table.attrs = {"notes": _unused_variables(table, others) + _dates_for_genes(table)}
+    for note in table.attrs["notes"]:
+        log.warning(note)
+    return table
+
+
+def _unused_variables(table: pd.DataFrame, others: list[str]) -> list[str]:
+    """Say so where wells that count as replicates differ in something else, such as their cell line."""
+    used = table[table["role"] != "empty"] if "role" in table else table
+    groups = used.groupby([name for name in ("plate", "condition", "dose") if name in used], dropna=False)
+    return [
+        f"Wells of one condition differ in {name!r}, and count as replicates. To test them apart, add it to "
+        f"the condition, as in --column condition=drug+{name}, or to the plate."
+        for name in others
+        if not _BOOKKEEPING.search(simplified(name))
+        and 1 < used[name].nunique() <= min(12, len(used) / 2)
+        and groups[name].nunique().max() > 1
+    ]
+
+
+def _dates_for_genes(table: pd.DataFrame) -> list[str]:
+    genes = table["gene"].dropna() if "gene" in table else pd.Series(dtype="str")
+    dates = genes[genes.str.fullmatch(r"\d{4}-\d\d-\d\d.*|\d\d?[-. ](?i:sep|mar|oct|dec)")].unique()
+    warning = f"The genes {listing(dates, 3)} look like names, such as SEPT2, that Excel turned into dates."
+    return [warning] if len(dates) else []
+
+
+def _with_dose_units(table: pd.DataFrame) -> pd.DataFrame:
+    """1 nM and 1 µM are different doses, also where the unit has a column of its own."""
+    name = next((name for name in table if re.fullmatch(r"(dose|conc.*)?units?", simplified(name))), None)
+    if name is None or "dose" not in table or table[name].nunique() < 2:
+        return table
+    return table.assign(dose=(table["dose"] + " " + table[name].fillna("")).str.strip()).drop(columns=name)
 
 
 def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +144,7 @@ def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
     if "condition" in find_columns(table.columns, ["condition"]) and "compoundname" not in named:
         return table
     reagents = [named[name] for name in (*_IDR_REAGENTS, "controlcomments", "controltype") if name in named]
-    return table.assign(condition=pd.concat(reagents, axis=1).bfill(axis=1).iloc[:, 0])
+    return table.assign(condition=reduce(pd.Series.fillna, reagents))
 
 
 def _measures(

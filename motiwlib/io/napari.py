@@ -10,7 +10,6 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.assemble import assemble
-from motiwlib.io.columns import simplified
 from motiwlib.io.companions import by_likeness, files_beside
 from motiwlib.io.reading import Reading
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
@@ -63,12 +62,6 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
         reading.length_unit = "µm"
         columns |= {axis: columns[axis] * size for axis, size in zip(names[2:], about["scale"], strict=True)}
     return assemble(reading)
-
-
-def column_names(table: pd.DataFrame) -> dict[str, str]:
-    """napari saves coordinates as axis-0, axis-1 and so on, with time first and x last."""
-    axes = [name for name in table if simplified(name)[:-1] == "axis"]
-    return dict(zip(["frame", *"zyx"[4 - len(axes) :]], axes, strict=True)) if len(axes) in (3, 4) else {}
 
 
 def add_graph_beside(reading: Reading, path: Path) -> None:

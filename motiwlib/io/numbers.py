@@ -33,6 +33,15 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 
 
+def fits_decimal_comma(columns: list[list[str]]) -> bool:
+    """Whether columns that prove no mark look continental: 1,234 anywhere, or 1.234 beside 987."""
+    return any(
+        re.fullmatch(_EITHER, cell) and ("," in cell or any(len(c) == 3 and c.isdecimal() for c in column))
+        for column in columns
+        for cell in column
+    )
+
+
 def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDArray[np.float64], pd.Series]:
     """A column of text as numbers, and the distinct cells that are neither a number nor missing.
 

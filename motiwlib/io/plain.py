@@ -7,7 +7,8 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.assemble import assemble, rows_of
-from motiwlib.io.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified
+from motiwlib.io.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified, with_combined
+from motiwlib.io.keys import filled_down
 from motiwlib.io.numbers import numbers
 from motiwlib.io.reading import Reading
 from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
@@ -39,7 +40,15 @@ def table_reading(
     table: pd.DataFrame, name: str = DEFAULT_MOVIE, *, columns: Columns = None, missing_ok: bool = False
 ) -> Reading:
     """Find our columns in a table, with the units that their headings or a row of units give."""
+    if table.columns.has_duplicates:
+        raise MotiwError(
+            f"Two columns are called {listing(table.columns[table.columns.duplicated()], 1)}. Drop one."
+        )
+    table = with_combined(table, columns)
     found = find_columns(table.columns, SPOT_COLUMNS, columns, missing_ok=missing_ok)
+    found = found if "x" in found else _numbered_axes(table) | found
+    if "x" not in found and all(name.startswith("Unnamed: ") for name in table):
+        raise MotiwError("The table has no header. Add a first row that names the track, frame, x and y.")
     if not {"x", "y"} <= found.keys():
         raise MotiwError(
             f"There are no positions among the columns {listing(table.columns, 12)}. Export the table with "
@@ -53,7 +62,7 @@ def table_reading(
         )
     if "time" in (columns or {}) and "frame" not in (columns or {}) and "time" in found:
         found.pop("frame", None)
-    if "frame" in found and (minutes(_unit(table, found["frame"])) or _is_named_time(found["frame"])):
+    if "frame" in found and _holds_times(table, found["frame"]):
         found["time"] = found.pop("frame")
     if f"{found['x']}.1" in table and f"{found['y']}.1" in table and "x" not in (columns or {}):
         raise MotiwError(
@@ -67,12 +76,27 @@ def table_reading(
     for ours in found.keys() & {"x", "y", "z", "radius", "time", "frame_interval"}:
         reading.columns[ours], units[ours] = in_one_unit(table[found[ours]], _unit(table, found[ours]))
     reading.length_unit, reading.time_unit = units["x"], units.get("time")
+    if not units["x"] and microns(stated := unit_column(table)):
+        reading.length_unit = stated
     _match_lengths(reading, units)
     if per_unit := minutes(units.get("frame_interval")):
         reading.columns["frame_interval"] = pd.Series(numbers(reading.columns["frame_interval"]) * per_unit)
     if "parent" in found and "track" not in simplified(found["parent"]):
         _link_spots_to_parents(reading, table)
+    if "track_id" in reading.columns and reading.columns["track_id"][:10_000].dropna().is_unique:
+        reading.columns["track_id"] = filled_down(reading.columns["track_id"])
+    if reading.links is None and "track_id" in reading.columns and "track_id" not in (columns or {}):
+        _doubt_labels(reading)
     return reading
+
+
+def unit_column(table: pd.DataFrame) -> str | None:
+    """The unit that a column called Unit gives for every row."""
+    name = next((name for name in table if simplified(name) in ("unit", "units")), None)
+    units = [] if name is None else [str(unit) for unit in table[name].dropna().unique()]
+    if len({microns(unit) for unit in units}) > 1 and "dose" not in find_columns(table.columns, ["dose"]):
+        raise MotiwError(f"The rows are in different units: {listing(units)}. Convert them to one.")
+    return units[0] if units else None
 
 
 def require_ids(reading: Reading) -> None:
@@ -84,14 +108,48 @@ def require_ids(reading: Reading) -> None:
         )
 
 
+def _numbered_axes(table: pd.DataFrame) -> dict[str, str]:
+    """scikit-image's centroid-N and napari's axis-N end with x, and napari's start with time."""
+    for start, first in (("centroid", []), ("axis", ["frame"])):
+        names = sorted(name for name in table if re.fullmatch(rf"{start}\d", simplified(name)))
+        if (n_axes := len(names) - len(first)) in (2, 3):
+            return dict(zip([*first, *"zyx"[-n_axes:]], names, strict=True))
+    return {}
+
+
+def _doubt_labels(reading: Reading) -> None:
+    """A segmenter numbers each frame's objects afresh, so as tracks its labels would jump between cells."""
+    ids = reading.columns["track_id"][:200_000]
+    if ids.dtype.kind not in "iuf" or simplified(ids.name) not in ("id", "objectid", "object", "label"):
+        return
+    when = reading.columns.get("frame", reading.columns.get("time", ids))
+    keys = [reading.columns[name][: len(ids)] for name in KEYS if name in reading.columns]
+    frames = ids.groupby([*keys, when[: len(ids)]], observed=True).agg(["min", "max", "nunique"])
+    from_one = (frames["min"] <= 1) & (frames["max"] - frames["min"] + 1 == frames["nunique"])
+    changes = frames["max"].groupby(level=list(range(len(keys)))).diff() if keys else frames["max"].diff()
+    # Real tracks are like this only if it is always the highest ids that are lost and then found again.
+    if (
+        from_one.mean() > 0.9
+        and min((changes > 0).sum(), (changes < 0).sum()) >= 2
+        and frames["max"].nunique() > 2
+    ):
+        del reading.columns["track_id"]
+
+
 def _names_frames(files: pd.Series, times: pd.Series) -> bool:
     """Whether each file is the image of one frame, and so no key."""
     pairs = pd.DataFrame({"file": files[:100_000], "time": times[:100_000]}).drop_duplicates()
     return pairs["file"].is_unique and pairs["time"].nunique() > 1
 
 
-def _is_named_time(name: str) -> bool:
-    return simplified(name) in USUAL_NAMES["time"]
+def _holds_times(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column that was given as the frame is really a time."""
+    if minutes(_unit(table, name)) or simplified(name) in USUAL_NAMES["time"]:
+        return True
+    if simplified(name) in USUAL_NAMES["frame"] or table[name].dtype.kind not in "if":
+        return False
+    steps = np.diff(np.unique(table[name][:100_000].dropna()))
+    return len(steps) > 0 and not (steps == 1).any()
 
 
 def _unit(table: pd.DataFrame, name: str) -> str | None:
@@ -128,7 +186,12 @@ def _link_spots_to_parents(reading: Reading, table: pd.DataFrame) -> None:
             parent = reading.columns.pop("parent")
             rows = rows_of([*keys, parent], [*keys, table[name]])
             linked = np.flatnonzero((rows >= 0) & (rows != np.arange(len(rows))))
-            reading.links = rows[linked], linked
             if "track_id" in reading.columns and reading.columns["track_id"].name == name:
                 del reading.columns["track_id"]
+            if len(linked) > len(rows) / 10 and parent.nunique() > len(linked) / 3:
+                reading.links = rows[linked], linked
+            elif "track_id" not in reading.columns:
+                reading.columns["track_id"] = parent  # As in Imaris, where a spot's parent is its track.
+            else:
+                reading.columns["parent"] = parent
             return

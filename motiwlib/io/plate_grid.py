@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 import pandas as pd
 
@@ -99,9 +99,22 @@ def _plate_name(text: str) -> str:
 
 
 def _grids(sheet: Sheet) -> Iterator[_Grid]:
-    if not any(_column_runs(row) for row in sheet.top):
+    turned = any([cell.upper() for cell in row[1:3]] == ["A", "B"] for row in sheet.top)
+    if not turned and not any(_column_runs(["", *row]) for row in sheet.top):
         return
     rows = [row for row in islice(sheet.rows(), _MOST_ROWS) if any(row)]
+    # R leaves out the corner cell.
+    if len(rows) > 1 and rows[0][0] == "1" and rows[1][0] == "A" and len(rows[1]) == len(rows[0]) + 1:
+        rows[0] = ["", *rows[0]]
+    grids = list(_grids_in(rows, sheet.name or ""))
+    if turned and not grids and len(rows) <= 2 * MAX_COLUMNS:
+        grids = list(
+            _grids_in([list(column) for column in zip_longest(*rows, fillvalue="")], sheet.name or "")
+        )
+    yield from grids
+
+
+def _grids_in(rows: list[list[str]], sheet: str) -> Iterator[_Grid]:
     taken: set[tuple[int, int]] = set()
     for index, row in enumerate(rows):
         for left, columns in _column_runs(row):
@@ -120,7 +133,7 @@ def _grids(sheet: Sheet) -> Iterator[_Grid]:
             }
             title = [cell for cell in above[left - 1 : left + len(columns)] if cell]
             title = [f"{title[0].rstrip(':')}: {title[1]}"] if len(title) == 2 else title
-            yield _Grid(row[left - 1], title[0] if len(title) == 1 else "", sheet.name or "", cells)
+            yield _Grid(row[left - 1], title[0] if len(title) == 1 else "", sheet, cells)
 
 
 def _column_runs(row: list[str]) -> list[tuple[int, list[int]]]:

@@ -36,7 +36,7 @@ def read_tracks(
     `columns` maps our names to a table's; with `missing_ok` it may name columns that only the layout has. A
     folder of track files is read as one object, with movies named by their paths.
     """
-    path = Path(path)
+    path = _whole(Path(path))
     with naming(path):
         if path.is_dir() or is_ctc(path):
             return calibrate(_read_folder(path, columns, missing_ok), pixel_size, frame_interval)
@@ -64,7 +64,7 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
     The columns are `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, and the table's other numeric columns.
     `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (minutes or None) and `notes`.
     """
-    path = Path(path)
+    path = _whole(Path(path))
     with naming(path):
         linked = path.is_dir() or is_ctc(path) or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
@@ -78,6 +78,11 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
     interval = float(tracks.movies["frame_interval"].iloc[0]) if tracks.time_unit == "min" else None
     spots.attrs = {"space_unit": tracks.space_unit, "frame_interval": interval, "notes": list(tracks.notes)}
     return spots
+
+
+def _whole(path: Path) -> Path:
+    """The spots of a MotIW folder stand for the folder, which has their links and units."""
+    return path.parent if path.stem == "spots" and stored_kind(path.parent) == "tracks" else path
 
 
 def _read_folder(path: Path, columns: Columns, missing_ok: bool) -> Tracks:

@@ -19,6 +19,7 @@ from motiwlib.io.units import microns, minutes
 from motiwlib.tracks import DEFAULT_MOVIE
 
 Integers = NDArray[np.int64]
+MAX_POSITION = 1e9
 
 
 @dataclass
@@ -112,6 +113,12 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
         rows.keep(~dropped)
     if not len(rows):
         raise MotiwError(" ".join(["There is no row with a position, a time and a track.", *reading.notes]))
+    for axis in rows.axes:
+        if max(rows[axis].max(), -rows[axis].min()) > MAX_POSITION:
+            raise MotiwError(
+                f"{axis} reaches {abs(rows[axis]).max():.3g}, which is no position. A spreadsheet may have "
+                "taken decimal points for thousands separators. Use the file as the tracker saved it."
+            )
     assign_movies(reading, rows)
     return rows
 
@@ -132,7 +139,13 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
         movies["movie_id"] = movie_names(distinct, reading.name)
     for name in ("pixel_size", "frame_interval"):
         if name in reading.columns:
-            movies[f"stated {name}"] = numbers(reading.columns[name].take(rows["row"][first]))
+            values = pd.Series(numbers(reading.columns[name])[rows["row"]]).groupby(rows["movie"])
+            if values.nunique().max() > 1:
+                raise MotiwError(
+                    f"The {name} changes within a movie. Correct it, or ignore the column with --column "
+                    f"{name}="
+                )
+            movies[f"stated {name}"] = values.first().to_numpy()
     rows.movies = pd.DataFrame(movies | {name: [value] for name, value in reading.movie.items()})
 
 

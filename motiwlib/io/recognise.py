@@ -60,6 +60,7 @@ def has_positions(sheet: Sheet, columns: Columns = None) -> bool:
         cellprofiler.is_tracked_objects(header)
         or ilastik.is_table(header)
         or {"axis0", "axis2"} <= header
+        or {"centroid0", "centroid1"} <= header
         or imagej.starts_tracks(sheet)
         or len(find_columns(header, "xy", columns, missing_ok=True)) == 2
     )
@@ -79,7 +80,8 @@ def better_export(header: Set[str]) -> str | None:
         )
     if cellprofiler.is_other_table(header) and header.isdisjoint(usual_names(["track_id"])):
         return (
-            "This CellProfiler table has no tracks. Give the table of the objects that TrackObjects followed."
+            "This CellProfiler table has no tracks. Export the objects that TrackObjects followed, with all "
+            "of its measurements."
         )
     return None
 
@@ -134,7 +136,7 @@ def _table(
     elif "imagenumber" in header and header.isdisjoint(usual_names(["frame", "time"])):
         theirs = {"frame": next(column for column in table if simplified(column) == "imagenumber")}
     else:
-        theirs = manual or napari.column_names(table)
+        theirs = manual
     reading = table_reading(table, name, columns=theirs | columns, missing_ok=missing_ok)
     if dummy is not None:
         reading.report(int(dummy.sum()), DUMMIES)

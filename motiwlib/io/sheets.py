@@ -26,10 +26,11 @@ MAX_BYTES = 16 * 2**30
 # A compressed file may unpack to this size, or to `MAX_EXPANSION` times its own if that is more.
 ALWAYS_UNPACKED = 256 * 2**20
 MAX_EXPANSION = 100
-MAX_CELLS = 50_000_000
+MAX_SPARSE_CELLS = 10_000_000
 TOP_LINES = 100
 _MAPPED_BYTES = 2**25
 _PEEK_BYTES = 2**18
+_LONGEST_LINE = 2**21
 
 Content = bytes | mmap.mmap
 
@@ -39,6 +40,8 @@ _COMPRESSED: dict[bytes, Callable[..., Any]] = {
     b"BZh": bz2.open,
 }
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+# A CSV file that Excel opened as one column and saved again.
+_QUOTED_ROWS = re.compile(rb'(?:"(?:(?:[^"\r\n,;]|""){0,200}[,;]){2,200}(?:[^"\r\n,;]|""){0,200}"\r?\n){3}')
 _LINE = re.compile(rb"[^\r\n]+(?:\r*\n|\r)?|\r*\n|\r")
 
 
@@ -59,22 +62,27 @@ class Sheet:
 
     @cached_property
     def _top_lines(self) -> list[bytes]:
-        return [match[0] for match in islice(_LINE.finditer(self.data), TOP_LINES)]
+        lines = list(islice(_LINE.finditer(self.data), TOP_LINES))
+        if any(line.end() - line.start() > _LONGEST_LINE for line in lines):
+            raise MotiwError(f"{self} has a line too long for a table. Check that it is the right file.")
+        return [line[0] for line in lines]
 
     @cached_property
     def separator(self) -> str:
         """The character that splits the most lines, and splits them most evenly. A comma loses ties."""
-        lines = [line.decode() for line in self._top_lines if line.strip()]
+        lines = [line.decode() for line in self._top_lines if line.strip()][-30:]
+        present = [separator for separator in "\t;|," if any(separator in line for line in lines)]
+        if len(present) == 1 and sum(present[0] in line for line in lines) > len(lines) / 2:
+            return present[0]
 
         def score(separator: str) -> int:
-            if not any(separator in line for line in lines):
-                return 0
             widths = Counter(width for row in self._split(lines, separator) if (width := len(row)) > 1)
             return widths.total() + max(widths.values(), default=0)
 
-        scores = {separator: score(separator) for separator in "\t;|,"}
+        scores = {separator: score(separator) for separator in present or ","}
         best = max(scores, key=scores.__getitem__)
-        return " " if scores[best] <= len(lines) / 2 and score(" ") > 1.5 * len(lines) else best
+        is_rare = scores[best] <= len(lines) / 2 and not any(best in line for line in lines[-1:])
+        return " " if is_rare and score(" ") > 1.5 * len(lines) else best
 
     @cached_property
     def top(self) -> list[list[str]]:
@@ -93,10 +101,12 @@ class Sheet:
         return self._split(lines, self.separator)
 
     def _split(self, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-        lines = (line.strip() for line in lines) if separator == " " else lines
+        if separator == " ":
+            # numpy starts the header with a #, and a unit in brackets belongs to the name before it.
+            lines = (re.sub(r"^# *| (?=[(\[])", "", line.strip()) for line in lines)
         try:
             for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-                yield [cell.strip() for cell in row]
+                yield list(map(str.strip, row))
         except csv.Error as error:
             raise MotiwError(f"{self} is not a table ({error}). Check that it is the right file.") from error
 
@@ -113,6 +123,8 @@ def open_sheets(path: PathLike, *, peek: bool = False) -> list[Sheet]:
         sheets = _workbook_sheets(path, data[:])
     else:
         sheets = [Sheet(path, data if data[:4] == _PARQUET else as_utf8(path, data))]
+    if _QUOTED_ROWS.match(sheets[0].data):
+        sheets = [Sheet(path, "\n".join("".join(row) for row in sheets[0].rows()).encode())]
     sheets = [sheet for sheet in sheets if re.search(rb'[^\s,;"]', sheet.data)]
     if not sheets:
         raise MotiwError(f"{path} is empty. Export it again.")
@@ -195,7 +207,16 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except MotiwError:
+        raise
+    except (
+        calamine.CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        RuntimeError,
+        EOFError,
+    ) as error:
         raise MotiwError(
             f"{path} is cut short, damaged or not a workbook ({error}). Open it and save it again."
         ) from error
@@ -204,21 +225,18 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
 def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
     """Refuse a sheet with a stray far-off cell, since the whole rectangle up to it would be allocated."""
     _check_size(path, sum(member.file_size for member in archive.infolist()))
-    for name in archive.namelist():
-        if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
-            xml = archive.read(name)
-            filled = re.findall(rb'<(?:\w+:)?c [^>]*?r="([A-Z]{2,3})\d+"[^>/]*>', xml)
-            widest = max(
-                (26 ** (len(letters) - 1) * (letters[0] - 63) for letters in set(filled)), default=26
+    for name in filter(re.compile(r".*worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
+        xml = archive.read(name)
+        far = re.findall(rb'r="((?:[A-Z]{2,3}\d{1,12}|[A-Z]\d{5,12}))"[^>/]*>', xml)
+        columns = {cell.rstrip(b"0123456789") for cell in far}
+        width = max((26 ** (len(letters) - 1) * (letters[0] - 63) for letters in columns), default=0)
+        height = max((int(cell.lstrip(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ")) for cell in far), default=0)
+        # Each real cell takes some 20 bytes, so a full sheet never has more cells than bytes.
+        if max(width, 26) * height > max(MAX_SPARSE_CELLS, len(xml)):
+            raise MotiwError(
+                f"{path} has a nearly empty sheet that spans over {MAX_SPARSE_CELLS:,} cells. Delete stray "
+                "cells far from the table, or save the table as CSV."
             )
-            last_row = max(
-                map(int, re.findall(rb'<(?:\w+:)?row [^>]*?r="(\d{1,12})"[^>/]*>', xml)), default=0
-            )
-            if widest * last_row > MAX_CELLS:
-                raise MotiwError(
-                    f"{path} has a sheet that spans more than {MAX_CELLS:,} cells. Delete stray cells far "
-                    "from the table, or save the table as CSV."
-                )
 
 
 def _cells(sheet: Any) -> Iterator[list[object]]:

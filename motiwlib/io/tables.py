@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +16,8 @@ import pyarrow.csv
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.columns import simplified
-from motiwlib.io.numbers import MISSING, NUMBER, decimal_mark, parse_numbers
-from motiwlib.io.sheets import Sheet, as_csv, open_sheets
+from motiwlib.io.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
+from motiwlib.io.sheets import Sheet, as_csv, open_sheets, size_limit
 from motiwlib.io.units import is_unit
 from motiwlib.storage import PathLike
 
@@ -67,10 +69,7 @@ def naming(source: object) -> Iterator[None]:
 def header_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
     """The column names, without reading the rest."""
     if sheet.is_parquet:
-        from pyarrow import parquet
-
-        with _parquet_errors(sheet):
-            return list(parquet.read_schema(pa.BufferReader(sheet.data)).names)
+        return list(_parquet_metadata(sheet).schema.names)
     return sheet.top[header_row(sheet, expect)]
 
 
@@ -99,6 +98,11 @@ def parse_sheet(
     """
     textual = set(map(simplified, text))
     if sheet.is_parquet:
+        declared = _parquet_metadata(sheet)
+        if declared.num_rows * declared.num_columns * 4 > size_limit(len(sheet.data)):
+            raise MotiwError(
+                f"{sheet} declares {declared.num_rows:,} rows, far more than fit its size. Split it."
+            )
         with _parquet_errors(sheet):
             table = pd.read_parquet(pa.BufferReader(sheet.data))
         return with_text(table.reset_index() if any(table.index.names) else table, textual)
@@ -108,9 +112,11 @@ def parse_sheet(
     text_names = [name for name in names if simplified(name) in textual]
     numeric = [index for index, name in enumerate(names) if name not in text_names]
     body = start + _count_subheaders(sheet.top[start:], numeric)
-    sample = (row[index] for row in sheet.top[body : body + 30] for index in numeric if index < len(row))
-    mark = decimal_mark(sample) or ("," if sheet.separator == ";" else None)
-
+    below = sheet.top[body : body + 30]
+    sample = [[row[index] for row in below if index < len(row)] for index in numeric]
+    mark = decimal_mark(chain(*sample)) or (
+        "," if sheet.separator == ";" and fits_decimal_comma(sample) else None
+    )
     for index in [index for index in numeric if simplified(names[index]) in set(ids)]:
         if any(_SPELT.fullmatch(row[index]) for row in sheet.top[body:] if index < len(row)):
             text_names.append(names[index])
@@ -164,6 +170,13 @@ def choose_sheet(sheets: list[Sheet], expect: list[str], wanted: str | int | Non
     raise MotiwError(f"{sheets[0].path} has no sheet {wanted!r}. {suggestion(str(wanted), names)}")
 
 
+def _parquet_metadata(sheet: Sheet) -> Any:
+    from pyarrow import parquet
+
+    with _parquet_errors(sheet):
+        return parquet.read_metadata(pa.BufferReader(sheet.data))
+
+
 @contextmanager
 def _parquet_errors(sheet: Sheet) -> Iterator[None]:
     try:
@@ -177,12 +190,14 @@ def _without_footer(sheet: Sheet) -> Sheet:
     footer = _FOOTER.search(sheet.data, max(len(sheet.data) - 2**14, 0))
     if footer is None or len(sheet.data[footer.start() :].split(b"\n")) > 12:
         return sheet
-    # A condition may be called Total. A summary has empty cells, or its word stands below numbers.
+    # A condition may be called Total. A summary has one word, and empty cells or numbers above that word.
     rows = [row for row in Sheet(sheet.path, sheet.data[footer.start() :]).top if any(row)]
     above = sheet.data[: footer.start()][-(2**14) :].rstrip(b"\r\n,;\t ").splitlines() or [b""]
     below_numbers = re.match(rb"[-\d.]+[,;\t ]", above[-1])
     is_footer = all(
-        not NUMBER.fullmatch(row[0]) and (below_numbers or "" in row or len(row) == 1) for row in rows
+        sum(not (NUMBER.fullmatch(cell) or cell in MISSING) for cell in row) == 1
+        and (below_numbers or "" in row or len(row) == 1)
+        for row in rows
     )
     return replace(sheet, data=sheet.data[: footer.start()]) if is_footer and any(above) else sheet
 
@@ -194,7 +209,9 @@ def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
         raise MotiwError(
             f"{sheet} is not a table of up to {MAX_COLUMNS:,} columns. Check that it is the right file."
         )
-    if all(NUMBER.fullmatch(cell) or cell in MISSING for cell in cells):
+    words = [cell for cell in cells if not (NUMBER.fullmatch(cell) or cell in MISSING)]
+    # A remark beside a row of numbers does not make it a header.
+    if not words or (len(words) <= 2 and cells.count("-1") >= 2):
         return [f"Unnamed: {index}" for index in range(len(cells))], header
     below = [row for row in sheet.top[header + 1 :] if any(row)]
     one_more = below and cells[-1] and all(len(row) == len(cells) + 1 and row[-1] for row in below)

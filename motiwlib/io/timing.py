@@ -64,7 +64,9 @@ def frames_from_times(times: Floats, track: Integers, movie: Integers) -> tuple[
         begins = np.diff(track[start:stop], prepend=-1) != 0
         steps = np.where(begins, 0, np.diff(time, prepend=0))
         shown = steps[steps > 0] if steps.any() else np.diff(np.unique(time))
-        if len(shown):
+        if (rounded := _rounded_times(time)) is not None:
+            frames[start:stop], intervals[index] = rounded
+        elif len(shown):
             intervals[index] = interval = _interval(shown)
             counted = np.cumsum(np.rint(steps / interval))
             shift = np.rint(time[begins] / interval) - counted[begins]
@@ -81,6 +83,17 @@ def interval_between(frames: Floats | Integers, times: Floats, movie: Integers, 
         frame, time = (v - (np.bincount(movie, v, n_movies) / count)[movie] for v in (frames, times))
         slopes = np.bincount(movie, frame * time, n_movies) / np.bincount(movie, frame * frame, n_movies)
     return _agreed(np.where(slopes > 0, slopes, np.nan))
+
+
+def _rounded_times(time: Floats) -> tuple[Integers, float] | None:
+    """Frames and interval where rounding makes even steps look uneven, as in 0, 0.2, 0.3, 0.5 h."""
+    distinct = np.unique(time)
+    steps = np.diff(distinct)
+    if len(steps) < 8 or (steps > 1.2 * steps.min()).sum() < 4:
+        return None
+    interval, start = np.polyfit(np.arange(len(distinct)), distinct, 1)
+    on_a_line = abs(distinct - start - interval * np.arange(len(distinct))).max() < 0.42 * interval
+    return (np.searchsorted(distinct, time), interval) if on_a_line else None
 
 
 def _interval(steps: Floats) -> float:

@@ -121,7 +121,7 @@ def _settings_lines(tracks: Tracks, known: pd.Series, interval: float, image: Pa
     place = (
         {"filename": image.name, "folder": image.absolute().parent}
         if image
-        else {"filename": "", "folder": ""}
+        else {"filename": f"{known['movie_id']}.tif", "folder": ""}
     )
     sizes = {"pixelwidth": pixel, "pixelheight": pixel, "voxeldepth": step, "timeinterval": interval}
     yield "<Settings>"

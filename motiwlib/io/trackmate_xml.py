@@ -135,8 +135,10 @@ def _full_model(document: _Document, name: str, untracked: bool) -> Reading:
     if spots["name"].fillna("").str.fullmatch(r"(ID\d+)?").all():
         del spots["name"]
     reading.columns = {
-        ours: column for ours, column in spots.items() if column.notna().any() or ours in ("x", "y", "frame")
+        ours: column for ours, column in spots.items() if column.notna().any() or ours in ("x", "y", "time")
     }
+    if "frame" in reading.columns and spots["time"].isna().all():
+        del reading.columns["time"]
     _describe_image(reading, image)
     return reading
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.columns import KEYS
+from motiwlib.io.ctc import MAX_FRAME_FILES
 from motiwlib.movie import Movie
 from motiwlib.storage import PathLike, atomic_file, atomic_folder, write_csv
 from motiwlib.tracks import Tracks
@@ -45,6 +46,10 @@ def write_tracks(
         return []
     if tracks.spots.empty:
         raise MotiwError("There are no spots to write.")
+    if to in ("ctc", "acetree") and tracks.spots["frame"].max() >= MAX_FRAME_FILES:
+        raise MotiwError(
+            f"This format has a file for each frame, and the limit is {MAX_FRAME_FILES:,}. Check the frames."
+        )
     tracks, notes = _within_limits(tracks, to)
     if to == "csv":
         with atomic_file(path, inputs) as partial:

@@ -18,7 +18,10 @@ DRAWN_AS = {
     + "".join(f"{ord(w[0]) - 64},{w[1:]},{c}\n" for w, c in CONDITIONS.items()),
     "one other column": LONG.replace("condition", "what we added"),
     "repeated rows": LONG + "A01,DMSO\n",
+    "no header": LONG.partition("\n")[2],
     "grid": GRID,
+    "grid with no corner": GRID[1:],
+    "grid turned on its side": ",A,B\n1,DMSO,=1+1\n2,007,1e3\n3,NA,DMSO\n",
     "named grid": "Drug" + GRID,
     "grid under a title": "Screen of 3 May,,,\n,,,\n" + GRID,
     "grid with numbered rows": GRID.replace("A,D", "1,D").replace("B,", "2,"),
@@ -137,3 +140,35 @@ def test_real_layouts(data):
     idr = read_layout(folder / "idr0028-screenA-library.txt")
     assert (idr["role"] == "negative").sum() == 379
     assert idr.loc[50, ["well", "condition", "gene"]].tolist() == ["C03", "M-008868-01", "AKAP13"]
+
+
+def test_lists_and_blocks_of_wells(file):
+    layout = read_layout(file('wells,drug\nA1-A2,x\n"A3, A5",y\nB1:C2,z\nA1-2,a field\n'))
+    assert layout.groupby("condition")["well"].agg(" ".join).to_dict() == {
+        "x": "A01 A02",
+        "y": "A03 A05",
+        "z": "B01 B02 C01 C02",
+        "a field": "A1-2",
+    }
+
+
+def test_a_second_variable_is_pointed_out_and_can_join_the_condition(file):
+    path = file("well,drug,Cell line\nA1,x,HeLa\nA2,x,007\nA3,y,HeLa\nA4,y,007\n")
+    assert "'Cell line'" in read_layout(path).attrs["notes"][0]
+    joined = read_layout(path, columns={"condition": "drug+cell line"})
+    assert (joined["condition"].tolist(), joined.attrs["notes"]) == (
+        ["x HeLa", "x 007", "y HeLa", "y 007"],
+        [],
+    )
+
+
+def test_dose_units_in_their_own_column_and_signed_roles(file):
+    layout = read_layout(
+        file("well,drug,conc,unit,role\nA1,x,1,nM,+ve control\nA2,x,1,µM,-\nA3,y,,,Ctrl (-)\n")
+    )
+    assert layout["dose"].fillna("").tolist() == ["1 nM", "1 µM", ""]
+    assert layout["role"].tolist() == ["positive", "test", "negative"]
+
+
+def test_a_column_can_be_ignored(file):
+    assert "role" not in read_layout(file("well,drug,role\nA1,x,leader\n"), columns={"role": ""})

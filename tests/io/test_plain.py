@@ -207,3 +207,61 @@ def test_detections_keep_measurements_and_lose_track_ids(file):
         "area": [31, 30, 32],
     }
     assert (spots.attrs["space_unit"], spots.attrs["frame_interval"]) == ("µm", 1)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "track_id,frame,centroid-1,centroid-0",
+        "Track No,Time Index,Nucleus Position X,Nucleus Position Y",
+        "Cell,Slice,XM,YM",
+        "TRAJECTORY,timestep,x_px,y_px",
+    ],
+)
+def test_other_usual_names(file, header):
+    tracks = read_tracks(file(f"{header},Min\n1,1,5,6,40\n1,2,7,8,90\n"))
+    assert (tracks.positions().tolist(), tracks.time_unit) == ([[5, 6], [7, 8]], "frame")
+
+
+def test_a_parent_that_names_no_spot_is_the_track():
+    table = walk([0, 1, 2]).drop(columns="track_id").assign(ID=[0, 1, 2], Parent=10**9, Unit="nm")
+    tracks = Tracks.from_table(table)
+    assert (len(tracks.links), tracks.spots["x"].max()) == (2, 0.002)
+
+
+def test_labels_given_afresh_in_each_frame_are_not_taken_for_tracks():
+    rows = [(t, label, label, 0) for t, count in enumerate([5, 4, 6, 5, 7]) for label in range(1, count + 1)]
+    table = pd.DataFrame(rows, columns=["frame", "label", "x", "y"])
+    with pytest.raises(MotiwError, match="motiw track --spots"):
+        Tracks.from_table(table)
+    assert Tracks.from_table(table, columns={"track_id": "label"}).n_tracks == 7
+    assert Tracks.from_table(table[table["label"] != 2]).n_tracks == 6
+
+
+def test_keys_and_ids_written_once_above_their_rows(file):
+    tracks = read_tracks(
+        file("drug,cell,frame,x,y\na,1,0,1,1\n,,1,2,2\n,,2,3,3\nb,2,0,5,5\n,,1,6,6\n,,2,6,7\n")
+    )
+    assert (tracks.movies["condition"].tolist(), len(tracks.links)) == (["a", "b"], 4)
+
+
+@pytest.mark.parametrize("minutes", [5, 8, 10, 15])
+def test_hours_rounded_to_one_or_two_decimals_leave_no_gaps(minutes):
+    hours = np.round(np.arange(40) * minutes / 60, 1 if minutes > 6 else 2)
+    tracks = from_parts(walk(hours, time="time (h)"))
+    assert tracks.spots["frame"].tolist() == list(range(40))
+    assert tracks.movies["frame_interval"][0] == pytest.approx(minutes, rel=0.01)
+
+
+def test_a_time_that_is_given_as_the_frame_is_still_a_time():
+    tracks = from_parts(walk([0, 10, 20], time="Zeit"), columns={"frame": "Zeit"})
+    assert tracks.spots["frame"].tolist() == [0, 1, 2]
+    assert "read as gaps" in from_parts(walk(range(0, 300, 10))).summary()
+    assert from_parts(walk(range(0, 300, 10)), columns={"time": "frame"}).counts()["gaps"] == 0
+
+
+def test_a_table_as_numpy_saves_it(file):
+    tracks = read_tracks(
+        file("# id frame x (um) y (um)\n1.0e+00 0.0e+00 5.5e+00 1\n1.0e+00 1.0e+00 6.5e+00 1\n")
+    )
+    assert (tracks.spots["x"].tolist(), tracks.space_unit) == ([5.5, 6.5], "µm")

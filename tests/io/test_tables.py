@@ -43,6 +43,8 @@ SAVED_AS = {
     "typographic minus": CLEAN.replace("-", "−"),
     "spaces after commas": CLEAN.replace(",", ", ").replace("DMSO", '"DMSO"'),
     "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "saved from one Excel column": "".join(f'"{line}"\n' for line in CLEAN.splitlines()),
+    "long preamble": "".join(f"setting {number}: on\n" for number in range(60)) + CLEAN,
     "old Mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -188,3 +190,15 @@ def test_parquet_keeps_attrs_and_numeric_keys_become_text(tmp_path):
     read = read_features(tmp_path / "f.parquet")
     assert read.attrs == table.attrs
     assert read.iloc[1].tolist() == ["2", "A02", "10", 2.0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1.234", "5.678"], [1.234, 5.678]),
+        (["1,234", "5,678"], [1.234, 5.678]),
+        (["1.234", "987"], [1234, 987]),
+    ],
+)
+def test_three_digits_after_the_mark_in_a_file_of_semicolons(file, cells, values):
+    assert read_table(file("n;x\n" + "".join(f"1;{cell}\n" for cell in cells)))["x"].tolist() == values

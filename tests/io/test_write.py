@@ -99,7 +99,7 @@ def test_every_spot_gets_a_marker_however_crowded(tmp_path):
     )
     assert len(read_tracks(tmp_path / "res").links) == 3
     with pytest.raises(MotiwError, match="Check the positions"):
-        write_tracks(Tracks.from_table(table.assign(x=1e12)), tmp_path / "huge", "ctc")
+        write_tracks(Tracks.from_table(table.assign(x=9e8)), tmp_path / "huge", "ctc")
 
 
 def test_a_geff_that_declares_an_absurd_size_is_refused(family, tmp_path):
