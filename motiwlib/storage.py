@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,10 +61,15 @@ def atomic_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
     partial.mkdir(parents=True)
     try:
         yield partial
-        if not path.exists():
-            partial.rename(path)
-            return
-        moves = {file: path / file.relative_to(partial) for file in partial.rglob("*") if file.is_file()}
+        with suppress(OSError):  # Someone else has just made the folder, so the files move one by one.
+            if not path.exists():
+                partial.rename(path)
+                return
+        # The stamp goes first, so that a folder left half done is still known as ours to write again.
+        files = sorted(
+            (file for file in partial.rglob("*") if file.is_file()), key=lambda f: f.name != "meta.json"
+        )
+        moves = {file: path / file.relative_to(partial) for file in files}
         refuse_overwrite(moves.values(), inputs)
         for file, target in moves.items():
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -127,6 +132,7 @@ def save_tables(
             f"{Path(path) / foreign[0]} is not part of a MotIW {kind} folder and would be overwritten. "
             "Choose another output folder."
         )
+    earlier = load_json(Path(path) / "meta.json", kind, version)["tables"] if foreign else {}
     with atomic_folder(path, inputs) as partial:
         contents = {}
         for (name, table), file in zip(tables.items(), names, strict=True):
@@ -136,6 +142,8 @@ def save_tables(
                 table.to_parquet(partial / file, index=False)
             contents[name] = {"file": file, "columns": {c: str(t) for c, t in table.dtypes.items()}}
         save_json(partial / "meta.json", kind, version, {**meta, "tables": contents})
+    for outdated in {Path(entry["file"]).name for entry in earlier.values()} - set(names):
+        (Path(path) / outdated).unlink(missing_ok=True)
 
 
 def load_tables(path: PathLike, kind: str, version: int) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:

@@ -86,7 +86,7 @@ class Tracks:
             raise MotiwError("A link names a spot that does not exist. Remove it, or add the spot.")
         if (frame[target] <= frame[source]).any() or (movie[target] != movie[source]).any():
             raise MotiwError("A link does not go forward in time within one movie. Remove or reverse it.")
-        first = _first_of_stretch(source, target, len(spots))
+        first = first_of_stretch(source, target, len(spots))
         starts = np.flatnonzero(first == np.arange(len(spots)))
         number = np.empty(len(spots), np.int64)
         number[starts[np.lexsort((frame[starts], movie[starts]))]] = np.arange(len(starts))
@@ -313,7 +313,7 @@ def _link_rows(spots: pd.DataFrame, links: pd.DataFrame) -> tuple[Rows, Rows]:
     return _rows_of(spots, links["source"]), _rows_of(spots, links["target"])
 
 
-def _first_of_stretch(source: Rows, target: Rows, n_spots: int) -> Rows:
+def first_of_stretch(source: Rows, target: Rows, n_spots: int) -> Rows:
     """For each spot, the row where its unbranched stretch starts, found by pointer doubling."""
     unbranched = (np.bincount(source)[source] == 1) & (np.bincount(target)[target] == 1)
     first = np.arange(n_spots)

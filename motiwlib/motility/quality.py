@@ -39,6 +39,12 @@ class Trajectories:
             return np.ones(len(self.movie))
         return self.tracks.movies["frame_interval"].to_numpy(np.float64)[self.movie]
 
+    def without(self, dropped: NDArray[np.bool_]) -> "Trajectories":
+        sizes, kept = np.diff(self.starts), ~dropped
+        rows, starts = np.repeat(kept, sizes), np.concatenate([[0], np.cumsum(sizes[kept])])
+        arrays = (self.positions[rows], self.frames[rows], starts, self.first_row[kept], self.movie[kept])
+        return Trajectories(self.tracks, *arrays, self.quality)
+
 
 def quality_control(
     tracks: Tracks, *, min_points: int = MIN_POINTS, trim: int = 0, subtract_drift: bool = False

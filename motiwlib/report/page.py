@@ -20,12 +20,12 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
-from motiwlib.report.workbook import write_workbook
-from motiwlib.storage import PathLike, atomic_file, write_csv
+from motiwlib.io.table_export import write_table
+from motiwlib.storage import PathLike, atomic_file
 
 ASSETS = Path(__file__).parent / "assets"
 SHOWN_ROWS = 300
-WORKBOOK_ROWS = 200_000
+WORKBOOK_CELLS = 1_000_000
 PACKAGES = ("motiwlib", "numpy", "scipy", "pandas", "numba", "scikit-learn", "mip", "papermill")
 
 
@@ -81,12 +81,8 @@ class Page:
 
     def save_table(self, table: pd.DataFrame, name: str) -> None:
         """Write a table without showing it."""
-        table = table.rename(columns=str)
-        mixed = {column: "str" for column, dtype in table.dtypes.items() if dtype == np.dtype(object)}
-        with atomic_file(self.out / f"{name}.csv") as partial:
-            write_csv(table.astype(mixed), partial)
-        if len(table) <= WORKBOOK_ROWS:
-            write_workbook({name: table}, self.out / f"{name}.xlsx")
+        for ending in ("csv", "xlsx") if table.size <= WORKBOOK_CELLS else ("csv",):
+            write_table(table.rename(columns=str), self.out / f"{name}.{ending}")
 
     def slider(
         self, frames: Sequence[Figure | NDArray[np.uint8]], labels: Sequence[str], caption: str

@@ -18,7 +18,7 @@ from nbconvert import TemplateExporter
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
-from motiwlib.report.params import Job, read_jobs
+from motiwlib.report.params import Job, find_notebook, make_job, read_jobs
 from motiwlib.storage import PathLike, atomic_file
 
 TEMPLATE = Path(__file__).parent / "assets" / "report.html.j2"
@@ -59,6 +59,11 @@ def render_reports(params: Iterable[PathLike], out: PathLike, overrides: Mapping
     if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, MotiwError)]:
         raise MotiwError("\n".join(failures))
     return index
+
+
+def render_notebook(notebook: str, name: str, out: PathLike, /, **parameters: Any) -> Path:
+    """Render a built-in notebook to `out/name.html`, with no params file."""
+    return render_job(make_job(name, find_notebook(notebook), parameters), out)
 
 
 def render_job(job: Job, out: PathLike) -> Path:

@@ -1,0 +1,174 @@
+"""Commands that go from tracks to features, hits and an ontology."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motiwlib.cli.app import Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs
+
+Layout = Annotated[
+    Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")
+]
+Control = Annotated[list[str] | None, typer.Option(metavar="NAME", help="The negative control. May repeat.")]
+Method = Annotated[str, typer.Option(help="'default', or 'paper' to reproduce the paper's procedure.")]
+Features = Annotated[
+    list[str] | None, typer.Option(metavar="NAMES", help="Columns to use, separated by commas.")
+]
+Fdr = Annotated[float, typer.Option(help="False discovery rate.")]
+MinPoints = Annotated[int, typer.Option(min=2, help="Drop tracks with fewer points.")]
+Trim = Annotated[int, typer.Option(min=0, help="Drop this many points beside each division or merge.")]
+SubtractDrift = Annotated[
+    bool, typer.Option("--subtract-drift", help="Remove each movie's mean step from every frame.")
+]
+BallRadii = Annotated[
+    tuple[float, float] | None, typer.Option(help="Instead of 2.5 and 12 µm, or 4 and 18 px.")
+]
+
+
+def _names(features: list[str] | None) -> list[str]:
+    return [name.strip() for names in features or [] for name in names.split(",") if name.strip()]
+
+
+@app.command()
+def screen(
+    data: Annotated[
+        Path, typer.Argument(help="A folder of movies, masks or track files, or one table of tracks.")
+    ],
+    out: OutFolder,
+    layout: Layout = None,
+    control: Control = None,
+    columns: Columns = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="Keys in the paths, as in '{plate}/{well}_s{field}'.")
+    ] = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+    channel: Annotated[
+        str | None, typer.Option(help="The nuclear channel's name, or its number from 0.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="A tracking model from 'motiw train'.")] = None,
+    exclude: Annotated[
+        Path | None, typer.Option(help="Table of wells, movies or tracks to leave out.")
+    ] = None,
+    min_points: MinPoints = 10,
+    trim: Trim = 0,
+    subtract_drift: SubtractDrift = False,
+    ball_radii: BallRadii = None,
+    method: Method = "default",
+    features: Features = None,
+    fdr: Fdr = 0.05,
+    seed: Seed = 0,
+    workers: Annotated[int | None, typer.Option(min=1, help="Local processes. All cores by default.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+    report: Annotated[bool, typer.Option(help="Also render report.html.")] = True,
+) -> None:
+    """Find the conditions that changed how cells move. Run it again to resume."""
+    from motiwlib.screen.run import run_screen
+
+    results = run_screen(
+        data,
+        layout,
+        control=control,
+        out=out,
+        columns=pairs(columns),
+        pattern=pattern,
+        pixel_size=pixel_size,
+        frame_interval=frame_interval,
+        channel=channel,
+        model=model,
+        exclude=exclude,
+        min_points=min_points,
+        trim=trim,
+        subtract_drift=subtract_drift,
+        ball_radii=ball_radii,
+        method=method,
+        features=_names(features),
+        fdr=fdr,
+        seed=seed,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    print(results.summary())
+    if report:
+        from motiwlib.report.render import render_notebook
+
+        print(f"Open {render_notebook('hit_calling', 'report', out, results=out)}")
+
+
+@app.command()
+def hits(
+    table: Annotated[
+        Path, typer.Argument(metavar="FEATURES", help="One row per cell: plate, well, condition and numbers.")
+    ],
+    out: OutFolder,
+    control: Control = None,
+    layout: Layout = None,
+    columns: Columns = None,
+    method: Method = "default",
+    features: Features = None,
+    fdr: Fdr = 0.05,
+    seed: Seed = 0,
+) -> None:
+    """Call hits from any per-cell table."""
+    from motiwlib.io.feature_table import read_features
+    from motiwlib.io.layout import read_layout
+    from motiwlib.io.tables import naming
+    from motiwlib.screen.matching import cells_with_layout
+    from motiwlib.stats.hits import call_hits
+
+    cells = read_features(table, columns=pairs(columns), missing_ok=layout is not None)
+    wells = None if layout is None else read_layout(layout, columns=pairs(columns), missing_ok=True)
+    with naming(table):
+        cells = cells if wells is None else cells_with_layout(cells, wells)
+        found = call_hits(cells, control, method=method, features=_names(features), fdr=fdr, seed=seed)
+    found.save(out, inputs=[table, layout])
+    print(
+        f"Read {len(cells):,} cells in {len(found.wells):,} wells.\n{found.summary()}\nWrote the tables to {out}"
+    )
+
+
+@app.command("features")
+def describe(
+    tracks: Annotated[Path, typer.Argument(help="A track file or folder, in any format that MotIW reads.")],
+    out: OutFile,
+    columns: Columns = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+    min_points: MinPoints = 10,
+    trim: Trim = 0,
+    subtract_drift: SubtractDrift = False,
+    ball_radii: BallRadii = None,
+) -> None:
+    """Describe each trajectory. The output is .csv, .parquet or .xlsx."""
+    from motiwlib.io.read import read_tracks
+    from motiwlib.io.table_export import write_table
+    from motiwlib.motility.features import track_features
+
+    read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)
+    print(read.summary())
+    table = track_features(
+        read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii
+    )
+    write_table(table, out, inputs=[tracks, *tracks.rglob("*")])
+    print(f"Wrote {len(table):,} trajectories to {out}")
+
+
+@app.command()
+def ontology(
+    results: Annotated[Path, typer.Argument(help="The output folder of 'motiw screen', or a feature table.")],
+    out: OutFolder,
+    apply: Annotated[Path | None, typer.Option(help="Label the tracks with this stored ontology.")] = None,
+    k: Annotated[
+        int | None, typer.Option("--k", help="The number of clusters. Chosen from the data by default.")
+    ] = None,
+    columns: Columns = None,
+    seed: Seed = 0,
+) -> None:
+    """Cluster trajectories into kinds of movement, or apply a stored ontology."""
+    from motiwlib.screen.labelling import label_tracks
+
+    print(label_tracks(results, out, apply=apply, k=k, columns=pairs(columns), seed=seed).summary())
+    print(f"Wrote the ontology and each track's cluster to {out}")

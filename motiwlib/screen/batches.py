@@ -1,0 +1,133 @@
+"""Stored tracks to features, a batch of whole plates at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from motiwlib.errors import MotiwError
+from motiwlib.motility.curves import movie_curves
+from motiwlib.motility.features import feature_table
+from motiwlib.motility.names import KEYS
+from motiwlib.motility.quality import quality_control
+from motiwlib.screen.exclusions import matches
+from motiwlib.screen.matching import CALIBRATION
+from motiwlib.screen.tasks import digest, method_version
+from motiwlib.storage import load_tables, save_tables
+from motiwlib.tracks import Tracks
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """The settings of `track_features`."""
+
+    min_points: int
+    trim: int
+    subtract_drift: bool
+    ball_radii: Sequence[float] | None
+
+
+def batches(movies: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """The smallest groups of movies that split neither a plate nor a stored file."""
+    plate, plates = movies["plate"].factorize(sort=True)
+    store = movies["tracks"].factorize()[0] + len(plates)
+    size = store.max() + 1
+    batch = connected_components(
+        sparse.coo_array((np.ones(len(movies)), (plate, store)), (size, size)), False
+    )[1]
+    return (rows for _, rows in movies.groupby(batch[plate]))
+
+
+def load_movies(out: Path, movies: pd.DataFrame) -> Tracks:
+    """These movies' tracks as one object, with the screen's keys and calibration, and each spot's `movie_track`."""
+    parts = []
+    for folder, rows in movies.groupby("tracks", sort=False):
+        try:
+            tracks = Tracks.load(out / folder)
+        except MotiwError as error:
+            raise MotiwError(
+                f"{error} Delete {out / folder} and run the screen again to remake it."
+            ) from error
+        movie, track = tracks.spots["movie_id"].cat.codes.to_numpy(), tracks.spots["track_id"].to_numpy()
+        tracks = replace(
+            tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)])
+        )
+        rows = rows.sort_values("number")
+        if len(rows) < len(tracks.movies):
+            kept = tracks.select(np.isin(movie, rows["number"]))
+            chosen = tracks.movies.iloc[rows["number"]].reset_index(drop=True)
+            spots = kept.spots.assign(movie_id=kept.spots["movie_id"].cat.set_categories(chosen["movie_id"]))
+            tracks = replace(kept, movies=chosen, spots=spots)
+        keys = {key: rows[key].array for key in KEYS if key in rows}
+        spots = tracks.spots.assign(
+            movie_id=tracks.spots["movie_id"].cat.rename_categories(rows["movie_id"].tolist())
+        )
+        parts.append(_calibrated(replace(tracks, movies=tracks.movies.assign(**keys), spots=spots), rows))
+    return Tracks.concat(parts)
+
+
+def _calibrated(tracks: Tracks, rows: pd.DataFrame) -> Tracks:
+    """Apply what the layout says of movies that were read before their rows were known."""
+    given: dict[str, Any] = {}
+    for name in CALIBRATION:
+        if name in rows and rows[name].notna().any():
+            own = tracks.movies.reindex(columns=[name])[name].to_numpy(float)
+            values = np.where(rows[name].isna(), own, rows[name].to_numpy(float))
+            given[name] = None if np.array_equal(values, own) else values
+    return tracks.calibrated(**given) if given else tracks
+
+
+def describe_batch(
+    out: Path, movies: pd.DataFrame, measuring: Measuring, struck: pd.DataFrame
+) -> tuple[Path, dict[str, pd.DataFrame], dict[str, Any]]:
+    """Where the batch is cached; its `features`, `quality` and `curves`; and its units and notes."""
+    struck = struck[struck["movie_id"].isin(movies["movie_id"])]
+    key = digest(
+        method_version("motility", "screen"),
+        movies.to_csv(index=False),
+        asdict(measuring),
+        struck.to_csv(index=False),
+    )
+    folder = out / "cache" / key
+    if not folder.exists():
+        tracks = load_movies(out, movies)
+        kept = quality_control(
+            tracks,
+            min_points=measuring.min_points,
+            trim=measuring.trim,
+            subtract_drift=measuring.subtract_drift,
+        )
+        features = feature_table(kept, measuring.ball_radii)
+        features.insert(
+            features.columns.get_loc("track_id") + 1,
+            "movie_track",
+            tracks.spots["movie_track"].to_numpy()[kept.first_row],
+        )
+        features["source_id"] = features.reindex(columns=["source_id"])["source_id"].astype("str")
+        excluded = np.zeros(len(features), bool)
+        for _, rule in struck.iterrows():
+            excluded |= matches(features, rule)
+        n_movies = len(tracks.movies)
+        struck_out = np.bincount(kept.movie[excluded], minlength=n_movies)
+        if excluded.any():
+            kept = kept.without(excluded)
+        quality = kept.quality.assign(
+            struck_out=struck_out,
+            spots=np.bincount(tracks.spots["movie_id"].cat.codes, minlength=n_movies),
+            **{name: tracks.movies[name] for name in CALIBRATION if name in tracks.movies},
+        )
+        tables = {"features": features[~excluded], "quality": quality, "curves": movie_curves(kept)}
+        details = {
+            "ndim": tracks.ndim,
+            "space_unit": tracks.space_unit,
+            "time_unit": tracks.time_unit,
+            "notes": tracks.notes,
+            "n_tracks": tracks.n_tracks,
+        }
+        save_tables(folder, "cache", 1, tables, details, "parquet")
+    return folder, *load_tables(folder, "cache", 1)

@@ -1,0 +1,211 @@
+"""From a data folder and a layout to tasks, and from finished tasks to one row per movie."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.errors import listing
+from motiwlib.io.keys import tidy_keys
+from motiwlib.io.recognise import file_stem
+from motiwlib.motility.names import KEYS
+from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout
+from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern
+from motiwlib.screen.sources import Source, find_sources
+from motiwlib.screen.tasks import Task, digest, file_stamp, method_version, source_stamp
+from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Where a screen's data is, and how to read it."""
+
+    data: Path
+    out: Path
+    layout: pd.DataFrame | None
+    layout_file: Path | None
+    controls: Sequence[str]
+    columns: dict[str, str] | None = None
+    pattern: str | None = None
+    pixel_size: float | None = None
+    frame_interval: float | None = None
+    channel: str | None = None
+    model: Path | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`keys` has a row per task, with what the layout and the path say. `placed` says if that is all there is."""
+
+    tasks: list[Task]
+    keys: pd.DataFrame
+    placed: bool
+    notes: list[str]
+
+
+def plan_screen(inputs: Inputs) -> Plan:
+    """Movies cost much to track, so mistakes in their layout are caught here, before any is opened."""
+    layout = inputs.layout
+    sources, notes = find_sources(inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file]))
+    names = [source.name for source in sources]
+    keys = keys_by_pattern(names, inputs.pattern) if inputs.pattern else pd.DataFrame(index=range(len(names)))
+    by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
+    placed = by_file or sources[0].is_movie
+    if layout is not None and by_file:
+        rows = rows_by_file([source.images or source.path for source in sources], layout)
+        masks_listed = [index for index, source in enumerate(sources) if source.images and rows[index] < 0]
+        rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
+        keys = with_layout(keys, layout, rows, pd.Series(names))
+        if missing := layout["file"].drop(index=rows).dropna().tolist():
+            notes.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
+    elif placed:
+        keys = _placed(keys.assign(movie_id=_movie_ids(names)), names, inputs, notes)
+    if placed:
+        keys = _finished(keys, inputs)
+    keys = keys.assign(source=names, movie_id=_movie_ids(names))
+    wanted = np.flatnonzero(keys["role"] != "empty") if placed else np.arange(len(keys))
+    keys = keys.iloc[wanted].reset_index(drop=True)
+    return Plan(_tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes)
+
+
+def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[pd.DataFrame, list[str]]:
+    """One row per movie, with its keys, its `source`, where its `tracks` are stored, and any `error`."""
+    folders = [Path(task.folder) for task in plan.tasks]
+    movies = plan.keys.assign(tracks=[folder.relative_to(inputs.out).as_posix() for folder in folders])
+    movies = movies.assign(error=movies["source"].map(errors).astype("str"), number=0)
+    notes: list[str] = []
+    if not plan.tasks[0].source.is_movie:
+        movies = _with_own_keys(movies, folders)
+    if not plan.placed:
+        failed = movies["error"].notna()
+        read = movies[~failed].dropna(axis=1, how="all").reset_index(drop=True)
+        read = _finished(_placed(read, read["source"].tolist(), inputs, notes), inputs)
+        movies = pd.concat([read, movies[failed]], ignore_index=True)
+    first = [key for key in KEYS if key in movies]
+    return movies[first + [name for name in movies if name not in first]], notes
+
+
+def _movie_ids(names: Sequence[str]) -> list[str]:
+    ids = [
+        name.removesuffix(last) + file_stem(Path(last)) if "." in (last := name.rpartition("/")[2]) else name
+        for name in names
+    ]
+    return ids if len(set(ids)) == len(ids) else list(names)
+
+
+def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: list[str]) -> pd.DataFrame:
+    """Find each movie's condition, from the layout or else from its path."""
+    layout = inputs.layout
+    if layout is None:
+        return (
+            movies if "condition" in movies else movies.combine_first(keys_by_folder(names, inputs.controls))
+        )
+    if "file" in layout and not {"well", "movie_id"} & set(layout.columns):
+        # One table holds every movie, and the layout's files are the movies in it.
+        return with_layout(
+            movies, layout, rows_by_file(movies["movie_id"].tolist(), layout), movies["movie_id"]
+        )
+    unplaced = "well" not in movies or ("plate" not in movies and len(set(names)) > 1)
+    if "well" in layout and "movie_id" not in layout and unplaced:
+        paths = (movies["movie_id"] if len(set(names)) < len(names) else pd.Series(names)).tolist()
+        found = (
+            keys_by_convention(paths, layout)
+            if "well" not in movies
+            else _plates_from_sources(movies, layout)
+        )
+        movies = movies.assign(**{key: found[key] for key in found if key not in movies})
+        example = ", ".join(f"{key} {movies[key][0]}" for key in found)
+        notes += [f"Places were read from the paths: {paths[0]} is {example}."] * bool(example)
+    places = movies.filter(["plate", "well"]).fillna("")
+    labels = (
+        (places["plate"] + " " if "plate" in places else "") + places["well"]
+        if "well" in places
+        else movies["movie_id"]
+    )
+    return with_layout(movies, layout, rows_by_place(movies, layout), labels)
+
+
+def _plates_from_sources(movies: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
+    """The wells are known, so a table's name, or its folder's, can only add the plate."""
+    stems = movies["source"] if "source" in movies else movies["movie_id"]
+    folders = stems.str.replace(r"/[^/]*$|\.\w+(\.gz)?$", "", regex=True).where(
+        stems.str.contains("/") | ("source" in movies), ""
+    )
+    return keys_by_convention((folders + "/" + movies["well"]).tolist(), layout).filter(["plate"])
+
+
+def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+    """Settle the spelling of keys, the roles and the calibration, and check that the design can be analysed."""
+    movies = tidy_keys(movies).astype({key: "str" for key in KEYS if key in movies})
+    for name in CALIBRATION:
+        if (value := getattr(inputs, name)) is not None:
+            movies[name] = movies[name].fillna(value) if name in movies else value
+    movies["role"] = assign_roles(movies, inputs.controls)
+    movies["plate"] = movies.get("plate", ONE_PLATE)
+    check_controls(movies, inputs.controls)
+    sort_into_wells(movies.assign(movie_id=movies.index.astype("str")), inputs.controls)
+    return movies
+
+
+def _tasks(
+    sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_source: Sequence[Source]
+) -> list[Task]:
+    """A track file's result may also depend on the tables beside it, such as TrackMate's edges."""
+    is_movie, model = sources[0].is_movie, inputs.model and str(inputs.model)
+    if is_movie:
+        shared = digest(
+            method_version("io", "imaging", "tracking"), inputs.channel, model and file_stamp(model)
+        )
+    else:
+        shared = digest(method_version("io"), inputs.columns)
+    known = {source.path for source in every_source} | {str(inputs.layout_file)}
+    companions = {
+        folder: digest(
+            [
+                file_stamp(file)
+                for file in sorted(folder.iterdir())
+                if file.is_file() and str(file) not in known
+            ]
+        )
+        for folder in {Path(source.path).parent for source in sources if not is_movie}
+    }
+    calibration = keys.reindex(columns=CALIBRATION).astype(object)
+    tasks, store = [], str(inputs.out / "tracks")
+    for source, (size, interval) in zip(
+        sources, calibration.where(calibration.notna(), None).to_numpy(), strict=True
+    ):
+        if "role" not in keys and inputs.layout is None:
+            size, interval = inputs.pixel_size, inputs.frame_interval
+        beside = None if is_movie else companions[Path(source.path).parent]
+        key = digest(shared, source.name, source_stamp(source), beside, size, interval)
+        folder = os.sep.join([store, key[:2], key[2:]])
+        tasks.append(Task(source, folder, size, interval, inputs.columns, inputs.channel, model))
+    return tasks
+
+
+def _with_own_keys(sources: pd.DataFrame, folders: Sequence[Path]) -> pd.DataFrame:
+    """A track file may hold several movies, and name their wells and conditions itself."""
+    rows = []
+    for source, folder in zip(sources.to_dict("records"), folders, strict=True):
+        own = [{}] if pd.notna(source["error"]) else _stored_movies(folder)
+        given = {key: value for key, value in source.items() if pd.notna(value)}
+        for number, movie in enumerate(own):
+            name = source["movie_id"]
+            if len(own) > 1:
+                name = f"{name}/{movie['movie_id']}" if len(sources) > 1 else movie["movie_id"]
+            rows.append(
+                {key: movie[key] for key in KEYS if key in movie}
+                | given
+                | {"movie_id": name, "number": number}
+            )
+    movies = pd.DataFrame(rows)
+    return movies.assign(error=movies.get("error")).astype(
+        {name: "str" for name in (*KEYS, "error") if name in movies or name == "error"}
+    )
+
+
+def _stored_movies(folder: Path) -> list[dict[str, str]]:
+    return pd.read_parquet(folder / "movies.parquet").to_dict("records")

@@ -1,0 +1,146 @@
+"""What a screen leaves in its output folder."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+
+from motiwlib.errors import MotiwError, listing
+from motiwlib.motility.quality import quality_in_words
+from motiwlib.screen.batches import load_movies
+from motiwlib.stats.hits import Hits
+from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
+from motiwlib.storage import PathLike, load_tables
+from motiwlib.tracks import Tracks
+
+FORMAT_VERSION = 1
+FEATURES_FILE, ONTOLOGY_FILE, DETAILS = "features.parquet", "ontology.json", "details"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScreenResults:
+    """A finished screen. Features and tracks stay on disk until asked for.
+
+    `movies` has each movie's keys, source, quality-control counts and any `error` or reason it was `excluded`.
+    `curves` has its MSD and direction autocorrelation. `about` has the settings, units and notes of the run.
+    """
+
+    folder: Path
+    hits: Hits
+    movies: pd.DataFrame
+    curves: pd.DataFrame
+    exclusions: pd.DataFrame
+    about: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        if not (Path(path) / DETAILS).is_dir():
+            raise MotiwError(
+                f"{path} is not the output of a screen. Give the --out folder of 'motiw screen'."
+            )
+        tables, about = load_tables(Path(path) / DETAILS, "screen", FORMAT_VERSION)
+        return cls(
+            Path(path), Hits.load(path), tables["movies"], tables["curves"], tables["exclusions"], about
+        )
+
+    @property
+    def conditions(self) -> pd.DataFrame:
+        return self.hits.conditions
+
+    @property
+    def wells(self) -> pd.DataFrame:
+        return self.hits.wells
+
+    @property
+    def genes(self) -> pd.DataFrame:
+        return self.hits.genes
+
+    @property
+    def units(self) -> tuple[str, str]:
+        return self.about["space_unit"], self.about["time_unit"]
+
+    @cached_property
+    def ontology(self) -> Ontology | None:
+        return Ontology.load(self.folder / ONTOLOGY_FILE) if self.about["has_ontology"] else None
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """The whole feature table. For a very large screen, use `feature_batches` or `sample`."""
+        return pd.read_parquet(self.folder / FEATURES_FILE)
+
+    def feature_batches(self) -> Iterator[pd.DataFrame]:
+        return feature_batches(self.folder)
+
+    def sample(self, *, hits_only: bool = False, most: int = MAX_TRACKS, seed: int = 0) -> pd.DataFrame:
+        return sample_features(self.folder, self.hits, hits_only, most, seed)
+
+    def features_of(self, movie_ids: Sequence[str]) -> pd.DataFrame:
+        """These movies' rows of the feature table, with each track's `cluster` where there is an ontology."""
+        plates = self.movies["plate"][self.movies["movie_id"].isin(movie_ids)].unique().tolist()
+        chosen = [("plate", "in", plates), ("movie_id", "in", list(movie_ids))]
+        features = pd.read_parquet(self.folder / FEATURES_FILE, filters=chosen)
+        return features.assign(cluster=self.ontology.predict(features)) if self.ontology else features
+
+    def tracks(self, movie_ids: Sequence[str]) -> Tracks:
+        """These movies' tracks. A spot's `movie_id` and `movie_track` find its row in the feature table."""
+        movies = self.movies[self.movies["movie_id"].isin(movie_ids) & self.movies["error"].isna()]
+        if movies.empty:
+            raise MotiwError(f"There are no tracks of {listing(movie_ids)}. See the movies table.")
+        return load_movies(self.folder, movies)
+
+    def what_was_read(self) -> str:
+        movies, (space, time) = self.movies, self.units
+        done = movies[movies["tracks_found"].notna()]
+        lines = [
+            f"Read {len(done):,} movies: {done['tracks_found'].sum():,.0f} tracks of {done['spots'].sum():,.0f} spots; "
+            f"{self.about['ndim']}D, positions in {space}, time in {'minutes' if time == 'min' else 'frames'}.",
+            quality_in_words(done.rename(columns={"tracks": "stored", "tracks_found": "tracks"})),
+        ]
+        return "\n".join([*lines, *self.about["notes"]])
+
+    def warnings(self) -> str:
+        """What changes how the answer should be read."""
+        failed, excluded = self.movies["error"].dropna(), self.movies["excluded"].count()
+        lines = [*self.hits.notes]
+        if len(failed):
+            lines.append(
+                f"{len(failed):,} of the files could not be read and were left out. The first: {failed.iloc[0]}"
+            )
+        if len(self.exclusions):
+            lines.append(
+                f"As asked, {excluded:,} movies and {self.movies['struck_out'].sum():,.0f} single tracks were excluded."
+            )
+        return "\n".join(lines)
+
+    def summary(self) -> str:
+        lines = "\n".join([self.what_was_read(), self.hits.summary(), self.warnings()]).splitlines()
+        return "\n".join(dict.fromkeys(lines))
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def feature_batches(folder: Path) -> Iterator[pd.DataFrame]:
+    with pq.ParquetFile(folder / FEATURES_FILE) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group).to_pandas()
+
+
+def sample_features(folder: Path, hits: Hits, hits_only: bool, most: int, seed: int) -> pd.DataFrame:
+    """About `most` random rows of the feature table at most, from every well or from the hit wells."""
+    wells = hits.wells[hits.wells["hit"]] if hits_only else hits.wells
+    share, rng, parts = most / max(wells["n_tracks"].sum(), 1), np.random.default_rng(seed), []
+    for batch in feature_batches(folder):
+        batch = batch[rng.random(len(batch)) < share]
+        parts.append(batch[in_hit_wells(batch, hits)] if hits_only and len(batch) else batch)
+    return pd.concat(parts, ignore_index=True)
+
+
+def fit_to_screen(folder: Path, hits: Hits, k: int | None, seed: int) -> Ontology:
+    hits_only = hits.wells["n_tracks"][hits.wells["hit"]].sum() >= LEAST_TRACKS
+    return fit_ontology(sample_features(folder, hits, hits_only, MAX_TRACKS, seed), hits, k=k, seed=seed)

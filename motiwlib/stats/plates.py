@@ -1,0 +1,185 @@
+"""Sort a per-cell table into plates and wells, and check that the design can be analysed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.motility.names import SETTINGS
+
+MIN_TRACKS = 3
+ONE_PLATE = "plate"
+ROLES = ("negative", "positive", "empty", "test")
+WELL_KEYS = ("plate", "well", "condition", "dose", "gene", "role")
+
+
+@dataclass(frozen=True)
+class Plate:
+    """The cells of one plate, well by well: well `i` is columns `starts[i]` to `starts[i + 1]` of `values`."""
+
+    wells: pd.DataFrame
+    features: Sequence[str]
+    values: NDArray[np.float64]
+    n_points: NDArray[np.float64] | None
+    starts: NDArray[np.int64]
+    is_control: NDArray[np.bool_]
+
+    @cached_property
+    def order(self) -> list[NDArray[np.int64]]:
+        """For each feature, the cells from lowest to highest. Both methods rank, so this is done once."""
+        return list(map_threads(np.argsort, self.values))
+
+
+def assign_roles(wells: pd.DataFrame, controls: Sequence[str]) -> NDArray[np.str_]:
+    """Each row's role: negative where its condition is one of `controls`, else as given, else test."""
+    given = wells["role"].fillna("").to_numpy(str) if "role" in wells else np.full(len(wells), "")
+    roles = np.char.lower(np.char.strip(given)).astype("U20")
+    roles[roles == ""] = "test"
+    if unknown := set(roles) - set(ROLES):
+        raise MotiwError(f"{listing(unknown, 1)} is not a role. {suggestion(min(unknown), ROLES)}")
+    conditions = wells["condition"].fillna("").to_numpy(str)
+    for control in controls:
+        named = conditions == control
+        if not named.any():
+            named = np.char.lower(conditions) == control.strip().lower()
+        roles[named & (roles != "empty")] = "negative"
+    return roles
+
+
+def check_controls(wells: pd.DataFrame, controls: Sequence[str]) -> None:
+    """Stop unless every named control exists, and there is something to compare with it."""
+    conditions = wells["condition"].dropna().unique()
+    known = {name.lower() for name in conditions}
+    for control in controls:
+        if control.strip().lower() not in known:
+            raise MotiwError(
+                f"No well has the control condition {control!r}. {suggestion(control, conditions)}"
+            )
+    if not (wells["role"] == "negative").any():
+        raise MotiwError(
+            "There are no control wells. Name the control condition with --control (control= in Python), or "
+            f"give it the role 'negative' in the layout. The conditions are {listing(conditions)}."
+        )
+    if not wells["role"].isin(["test", "positive"]).any():
+        raise MotiwError("Every well is a control or empty, so there is nothing to test. Check the layout.")
+
+
+def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+    """One row per well, in order of plate and well, and the well of each row of `table`.
+
+    Without a `plate` column all is one plate. Without a `well` column each movie is a well, or else each
+    condition.
+    """
+    if "condition" not in table:
+        raise MotiwError(
+            f"There is no 'condition' column among {listing(table.columns)}. Give a layout, or name the "
+            "column with --column condition=NAME."
+        )
+    stand_in = next(keys for keys in (["well"], ["movie_id"], ["condition", "dose"]) if keys[0] in table)
+    keys = [key for key in dict.fromkeys([*WELL_KEYS, *stand_in, *SETTINGS]) if key in table]
+    # Cells of one well usually lie together, so only the first row of each run needs looking at.
+    changes = np.arange(len(table)) == 0
+    for key in keys:
+        column = table[key].array
+        differs = (
+            np.asarray(column[1:] != column[:-1])
+            if not table[key].hasnans
+            else np.diff(column.factorize()[0]) != 0
+        )
+        changes[1:] |= differs
+    runs = table[keys].iloc[np.flatnonzero(changes)].reset_index(drop=True)
+    runs = runs.astype({key: "str" for key in keys if key not in SETTINGS and runs[key].dtype != "str"})
+    if "plate" not in runs:
+        runs["plate"] = ONE_PLATE
+    if "well" not in runs:
+        runs["well"] = (
+            runs[stand_in[0]] + (" " + runs["dose"]).fillna("")
+            if "dose" in stand_in and "dose" in runs
+            else runs[stand_in[0]]
+        )
+    runs["role"] = assign_roles(runs, controls)
+    for key in ("plate", "well", "condition"):
+        if (
+            blank := runs[key].isna()
+            & (runs["role"] != "empty")
+            & ((key != "condition") | (runs["role"] == "test"))
+        ).any():
+            row = np.flatnonzero(changes)[blank.argmax()] + 1
+            raise MotiwError(f"Row {row:,} of the cells has no {key}. Fill it in, or remove the row.")
+    plate, well = (pd.factorize(runs[key], sort=True, use_na_sentinel=False)[0] for key in ("plate", "well"))
+    _, first, well_of_run = np.unique(plate * len(runs) + well, return_index=True, return_inverse=True)
+    _check_agreement(runs, first[well_of_run], np.unique(plate, return_index=True)[1][plate])
+    wells = runs.iloc[first][[key for key in WELL_KEYS if key in runs]].reset_index(drop=True)
+    return wells, well_of_run[np.cumsum(changes) - 1]
+
+
+def _check_agreement(
+    runs: pd.DataFrame, first_of_well: NDArray[np.int64], first_of_plate: NDArray[np.int64]
+) -> None:
+    for key in ("condition", "dose", "role", *SETTINGS):
+        if key not in runs:
+            continue
+        first = first_of_plate if key in SETTINGS else first_of_well
+        # Microscopes record the same interval with a little jitter.
+        if key == "frame_interval":
+            agrees = np.isclose(runs[key], runs[key].to_numpy()[first], rtol=0.01, equal_nan=True)
+        else:
+            codes = runs[key].factorize()[0]
+            agrees = codes == codes[first]
+        if agrees.all():
+            continue
+        odd, other = runs.iloc[agrees.argmin()], runs.iloc[first[agrees.argmin()]]
+        values = f"{key.replace('_', ' ')}: {other[key]} and {odd[key]}"
+        if key in SETTINGS:
+            raise MotiwError(
+                f"Plate {odd['plate']!r} has more than one {values}. Motility measured so differently cannot be "
+                "compared. Correct the value, or give each group its own plate and controls."
+            )
+        raise MotiwError(
+            f"Well {odd['well']!r} of plate {odd['plate']!r} has more than one {values}. Correct the layout, or "
+            "add a plate column if these are different plates."
+        )
+
+
+def split_plates(
+    table: pd.DataFrame, features: Sequence[str], controls: Sequence[str]
+) -> tuple[pd.DataFrame, Iterator[Plate]]:
+    """Every well, with `n_tracks`, `n_incomplete` and why it is `left_out` if it is; and the usable plates."""
+    if missing := [name for name in features if name not in table]:
+        raise MotiwError(f"Some plates lack the features {listing(missing)}. Measure all plates alike.")
+    wells, well = sort_into_wells(table, controls)
+    columns = [table[name].to_numpy(np.float64, na_value=np.nan) for name in features]
+    n_points = table["n_points"].to_numpy(np.float64, na_value=np.nan) if "n_points" in table else None
+    complete = np.logical_and.reduce([np.isfinite(column) for column in columns])
+    if n_points is not None:
+        complete &= n_points > 0
+    counts = np.bincount(well[complete], minlength=len(wells))
+    role, plate = wells["role"].to_numpy(str), wells["plate"].factorize(use_na_sentinel=False)[0]
+    has_control = np.bincount(plate, (role == "negative") & (counts >= MIN_TRACKS)) > 0
+    left_out = np.select(
+        [role == "empty", counts < MIN_TRACKS, ~has_control[plate]],
+        ["empty well", "too few tracks", "no control on the plate"],
+        "",
+    )
+    wells = wells.assign(n_tracks=counts, n_incomplete=np.bincount(well) - counts, left_out=left_out)
+
+    def plates() -> Iterator[Plate]:
+        usable = np.flatnonzero(left_out == "")
+        rows = np.flatnonzero(complete & (left_out == "")[well])
+        rows = rows[np.argsort(well[rows], kind="stable")]
+        done = 0
+        for chosen in np.split(usable, np.flatnonzero(np.diff(plate[usable])) + 1) if len(usable) else ():
+            starts = np.concatenate([[0], np.cumsum(counts[chosen])])
+            cells, done = rows[done : done + starts[-1]], done + starts[-1]
+            values = np.empty((len(columns), len(cells)))
+            for column, row in zip(columns, values, strict=True):
+                column.take(cells, out=row, mode="clip")
+            lengths = None if n_points is None else n_points[cells]
+            yield Plate(wells.iloc[chosen], features, values, lengths, starts, role[chosen] == "negative")
+
+    return wells, plates()

@@ -1,0 +1,29 @@
+"""What a hit-calling method concludes, and the multiple-testing step that the methods share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """p and q for each group and each well. `spread_only` marks groups that change in spread, not in mean."""
+
+    group_p: Floats
+    group_q: Floats
+    well_p: Floats
+    well_q: Floats
+    spread_only: NDArray[np.bool_]
+    smallest_p: float
+
+
+def adjust(p: Floats, family: NDArray[np.bool_]) -> Floats:
+    """Benjamini-Hochberg q within `family`, and NaN outside it."""
+    members = np.flatnonzero(family & ~np.isnan(p))
+    members = members[np.argsort(-p[members])]
+    q = np.full(len(p), np.nan)
+    q[members] = np.minimum.accumulate(p[members] * len(members) / np.arange(len(members), 0, -1))
+    return q
