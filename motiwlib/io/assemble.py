@@ -32,7 +32,7 @@ def assemble(
     details: dict[str, Any] = {
         "space_unit": "µm" if in_microns else "px",
         "time_unit": "min" if "frame_interval" in rows.movies else "frame",
-        "notes": tuple(reading.notes),
+        "notes": (*reading.notes, *(reading.hints if pixel_size is None else ())),
     }
     frame = pd.DataFrame({"source": links[0], "target": links[1]}, copy=False)
     if "track" in rows and len(links[0]) == len(rows) - rows["track"][-1] - 1:

@@ -36,7 +36,7 @@ def complete(reading: Reading, table: pd.DataFrame) -> None:
     reading.first_frame = 1
     columns = [table[name] for name in list(_manual_columns(table).values())[2:]]
     if len(columns) == 4 and all(column.dtype.kind in "if" for column in columns) and not reading.length_unit:
-        reading.notes += _typed_calibration(*(column.to_numpy(float) for column in columns))
+        reading.hints += _typed_calibration(*(column.to_numpy(float) for column in columns))
 
 
 def _manual_columns(table: pd.DataFrame) -> dict[str, str]:

@@ -47,6 +47,8 @@ class Reading:
     table: pd.DataFrame | None = None
     # A z that never changes is otherwise taken for a 2D movie.
     keep_z: bool = False
+    # Said only if the user gives no pixel size.
+    hints: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def report(self, count: int, what: str) -> None:

@@ -137,7 +137,7 @@ def read_bytes(path: Path, most: int | None = None) -> Content:
         state = "is a folder, but a file is needed" if path.is_dir() else "does not exist"
         raise MotiwError(f"{path} {state}. Check the path.")
     size = path.stat().st_size
-    _check_size(path, size)
+    _check_size(path, size, size)
     with path.open("rb", buffering=0) as file:
         start = file.read(8)
         file.seek(0)
@@ -149,7 +149,7 @@ def read_bytes(path: Path, most: int | None = None) -> Content:
         try:
             stream, unpacked = unpack(io.BufferedReader(file)), io.BytesIO()
             while unpacked.write(stream.read(most or 2**22)) and not most:
-                _check_size(path, unpacked.tell())
+                _check_size(path, unpacked.tell(), file.tell())
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise MotiwError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from error
         return unpacked.getvalue()
@@ -179,8 +179,8 @@ def size_limit(stored: int) -> int:
     return min(MAX_BYTES, max(ALWAYS_UNPACKED, MAX_EXPANSION * stored))
 
 
-def _check_size(path: Path, unpacked: int) -> None:
-    limit = size_limit(path.stat().st_size)
+def _check_size(path: Path, unpacked: int, stored: int) -> None:
+    limit = size_limit(stored)
     if unpacked > limit:
         raise MotiwError(
             f"{path} holds more than {limit / 2**20:,.0f} MB, the limit for this file. "
@@ -224,7 +224,7 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
 
 def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:
     """Refuse a sheet with a stray far-off cell, since the whole rectangle up to it would be allocated."""
-    _check_size(path, sum(member.file_size for member in archive.infolist()))
+    _check_size(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
     for name in filter(re.compile(r".*worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
         xml = archive.read(name)
         far = re.findall(rb'r="((?:[A-Z]{2,3}\d{1,12}|[A-Z]\d{5,12}))"[^>/]*>', xml)

@@ -168,6 +168,7 @@ def test_manual_tracking_with_a_movie_on_each_sheet(workbook):
     )
     assert tracks.space_unit == "px"
     assert "0.5 per pixel and 10 per frame" in tracks.summary()
+    assert "per pixel" not in read_tracks(workbook(sheets), pixel_size=0.5).summary()
 
 
 @pytest.mark.parametrize("degree", ["°", "Â°", "?", "º", "\ufffd", "¡", "∞", ""])
