@@ -69,6 +69,9 @@ class Bodies(NamedTuple):
     def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Bodies":
         return Bodies(*(column[rows] for column in self))
 
+    def beside(self, others: "Bodies") -> "Bodies":
+        return Bodies(*(np.concatenate(pair) for pair in zip(self, others, strict=True)))
+
 
 def embryo(
     lineage: Tracks | None = None,
@@ -76,20 +79,23 @@ def embryo(
     quality: int | Appearance = 1,
     voxel_size: tuple[float, float, float] = (1.0, 0.27, 0.27),
     shape: tuple[int, int, int] | None = None,
-    cells: int = 350,
+    cells: int | None = None,
     seed: int = 0,
 ) -> tuple[Movie, Tracks]:
     """Render a lineage. Returns the movie, whose stacks are computed when asked for, and its truth.
 
-    `lineage` is 3D, in µm, with a `radius`; without one the built-in model grows to `cells` cells. `quality`
-    runs from 1 (good) to 4 (poor). `voxel_size` and `shape` are in z, y, x order. The truth is the lineage
-    moved to the middle of the stack, where the voxel (k, j, i) lies at (k, j, i) times the voxel size. It
-    does not hold the polar bodies.
+    `lineage` is 3D, in µm, with a `radius`; without one the built-in model grows to 350 cells. `cells` stops
+    either at the first frame with that many, or with the most it reaches. `quality` runs from 1 (good) to 4
+    (poor). `voxel_size` and `shape` are in z, y, x order. The truth starts at frame 0, holds no polar bodies,
+    and is moved to the middle of the stack, whose voxel (k, j, i) lies at (k, j, i) times the voxel size.
     """
     if lineage is None:
         from motiwlib.simulate.lineages import lineage as grow
 
-        lineage = grow(cells=cells, seed=seed)
+        lineage = grow(cells=cells or 350, seed=seed)
+    elif cells:
+        counts = lineage.spots.groupby("frame").size()
+        lineage = lineage.select(lineage.spots["frame"] <= counts.clip(upper=cells).idxmax())
     if not isinstance(quality, Appearance) and quality not in QUALITIES:
         raise MotiwError(f"The quality is {quality!r}. Choose 1 (good), 2, 3 or 4 (poor).")
     look = quality if isinstance(quality, Appearance) else QUALITIES[quality]
@@ -107,8 +113,7 @@ def embryo(
     polar = _polar_bodies(nuclei, frame, egg, look.polar_bodies, rng)
 
     def render(t: int) -> NDArray[np.uint16]:
-        both = zip(nuclei.take(frame == t), polar[t], strict=True)
-        bodies = Bodies(*(np.concatenate(pair) for pair in both))
+        bodies = nuclei.take(frame == t).beside(polar[t])
         return render_stack(bodies, egg, stack_shape, voxel, look, np.random.default_rng([seed, t]))
 
     interval = truth.movies["frame_interval"].iloc[0] if truth.time_unit == "min" else None
@@ -137,7 +142,8 @@ def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> t
     movies = lineage.movies.assign(
         pixel_size=voxel[2], z_step=voxel[0], depth=depth, height=height, width=width
     )
-    return replace(lineage, spots=spots.assign(x=x, y=y, z=z), movies=movies), (depth, height, width)
+    spots = spots.assign(x=x, y=y, z=z, frame=spots["frame"] - spots["frame"].min())
+    return replace(lineage, spots=spots, movies=movies), (depth, height, width)
 
 
 def _nuclei(truth: Tracks, look: Appearance, rng: np.random.Generator) -> Bodies:

@@ -1,0 +1,106 @@
+"""`motiw lineage` and `motiw simulate embryo`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from motiwlib.cli.app import Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, simulate_app
+from motiwlib.errors import MotiwError
+
+VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and size of a pixel, in µm.")
+
+
+@app.command()
+def lineage(
+    out: OutFolder,
+    movie: Annotated[
+        Path | None,
+        typer.Argument(metavar="[MOVIE]", help="A 2D or 3D movie, or a folder of stacks or planes."),
+    ] = None,
+    spots: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="Nuclei to link, in place of a movie.")
+    ] = None,
+    voxel_size: Annotated[tuple[float, float, float] | None, VOXEL_SIZE] = None,
+    pixel_size: PixelSize = None,
+    frame_interval: FrameInterval = None,
+    channel: Annotated[
+        str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")
+    ] = None,
+    column: Columns = None,
+    method: Annotated[str, typer.Option(help="default, or paper for the particle filter.")] = "default",
+    corrections: Annotated[
+        Path | None, typer.Option(metavar="TABLE", help="A copy of doubtful.csv with actions filled in.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Trace an embryo's lineage. Writes its tracks with names, the tree, and the doubtful events."""
+    from motiwlib.embryo.lineage import trace_lineage
+    from motiwlib.embryo.review import doubtful_events
+    from motiwlib.io.movie import movie_files, read_movie
+    from motiwlib.io.read import read_spots
+    from motiwlib.io.tables import read_table
+    from motiwlib.plots.embryo import lineage_tree
+    from motiwlib.storage import atomic_folder, refuse_overwrite, write_csv
+
+    if voxel_size and pixel_size is not None:
+        raise MotiwError("Give --voxel-size for 3D data or --pixel-size for 2D data, but not both.")
+    inputs = [spots, corrections, *(movie_files(movie) if movie else [])]
+    doubtful = out / "doubtful.csv"
+    if doubtful.exists() and read_table(doubtful).filter(["action"]).notna().any(axis=None):
+        raise MotiwError(
+            f"{doubtful} holds your corrections and would be overwritten. "
+            "Rename it, and pass it as --corrections."
+        )
+    refuse_overwrite([doubtful, out / "spots.csv", out / "links.csv", out / "movies.csv"], inputs)
+    fixes = read_table(corrections, text=["action"], expect=["frame", "x", "y"]) if corrections else None
+    table = read_spots(spots, columns=pairs(column)) if spots else None
+    images = None
+    if movie:
+        z_step = voxel_size[0] if voxel_size else None
+        images = read_movie(
+            movie, channel=channel, pixel_size=voxel_size[2] if voxel_size else pixel_size, z_step=z_step
+        )
+        print(images)
+    tracks = trace_lineage(
+        images,
+        spots=table,
+        voxel_size=voxel_size or (pixel_size if spots else None),
+        frame_interval=frame_interval,
+        method=method,
+        corrections=fixes,
+        seed=seed,
+    )
+    events = doubtful_events(tracks)
+    tracks.save(out, inputs=inputs)
+    with atomic_folder(out, inputs) as partial:
+        write_csv(events, partial / doubtful.name)
+        lineage_tree(tracks).savefig(partial / "tree.svg")
+    print(tracks.summary())
+    print(f"Wrote {out}, with the tree in tree.svg and {len(events):,} events to check in {doubtful.name}.")
+
+
+@simulate_app.command()
+def embryo(
+    out: OutFolder,
+    lineage: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A curated lineage with radii. Without it, the built-in model."),
+    ] = None,
+    quality: Annotated[int, typer.Option(min=1, max=4, help="From 1 (good) to 4 (poor).")] = 1,
+    cells: Annotated[int, typer.Option(min=4, help="Stop at the first frame with this many cells.")] = 350,
+    voxel_size: Annotated[tuple[float, float, float], VOXEL_SIZE] = (1.0, 0.27, 0.27),
+    seed: Seed = 0,
+) -> None:
+    """Render an embryo as embryo.tif, with its true lineage in the folder truth."""
+    from motiwlib.io.movie import write_movie
+    from motiwlib.io.read import read_tracks
+    from motiwlib.simulate import embryos
+    from motiwlib.storage import atomic_folder
+
+    curated = read_tracks(lineage) if lineage else None
+    movie, truth = embryos.embryo(curated, quality=quality, voxel_size=voxel_size, cells=cells, seed=seed)
+    with atomic_folder(out, [lineage, *(lineage.glob("*") if lineage else [])]) as partial:
+        write_movie(movie, partial / "embryo.tif")
+        truth.save(partial / "truth")
+    print(f"{movie}\n{truth.summary()}\nWrote the simulated {out / 'embryo.tif'} and its {out / 'truth'}.")

@@ -1,0 +1,162 @@
+"""A user's corrections. They name nuclei by frame and position, so they stay valid from run to run."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.embryo.events import Costs, Events
+from motiwlib.embryo.forest import Candidates, Floats
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.tracks import Rows
+
+ACTIONS = ("link", "unlink", "add", "remove")
+# A correction names the candidate within this share of the distance between neighbouring nuclei.
+REACH = 0.3
+INSISTENCE = 40.0
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """Corrections in terms of rows of the candidates."""
+
+    links: Rows  # pairs
+    unlinks: Rows
+    wanted: Rows
+    unwanted: Rows
+
+    @classmethod
+    def place(cls, table: pd.DataFrame | None, candidates: pd.DataFrame) -> tuple[Self, pd.DataFrame]:
+        """Find the candidate that each correction means. Also returns the candidates, with new ones."""
+        if table is None or (table := _checked(table, candidates)).empty:
+            return cls(*np.zeros((2, 0, 2), np.int64), *np.zeros((2, 0), np.int64)), candidates
+        axes = [axis for axis in "xyz" if axis in candidates]
+        nuclei = Candidates.of(candidates)
+        reach = REACH * np.median(nuclei.spacing)
+        usual = candidates.iloc[[np.argmax(nuclei.score)]]
+
+        def label_of(frame: float, point: Floats) -> int:
+            nonlocal candidates
+            there = candidates[candidates["frame"] == frame]
+            distance = np.linalg.norm(there[axes].to_numpy() - point, axis=1)
+            if (distance <= reach).any():
+                return there.index[distance.argmin()]
+            model = there.iloc[[distance.argmin()]] if len(there) else usual
+            new = model.assign(frame=int(frame), score=0.0, **dict(zip(axes, point, strict=True)))
+            candidates = pd.concat([candidates, new.set_axis([candidates.index.max() + 1])])
+            return candidates.index[-1]
+
+        named: dict[str, list[list[int]]] = {action: [] for action in ACTIONS}
+        for _, row in table.iterrows():
+            ends = ["", "to_"] if row["action"].endswith("link") else [""]
+            points = [
+                (row[f"{end}frame"], row[[end + axis for axis in axes]].to_numpy(float)) for end in ends
+            ]
+            named[row["action"]].append([label_of(*point) for point in points])
+        candidates = candidates.sort_values("frame", kind="stable")
+        links, unlinks, added, removed = (
+            candidates.index.get_indexer(np.ravel(named[action])) for action in ACTIONS
+        )
+        wanted = np.unique(np.concatenate([links, added, np.setdiff1d(unlinks, removed)]))
+        placed = cls(np.unique(links.reshape(-1, 2), axis=0), unlinks.reshape(-1, 2), wanted, removed)
+        placed._refuse_contradictions(candidates["frame"].to_numpy())
+        return placed, candidates
+
+    def _refuse_contradictions(self, frame: Rows) -> None:
+        source, target = self.links.T
+        faults = {
+            "remove a nucleus that they also keep": np.intersect1d(self.wanted, self.unwanted),
+            "link and unlink the same nuclei": source[
+                (self.links[:, None] == self.unlinks).all(axis=2).any(axis=1)
+            ],
+            "give a nucleus two mothers": np.flatnonzero(np.bincount(target) > 1),
+            "give a nucleus three daughters": np.flatnonzero(np.bincount(source) > 2),
+        }
+        for fault, rows in faults.items():
+            if len(rows):
+                raise MotiwError(
+                    f"The corrections {fault}, in frame {frame[rows[0]]}. Delete one of those rows."
+                )
+
+    def applied(self, events: Events, costs: Costs) -> Events:
+        """The events that agree with the corrections, with those that the corrections ask for."""
+        if len(self.wanted) + len(self.unwanted) == 0:
+            return events
+        nuclei = costs.nuclei
+        events = Events.joined(
+            [events, *(self._ways_to_link(mother, costs) for mother in np.unique(self.links[:, 0]))]
+        )
+        source, targets = events.source, events.targets
+        false = source == targets[:, 0]
+        allowed = np.where(
+            false, ~np.isin(source, self.wanted), ~np.isin(np.c_[source, targets], self.unwanted).any(axis=1)
+        )
+        insisted = false & np.isin(source, self.unwanted)
+        for mother, daughter in self.unlinks:
+            allowed &= (source != mother) | (targets != daughter).all(axis=1)
+        for mother, daughter in self.links:
+            leaves, arrives = source == mother, (targets == daughter).any(axis=1)
+            allowed &= leaves == arrives
+            insisted |= leaves
+        # Filling a gap must not bring back a nucleus that was removed, or double one that was named.
+        rows, column = np.nonzero(
+            (targets >= 0) & (nuclei.time[targets] > nuclei.time[source, None] + 1) & ~insisted[:, None]
+        )
+        start, stop = source[rows], targets[rows, column]
+        for named in np.concatenate([self.wanted, self.unwanted]):
+            share = (nuclei.time[named] - nuclei.time[start]) / (nuclei.time[stop] - nuclei.time[start])
+            passing = nuclei.position[start] + share[:, None] * (
+                nuclei.position[stop] - nuclei.position[start]
+            )
+            near = (
+                np.linalg.norm(passing - nuclei.position[named], axis=1)
+                < REACH * nuclei.spacing[nuclei.time[named]]
+            )
+            allowed[rows[near & (share > 0) & (share < 1)]] = False
+        cost = np.where(insisted, np.minimum(events.cost, 2 * INSISTENCE) - 3 * INSISTENCE, events.cost)
+        return events._replace(cost=cost).take(allowed)
+
+    def _ways_to_link(self, mother: int, costs: Costs) -> Events:
+        daughters = self.links[self.links[:, 0] == mother, 1]
+        if len(daughters) == 2:
+            return costs.divisions(np.array([mother]), daughters[:1], daughters[1:])
+        return costs.moves(np.array([mother]), daughters)
+
+
+def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have an action, with numbers wherever that action needs them."""
+    table = table.rename(columns=lambda name: str(name).strip().casefold()).reset_index(drop=True)
+    place = ["frame", *(axis for axis in "xyz" if axis in candidates)]
+    if missing := [name for name in ["action", *place] if name not in table]:
+        raise MotiwError(
+            f"The corrections have no column {listing(missing)}. They need {listing(['action', *place])}."
+        )
+    action = table["action"].astype("str").fillna("").str.strip().str.casefold()
+    onward = [f"to_{name}" for name in place]
+    numbers = table.reindex(columns=place + onward).apply(pd.to_numeric, errors="coerce").astype(float)
+    if "to_frame" not in table:
+        numbers["to_frame"] = numbers["frame"] + 1
+    table = numbers.assign(action=action)[action != ""]
+    low, high = candidates[place].min().to_numpy(), candidates[place].max().to_numpy()
+    margin = np.append(0, np.full(len(place) - 1, (high - low)[1:].max() / 2))
+    for index, row in table.iterrows():
+        where = f"Row {index + 1} of the corrections"
+        if row["action"] not in ACTIONS:
+            raise MotiwError(
+                f"{where} has the action {row['action']!r}. {suggestion(row['action'], ACTIONS)}"
+            )
+        for names in [place, onward] if row["action"].endswith("link") else [place]:
+            values = row[names].to_numpy(float)
+            if not np.isfinite(values).all() or values[0] % 1:
+                raise MotiwError(
+                    f"{where} needs a whole frame and a position in {listing(names)}. Fill them in."
+                )
+            if ((values < low - margin) | (values > high + margin)).any():
+                raise MotiwError(
+                    f"{where} lies outside the embryo or its frames. Count frames from 0, and give positions "
+                    "in the units of the lineage's spots.csv."
+                )
+        if row["action"].endswith("link") and row["to_frame"] <= row["frame"]:
+            raise MotiwError(f"{where} does not go forward in time. Put the earlier nucleus first.")
+    return table

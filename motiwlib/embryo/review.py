@@ -1,0 +1,58 @@
+"""The events of a lineage that a person should look at first."""
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.tracks import Tracks
+
+LEAST_DOUBT = 0.05
+# No cell enters an embryo, and none divides twice in quick succession. A few do die.
+DOUBTS = {"appears": 0.95, "short cycle": 0.9, "ends": 0.7}
+
+
+def doubtful_events(tracks: Tracks) -> pd.DataFrame:
+    """One row per doubtful event, most doubtful first, in the form that `trace_lineage` takes as corrections.
+
+    `event` is `move`, `division` or `gap` for a link from `frame`, `x`, `y`, `z` to the `to_` columns. It is
+    `appears` or `ends` for a track that does so mid-movie, and `short cycle` for a division that follows its
+    mother's in under half the usual time. `doubt` runs from 0 to 1. `action` is left empty for the user.
+    """
+    spots, starts = tracks.spots, tracks.track_starts()
+    frame, track = spots["frame"].to_numpy(), spots["track_id"].to_numpy()
+    source, target = tracks.link_rows()
+    n_before, n_after = tracks.degrees()
+    filled = spots["filled"].to_numpy(bool) if "filled" in spots else np.zeros(len(spots), bool)
+    divides = n_after[source] > 1
+    event = np.select(
+        [divides, filled[target] | (frame[target] > frame[source] + 1)], ["division", "gap"], "move"
+    )
+    doubt = (
+        1 - tracks.links["confidence"].to_numpy() if "confidence" in tracks.links else np.zeros(len(source))
+    )
+    links = pd.DataFrame({"doubt": doubt, "event": event, "row": source, "to": target})
+
+    cycles = links[divides & np.isin(track[source], track[target[divides]])].sort_values(
+        "row", key=frame.take
+    )
+    length = pd.Series(frame[cycles["row"]] - frame[starts[track[cycles["row"]]]] + 1, cycles.index)
+    short = length.index[length < 0.5 * length.rolling(41, center=True, min_periods=1).median()]
+    links.loc[short, ["doubt", "event"]] = DOUBTS["short cycle"], "short cycle"
+    loose = {
+        "appears": (n_before == 0) & (frame > frame.min()),
+        "ends": (n_after == 0) & (frame < frame.max()),
+    }
+    parts = [
+        pd.DataFrame({"doubt": DOUBTS[name], "event": name, "row": np.flatnonzero(at), "to": -1})
+        for name, at in loose.items()
+    ]
+    events = pd.concat(
+        [links[(links["doubt"] >= LEAST_DOUBT) & (divides | ~filled[source])], *parts], ignore_index=True
+    )
+
+    place = ["frame", *tracks.axes]
+    here = spots[["name", *place] if "name" in spots else place].take(events["row"]).reset_index(drop=True)
+    there = (
+        spots[place].reindex(events["to"]).astype({"frame": "Int64"}).add_prefix("to_").reset_index(drop=True)
+    )
+    table = pd.concat([events[["doubt", "event"]].assign(action=""), here, there], axis=1).round(3)
+    return table.sort_values(["doubt", "frame"], ascending=[False, True], ignore_index=True)

@@ -1,0 +1,206 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+import motiwlib as mw
+from motiwlib.embryo.choice import choose
+from motiwlib.embryo.corrections import Corrections
+from motiwlib.embryo.errors import errors_by_stage
+from motiwlib.embryo.events import Costs
+from motiwlib.embryo.forest import Candidates
+from motiwlib.embryo.linking import link_candidates
+from motiwlib.embryo.motion import first_guess
+from motiwlib.embryo.review import doubtful_events
+from motiwlib.io.epic import read_epic
+from motiwlib.simulate.lineages import lineage
+from motiwlib.tracking.solver import solve
+
+PLACE = ["frame", "x", "y", "z"]
+MICRONS = (1, 1, 1)
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return lineage(cells=50, seed=3)
+
+
+@pytest.fixture(scope="module")
+def table(truth):
+    return truth.spots[["spot_id", *PLACE, "radius"]].sample(frac=1, random_state=0)
+
+
+def trace(table, **options):
+    return mw.trace_lineage(spots=table, voxel_size=MICRONS, **options)
+
+
+def pairs(links):
+    return set(zip(links["source"], links["target"], strict=True))
+
+
+def correction(action, spots, first, second=None):
+    places = spots.set_index("spot_id")[PLACE]
+    onward = {} if second is None else places.loc[second].add_prefix("to_")
+    return {"action": action, **places.loc[first], **onward}
+
+
+def mid_cycle(truth, track):
+    """The ids of a cell's spots in the middle of its life."""
+    ids = truth.spots.loc[truth.spots["track_id"] == track, "spot_id"].to_numpy()
+    return ids[len(ids) // 2 - 2 :]
+
+
+def test_positions_alone_give_the_lineage_and_its_names(truth, table):
+    found = trace(table.drop(columns="radius"))
+    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+    assert set(found.spots.query("frame == 0")["name"]) == {"ABa", "ABp", "EMS", "P2"}
+
+
+def test_a_held_out_curated_embryo_is_linked(data):
+    truth = read_epic(
+        sorted((data / "embryos/lineages").iterdir())[14], until_peak=True, from_four_cells=True
+    )
+    scores = errors_by_stage(trace(truth.spots[PLACE]), truth).set_index("stage").loc["up to 350"]
+    assert scores["link_errors_per_1000"] < 3
+    assert scores["division_f1"] > 0.95
+
+
+def test_units_turns_and_jumps_of_the_stage_change_little(truth, table):
+    moved = Rotation.random(rng=1).apply(table[["x", "y", "z"]].to_numpy(copy=True)) * 11
+    moved += 150 * (table[["frame"]].to_numpy() > 30)
+    found = mw.trace_lineage(spots=table.assign(x=moved[:, 0], y=moved[:, 1], z=moved[:, 2]))
+    assert found.space_unit == "px"
+    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+
+
+def test_missed_nuclei_are_filled_and_stray_spots_dropped(truth, table):
+    missed = [*mid_cycle(truth, 20)[:2], mid_cycle(truth, 30)[0]]
+    twins = table[table["spot_id"].isin([mid_cycle(truth, 12)[0], mid_cycle(truth, 25)[0]])]
+    strays = twins.assign(x=twins["x"] + 3, spot_id=[90_000, 90_001])
+    found = trace(pd.concat([table[~table["spot_id"].isin(missed)], strays]))
+    scores = errors_by_stage(found, truth).iloc[-1]
+    assert found.spots["filled"].sum() == 3
+    assert scores["false_negatives"] == scores["false_positives"] == 0
+    assert "Left out 2 of" in found.summary()
+
+
+def test_links_span_frames_that_have_no_spots(truth, table):
+    found = trace(table.assign(frame=table["frame"] * 5))
+    assert not found.spots["filled"].any()
+    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+
+
+def test_a_polar_body_is_left_out_even_if_hidden_for_a_while(truth, table):
+    frames = np.setdiff1d(table["frame"], range(30, 42))
+    body = pd.DataFrame({"frame": frames, "spot_id": frames + 90_000, "radius": 1.0})
+    body = body.assign(x=table["x"].min() - 3, y=table["y"].mean(), z=table["z"].mean())
+    found = trace(pd.concat([table, body]))
+    assert set(found.spots["spot_id"]) == set(truth.spots["spot_id"])
+    assert "1 polar body" in found.summary()
+
+
+def test_the_choice_is_as_cheap_as_the_exact_solvers(table):
+    rng = np.random.default_rng(0)
+    noisy = pd.concat([table.sample(frac=0.95, random_state=1), table.sample(frac=0.1, random_state=2)])
+    noisy[["x", "y", "z"]] += rng.normal(0, 0.6, (len(noisy), 3))
+    nuclei = Candidates.of(noisy.assign(score=rng.normal(3, 2, len(noisy))).sort_values("frame"))
+    costs = Costs(nuclei, first_guess(nuclei))
+    events, (end, start) = costs.events(), costs.ends()
+
+    def total(chosen):
+        source, targets, cost = events.take(chosen)
+        targets = targets[targets >= 0]
+        assert len(set(source)) == len(source) and len(set(targets)) == len(targets)
+        return cost.sum() + np.delete(end, source).sum() + np.delete(start, targets).sum()
+
+    assert 0 <= total(choose(events, end, start)[0]) - total(solve(*events, end, start).chosen) + 1e-6 < 5
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), *[st.integers(0, 12)] * 2), min_size=1, max_size=40))
+def test_any_table_gives_a_forest(points):
+    found = link_candidates(pd.DataFrame(points, columns=["frame", "x", "y"]).assign(score=9.0))
+    tracks = mw.Tracks.from_links(found.spots.reset_index(names="spot_id"), found.links)
+    n_before, n_after = tracks.degrees()
+    assert (n_before <= 1).all() and (n_after <= 2).all()
+    assert found.links["confidence"].between(0, 1).all()
+    assert doubtful_events(tracks)["doubt"].is_monotonic_decreasing
+
+
+def test_the_most_doubtful_events_are_the_faults(truth, table):
+    ids = mid_cycle(truth, 20)
+    frames = table.set_index("spot_id")["frame"]
+    newcomer = pd.DataFrame({"frame": range(frames[ids[0]], frames.max() + 1), "x": 200, "y": 0, "z": 0})
+    events = doubtful_events(trace(pd.concat([table[PLACE], newcomer])))
+    assert events.loc[0, ["event", "frame", "x"]].tolist() == ["appears", frames[ids[0]], 200]
+    assert len(events) < 0.03 * len(table)
+
+
+class TestCorrections:
+    def test_a_forced_swap_is_kept(self, truth, table):
+        here, there = (
+            truth.spots.query(f"frame == {frame}").set_index("track_id")["spot_id"] for frame in (40, 41)
+        )
+        first, second = here.index.intersection(there.index)[:2]
+        swap = [(here[first], there[second]), (here[second], there[first])]
+        found = trace(table, corrections=pd.DataFrame([correction("link", table, *pair) for pair in swap]))
+        assert set(swap) <= pairs(found.links)
+        assert (found.links.set_index(["source", "target"]).loc[swap, "confidence"] == 1).all()
+
+    def test_two_links_make_a_division(self, truth, table):
+        mother, daughter = mid_cycle(truth, 20)[:2]
+        extra = table[table["spot_id"] == daughter].assign(spot_id=90_000, x=lambda spot: spot["x"] + 4)
+        both = pd.concat([table, extra])
+        fixes = pd.DataFrame([correction("link", both, mother, child) for child in (daughter, 90_000)])
+        found = trace(table, corrections=fixes)
+        assert (found.links["source"] == mother).sum() == 2
+        assert len(found.spots) == len(table) + 1
+
+    def test_an_unlinked_pair_stays_apart(self, truth, table):
+        first, second = mid_cycle(truth, 20)[:2]
+        found = trace(table, corrections=pd.DataFrame([correction("Unlink ", table, first, second)]))
+        assert (first, second) not in pairs(found.links)
+        assert len(found.spots) == len(table)
+
+    def test_a_removed_nucleus_is_not_filled_back_in(self, truth, table):
+        fix = correction("remove", table, mid_cycle(truth, 20)[0])
+        spots = trace(table, corrections=pd.DataFrame([fix])).spots.query(f"frame == {fix['frame']}")
+        assert np.linalg.norm(spots[["x", "y", "z"]] - [fix["x"], fix["y"], fix["z"]], axis=1).min() > 2
+
+    def test_the_list_of_doubts_changes_nothing_until_it_has_actions(self, table):
+        found = trace(table)
+        assert pairs(trace(table, corrections=doubtful_events(found)).links) == pairs(found.links)
+
+    @pytest.mark.parametrize(
+        ("change", "message"),
+        [
+            ({"action": "lnik"}, "Did you mean 'link'"),
+            ({"to_x": np.nan}, "Fill them in"),
+            ({"to_frame": 0}, "forward in time"),
+            ({"x": 600}, "outside the embryo"),
+            ({"action": "unlink"}, "link and unlink"),
+            ({"action": "remove"}, "also keep"),
+        ],
+    )
+    def test_bad_rows_are_explained(self, truth, table, change, message):
+        fix = correction("link", table, *itertools.islice(mid_cycle(truth, 20), 2))
+        with pytest.raises(mw.MotiwError, match=message):
+            Corrections.place(pd.DataFrame([fix, fix | change]), table.assign(score=9.0).sort_values("frame"))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.drop(columns="y"), "no column 'y'"),
+        (lambda table: table.iloc[:0], "no spots"),
+        (lambda table: table.assign(x=np.nan), "missing or infinite"),
+        (lambda table: table.assign(movie_id=table["frame"] % 2), "one at a time"),
+        (lambda table: table.assign(x=table["x"] / 0.09, y=table["y"] / 0.09), "voxel size is unknown"),
+    ],
+)
+def test_bad_tables_are_explained(table, spoil, message):
+    with pytest.raises(mw.MotiwError, match=message):
+        mw.trace_lineage(spots=spoil(table))
