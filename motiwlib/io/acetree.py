@@ -51,7 +51,10 @@ def read_acetree(
     pixel_size = stored_pixel_size if pixel_size is None else pixel_size
     z_step = stored_z_step if z_step is None else z_step
     if pixel_size is not None and z_step is None:
-        raise MotiwError(f"{path} counts z in planes. Give the z step as well as the pixel size.")
+        raise MotiwError(
+            f"{path} counts z in planes. Give the z step as well as the pixel size, or put AceTree's "
+            f"{path.stem}.xml beside it."
+        )
 
     alive = rows[rows["status"] > 0].reset_index(drop=True)
     keys = pd.MultiIndex.from_frame(alive[["frame", "row"]])

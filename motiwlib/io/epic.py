@@ -44,7 +44,7 @@ def read_epic(
     spots = spots.sort_values(["name", "frame"], ignore_index=True)
     movies = pd.DataFrame({"movie_id": [Path(Path(path).name.removesuffix(".gz")).stem]})
     try:
-        tracks = Tracks.from_links(spots, _links(spots), movies)
+        tracks = Tracks.from_links(spots, links_from_names(spots), movies)
     except MotiwError as error:
         raise MotiwError(f"{path}: {error}") from error
     return tracks.calibrated(
@@ -73,8 +73,8 @@ def _checked(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
     return table
 
 
-def _links(spots: pd.DataFrame) -> pd.DataFrame:
-    """`spots` are sorted by name, then frame."""
+def links_from_names(spots: pd.DataFrame) -> pd.DataFrame:
+    """Links between rows, from each name to itself and to its daughters. `spots` go by name, then frame."""
     name, frame = spots["name"].to_numpy(), spots["frame"].to_numpy()
     same = np.flatnonzero(name[1:] == name[:-1])
     last = {name[row]: row for row in np.setdiff1d(np.arange(len(name)), same)}
