@@ -7,10 +7,9 @@ from motiwlib.compute import kernel
 from motiwlib.imaging.objects import measure_frame
 from motiwlib.movie import Image
 
-_FLOW_WEIGHT, _SEAM_WEIGHT = 1.0, 0.0
 _STEPS = 4
 _STEP_LENGTH = 1.5  # Pixels moved per unit of flow.
-_LEAST_PARTING = 0.0  # Between two nuclei, the flow parts by at least this much from one pixel to the next.
+_LEAST_SEAM = -1.0  # Mean log odds of a seam along the border between two nuclei.
 _LEAST_AREA = 9  # In working pixels: a tenth of a typical nucleus.
 _LEAST_ODDS = 1.5  # Mean log odds of an object's pixels.
 
@@ -21,9 +20,7 @@ def group_pixels(maps: Image) -> Image:
     count, centres = cv2.connectedComponents(reached)
     labels = np.zeros(maps.shape[:2], np.int32)
     labels.reshape(-1)[pixels] = basin = centres.reshape(-1)[ends].astype(np.intp)
-    owner = _merge_basins(
-        *_borders(labels, pixels, maps, _FLOW_WEIGHT, _SEAM_WEIGHT), np.bincount(basin, minlength=count)
-    )[basin]
+    owner = _merge_basins(*_borders(labels, pixels, maps), np.bincount(basin, minlength=count))[basin]
     area = np.bincount(owner, minlength=count)
     odds = np.bincount(owner, maps.reshape(-1, 4)[pixels, 0], count)
     kept = (area >= _LEAST_AREA) & (odds >= _LEAST_ODDS * area)
@@ -32,27 +29,22 @@ def group_pixels(maps: Image) -> Image:
 
 
 @kernel
-def _borders(
-    labels: Image, pixels: Image, maps: Image, _FLOW_WEIGHT: float, _SEAM_WEIGHT: float
-) -> tuple[Image, Image]:
-    """For neighbouring pixels in different basins: the two basins, and how far the flow parts."""
+def _borders(labels: Image, pixels: Image, maps: Image) -> tuple[Image, Image]:
+    """For neighbouring pixels in different basins: the two basins, and the log odds of a seam."""
     height, width = labels.shape
-    pairs, parting, count = np.empty((2, 2 * len(pixels)), np.int64), np.empty(2 * len(pixels)), 0
+    pairs, seam, count = np.empty((2, 2 * len(pixels)), np.int64), np.empty(2 * len(pixels)), 0
     for pixel in pixels:
         y, x = divmod(pixel, width)
-        for axis, v, u in ((1, min(y + 1, height - 1), x), (2, y, min(x + 1, width - 1))):
+        for v, u in ((min(y + 1, height - 1), x), (y, min(x + 1, width - 1))):
             if labels[v, u] and labels[v, u] != labels[y, x]:
                 pairs[0, count], pairs[1, count] = labels[y, x], labels[v, u]
-                parting[count] = (
-                    _FLOW_WEIGHT * (maps[v, u, axis] - maps[y, x, axis])
-                    + _SEAM_WEIGHT * (maps[v, u, 3] + maps[y, x, 3]) / 2
-                )
+                seam[count] = (maps[v, u, 3] + maps[y, x, 3]) / 2
                 count += 1
-    return pairs[:, :count], parting[:count]
+    return pairs[:, :count], seam[:count]
 
 
-def _merge_basins(pairs: Image, parting: Image, area: Image) -> Image:
-    """Each basin's nucleus. A long or lobed nucleus may have several, between which the flow hardly parts.
+def _merge_basins(pairs: Image, seam: Image, area: Image) -> Image:
+    """Each basin's nucleus. A long or lobed nucleus may have several, with no seam between them.
 
     In each round a basin joins only its likeliest larger neighbour, so a scrap cannot bridge two nuclei.
     """
@@ -63,10 +55,10 @@ def _merge_basins(pairs: Image, parting: Image, area: Image) -> Image:
         a, b = root[pairs]
         key = np.where(size[a] < size[b], a * count + b, b * count + a)[a != b]
         keys, border, length = np.unique(key, return_inverse=True, return_counts=True)
-        mean = np.bincount(border, parting[a != b]) / length
+        mean = np.bincount(border, seam[a != b]) / length
         small, large = np.divmod(keys, count)
         order = np.argsort(mean)
-        order = order[((mean < _LEAST_PARTING) | (size[small] < _LEAST_AREA))[order]]
+        order = order[((mean < _LEAST_SEAM) | (size[small] < _LEAST_AREA))[order]]
         if not order.size:
             break
         best = order[np.unique(small[order], return_index=True)[1]]

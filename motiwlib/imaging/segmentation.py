@@ -18,7 +18,7 @@ from motiwlib.movie import Image, Movie
 
 LEAST_DIAMETER = 4.0
 _TRIAL_DIAMETERS = (10.0, 20.0, 40.0, 80.0, 160.0)
-_LEAST_FIT = 0.1
+_LEAST_FIT = 0.03
 _TRIAL_SIDE = 192  # Size is estimated on windows of this many working pixels.
 _STRIP = 1_000_000  # Working pixels given to the network at a time, which bounds its memory.
 _REACH = 32  # How far the network sees.
@@ -137,7 +137,9 @@ def _try_diameter(frames: list[Image], diameter: float) -> tuple[float, float]:
         return 0.0, diameter
     typical = np.quantile(area, 0.5, weights=area * agreement, method="inverted_cdf")
     width = 2 * math.sqrt(typical / math.pi) * diameter / WORKING_DIAMETER
-    return np.average(agreement, weights=area) * math.sqrt(explained / total), max(width, LEAST_DIAMETER)
+    evidence = len(area) / (len(area) + 3)  # Seen from afar, a colony looks like one good nucleus.
+    fit = evidence * np.average(agreement, weights=area) * math.sqrt(explained / total)
+    return float(fit), max(width, LEAST_DIAMETER)
 
 
 def _fullest_window(inputs: Image) -> Image:
