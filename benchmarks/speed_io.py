@@ -1,6 +1,7 @@
 """Reading and writing tracks, beside the bare parsers."""
 
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -84,6 +85,8 @@ def small_files(folder: Path, rng: np.random.Generator) -> None:
 
 def exchange(folder: Path, rng: np.random.Generator) -> None:
     from geff.convert import from_trackmate_xml_to_geff
+
+    warnings.filterwarnings("ignore", category=UserWarning)
 
     tracks = mw.Tracks.from_table(
         screen_table(50_000, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:]
