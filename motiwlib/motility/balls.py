@@ -53,7 +53,10 @@ def _longest_run(inside: Bits, centre: int, uncovered: Bits, words: int) -> tupl
 
 @kernel
 def cover(inside: Bits, n: int, uncovered: Bits, bound: Bits) -> tuple[float, float]:
-    """The ball number, balls / sqrt(T), and the entropy, -sum (n/T) ln(n/T) / ln T."""
+    """The ball number, balls / sqrt(T), and the entropy, -sum (n/T) ln(n/T) / ln T.
+
+    `bound` is left with -1 - centre for each point of a ball, and 1 for a point that is a ball by itself.
+    """
     words = (n + 63) // 64
     for word in range(words):
         uncovered[word] = -1
@@ -71,9 +74,20 @@ def cover(inside: Bits, n: int, uncovered: Bits, bound: Bits) -> tuple[float, fl
                 if bound[centre] == level:
                     for point in range(start, start + level):
                         uncovered[point >> 6] &= ~(1 << (point & 63))
-                        bound[point] = 0
+                        bound[point] = -1 - centre
                     balls, left = balls + 1, left - level
                     size_log_size += level * math.log(level)
             next_level = max(next_level, bound[centre])
         level = next_level
     return (balls + left) / math.sqrt(n), max(0.0, 1 - size_log_size / (n * math.log(n)))
+
+
+def ball_centres(path: Floats, radius: float) -> Floats:
+    """The centre of each ball that covers one track, for drawing."""
+    n, words = len(path), (len(path) + 63) // 64
+    points, inside, bound = np.zeros((3, n)), np.empty((2, n, words), np.int64), np.empty(n, np.int64)
+    points[: path.shape[1]] = path.T
+    mark_neighbours(points, n, radius, radius, inside)
+    cover(inside[0], n, np.empty(words, np.int64), bound)
+    firsts = np.flatnonzero((bound > 0) | (np.diff(bound, prepend=0) != 0))
+    return path[np.where(bound[firsts] > 0, firsts, -1 - bound[firsts])]

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 Parameters = ParamSpec("Parameters")
@@ -64,6 +65,21 @@ def styled(draw: Callable[Parameters, Drawn]) -> Callable[Parameters, Drawn]:
 def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
     """An empty figure, sized in inches. The report's column is 9 wide."""
     return InlineFigure(figsize=(width, height), layout="constrained")
+
+
+def panels(count: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each `height` inches high, in rows of up to `columns`."""
+    rows, across = -(-count // columns), min(count, columns)
+    figure = new_figure(9 * max(across / columns, 0.5), 0.4 + rows * height)
+    grid = list(figure.subplots(rows, across, squeeze=False, **sharing).ravel())
+    for unused in grid[count:]:
+        unused.remove()
+    return figure, grid[:count]
+
+
+def shorten(label: object, most: int = 28) -> str:
+    text = str(label)
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
 def plain_log_axis(axis: mpl.axis.Axis) -> None:

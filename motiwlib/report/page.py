@@ -68,8 +68,18 @@ class Page:
             f'<figure><img alt="{label}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
         )
 
-    def table(self, table: pd.DataFrame | None, name: str, caption: str, rows: int = SHOWN_ROWS) -> None:
-        """Show the first `rows` rows of a table, sortable, if there is one. The files hold every row."""
+    def table(
+        self,
+        table: pd.DataFrame | None,
+        name: str,
+        caption: str,
+        rows: int = SHOWN_ROWS,
+        links: Mapping[Any, str] | None = None,
+    ) -> None:
+        """Show the first `rows` rows of a table, sortable, if there is one. The files hold every row.
+
+        `links` gives, by index, the anchor that a row's first cell points to.
+        """
         if table is None:
             return
         if any(table.index.names):
@@ -77,7 +87,20 @@ class Page:
         self.save_table(table, name)
         if len(table) > rows:
             caption += f" The first {rows:,} of {len(table):,} rows are shown; {name}.csv has them all."
-        _show(f"<figure>{table_html(table.head(rows))}<figcaption>{escape(caption)}</figcaption></figure>")
+        _show(
+            f"<figure>{table_html(table.head(rows), links)}<figcaption>{escape(caption)}</figcaption></figure>"
+        )
+
+    def details(
+        self, anchor: str, title: str, table: pd.DataFrame, pictures: Mapping[str, NDArray[np.uint8]]
+    ) -> None:
+        """A folded section with a table and captioned pictures. `anchor` is what `table(links=...)` points to."""
+        figures = "".join(
+            f'<figure><img alt="{escape(caption)}" src="{_jpeg_url(picture)}"><figcaption>{escape(caption)}</figcaption></figure>'
+            for caption, picture in pictures.items()
+        )
+        body = f'<div id="{escape(anchor)}">{table_html(table)}<div class="gallery">{figures}</div></div>'
+        _show(f"<details><summary>{escape(title)}</summary>{body}</details>")
 
     def save_table(self, table: pd.DataFrame, name: str) -> None:
         """Write a table without showing it."""
@@ -101,23 +124,30 @@ class Page:
         )
 
     def provenance(self, namespace: Mapping[str, Any]) -> None:
-        """Given a notebook's `globals()`, show its parameters and the software's versions."""
+        """Given a notebook's `globals()`, show the parameters that are set and the software's versions."""
         names = [name for name in namespace.get("__annotations__", {}) if name != "out"]
-        values = [namespace[name] for name in names]
-        shown = ["not set" if value in (None, [], {}) else str(value) for value in values]
+        names = [name for name in names if namespace[name] not in (None, [], {})]
+        shown = [str(namespace[name]) for name in names]
         versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
         caption = f"Made on {date.today()} with Python {platform.python_version()}, {versions}."
         self.table(pd.DataFrame({"parameter": names, "value": shown}), "parameters", caption)
 
 
-def table_html(table: pd.DataFrame) -> str:
+def table_html(table: pd.DataFrame, links: Mapping[Any, str] | None = None) -> str:
     """A table that sorts on a click of its header. Numbers sort by their full value."""
     numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
     head = "".join(
         f'<th tabindex="0"{" class=number" * is_number}>{escape(str(name))}</th>'
         for name, is_number in zip(table.columns, numeric, strict=True)
     )
-    body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in table.itertuples(index=False, name=None))
+    body = ""
+    for index, first, *rest in table.itertuples(name=None):
+        lead = (
+            f'<td><a href="#{escape(links[index])}">{escape(str(first))}</a></td>'
+            if links and index in links
+            else _cell(first)
+        )
+        body += f"<tr>{lead}{''.join(map(_cell, rest))}</tr>"
     return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
@@ -129,7 +159,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float | np.number):
         whole = isinstance(value, int | np.integer) or 1000 <= abs(value) < 1e9
         return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
-    return f"<td>{escape(str(value))}</td>"
+    return f"<td{' class=long' * (len(str(value)) > 40)}>{escape(str(value))}</td>"
 
 
 def _paragraphs(text: str) -> str:

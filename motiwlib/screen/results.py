@@ -1,7 +1,8 @@
 """What a screen leaves in its output folder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,10 +11,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from motiwlib.errors import MotiwError, listing
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
+from motiwlib.movie import Image
 from motiwlib.screen.batches import load_movies
-from motiwlib.stats.hits import Hits
+from motiwlib.stats.hits import Hits, call_hits
 from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
 from motiwlib.storage import PathLike, load_tables
 from motiwlib.tracks import Tracks
@@ -92,6 +95,38 @@ class ScreenResults:
         if movies.empty:
             raise MotiwError(f"There are no tracks of {listing(movie_ids)}. See the movies table.")
         return load_movies(self.folder, movies)
+
+    def movies_of(self, wells: pd.DataFrame) -> pd.DataFrame:
+        """The described movies of some rows of `wells`."""
+        movies = self.movies[self.movies["plate"].isin(wells["plate"]) & (self.movies["kept"] > 0)]
+        return movies.assign(well=movies.get("well", movies["movie_id"])).merge(wells[["plate", "well"]])
+
+    def picture(self, movie: pd.Series) -> Image | None:
+        """The last frame of one row of `movies`, if the screen was of movies and they are still there."""
+        data = Path(self.about["data"])
+        path = (data if data.is_dir() and data.suffix.lower() != ".zarr" else data.parent) / movie["source"]
+        with suppress(MotiwError):
+            return (
+                read_movie(path, channel=self.about["settings"]["channel"])[-1]
+                if self.about["from_movies"]
+                else None
+            )
+        return None
+
+    def of_plate(self, plate: str | None) -> Self:
+        """The screen as if it had only this plate. None leaves it whole."""
+        if plate is None:
+            return self
+        movies = self.movies[self.movies["plate"] == plate]
+        if movies.empty:
+            raise MotiwError(f"There is no plate {plate!r}. {suggestion(plate, self.hits.plates['plate'])}")
+        settings = {name: self.about["settings"][name] for name in ("method", "features", "fdr", "seed")}
+        features = pd.read_parquet(self.folder / FEATURES_FILE, filters=[("plate", "==", plate)])
+        return replace(
+            self,
+            hits=call_hits(features, layout=self.wells[self.wells["plate"] == plate], **settings),
+            movies=movies,
+        )
 
     def what_was_read(self) -> str:
         movies, (space, time) = self.movies, self.units

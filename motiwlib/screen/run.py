@@ -32,6 +32,7 @@ from motiwlib.screen.results import (
     fit_to_screen,
 )
 from motiwlib.screen.workers import run_tasks
+from motiwlib.simulate.layouts import SIMULATED
 from motiwlib.stats.hits import Hits, call_hits, check_settings
 from motiwlib.stats.summaries import control_names
 from motiwlib.storage import PathLike, atomic_file, save_tables, stored_kind
@@ -106,12 +107,12 @@ def run_screen(
             **described.units,
             "notes": [*plan.notes, *notes, *described.notes(), *ontology_notes],
             "has_ontology": not ontology_notes,
-            "simulated": described.simulated,
+            "simulated": described.simulated
+            or any((f / SIMULATED).is_file() for f in (inputs.data, inputs.data.parent)),
             "reused": reused,
             "data": str(inputs.data),
             "from_movies": plan.tasks[0].source.is_movie,
-            "channel": inputs.channel,
-            "settings": {**asdict(measuring), **settings},
+            "settings": {**_as_given(inputs), **asdict(measuring), **settings},
         }
         tables = {
             "movies": described.movies(),
@@ -157,6 +158,15 @@ def _own_folder(out: Path, data: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _as_given(inputs: Inputs) -> dict[str, Any]:
+    paths = {"data": inputs.data, "layout": inputs.layout_file, "model": inputs.model}
+    options = {
+        name: getattr(inputs, name)
+        for name in ("columns", "pattern", "pixel_size", "frame_interval", "channel")
+    }
+    return {name: path and path.name for name, path in paths.items()} | {"control": inputs.controls} | options
 
 
 def _progress(total: int, what: str) -> tqdm:

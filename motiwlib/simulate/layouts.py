@@ -1,13 +1,22 @@
-"""Plate layouts for simulated screens."""
+"""Plate layouts for simulated screens, and the folder they are saved in."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
 from motiwlib.stats.geometry import PLATE_SHAPES
+from motiwlib.storage import PathLike, atomic_folder, save_json
 from motiwlib.wells import well_name
 
 CONTROL = "control"
+# Written beside simulated data with its settings, so that a report can say what it is looking at.
+SIMULATED = "simulated.json"
 
 
 def plate_layout(conditions: int, controls: int, replicates: int, number: int = 0) -> pd.DataFrame:
@@ -41,3 +50,18 @@ def plate_layout(conditions: int, controls: int, replicates: int, number: int = 
     plate.loc[is_control, ["condition", "gene", "role"]] = CONTROL, None, "negative"
     copies = [plate.assign(plate=f"P{number + 1:03}-{replicate + 1}") for replicate in range(replicates)]
     return pd.concat(copies, ignore_index=True)[["plate", *plate.columns]]
+
+
+@contextmanager
+def simulation_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Like `atomic_folder`, but only ever over an earlier simulation, whose plates must not mix with the new."""
+    folder = Path(path)
+    if folder.is_dir() and any(folder.iterdir()) and not (folder / SIMULATED).is_file():
+        raise MotiwError(
+            f"{folder} holds other files, which might be overwritten. Choose a new or empty folder."
+        )
+    with atomic_folder(folder) as partial:
+        yield partial
+        save_json(partial / SIMULATED, "simulation", 1, settings)
+        for plates in ("tracks", "movies"):
+            shutil.rmtree(folder / plates, ignore_errors=True)

@@ -1,8 +1,9 @@
 """The simulated screen of the MotIW paper's section 3.4, and the faults that real screens add to it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from motiwlib.errors import MotiwError
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
 from motiwlib.simulate import trajectories
-from motiwlib.simulate.layouts import plate_layout
+from motiwlib.simulate.layouts import plate_layout, simulation_folder
 from motiwlib.simulate.trajectories import CLUSTERING_STEPS, MOVEMENTS, PLATE_STEPS, Steps
 from motiwlib.stats.geometry import grid_positions, on_edge
+from motiwlib.storage import PathLike, write_csv
 from motiwlib.tracks import Tracks
 
 # Per cent of each of MOVEMENTS.
@@ -129,6 +131,15 @@ class SimulatedScreen:
     def features(self) -> pd.DataFrame:
         """The feature table of the whole screen, with each track's true `movement`."""
         return pd.concat(self.plate_features(), ignore_index=True)
+
+    def save(self, path: PathLike) -> Path:
+        """Write `tracks/` with a Tracks folder per plate, `layout.csv` and `truth.csv`. Returns `tracks/`."""
+        with simulation_folder(path, asdict(self)) as folder:
+            for tracks in self.plates():
+                tracks.save(folder / "tracks" / tracks.movies["plate"][0], "parquet")
+            write_csv(self.layout, folder / "layout.csv")
+            write_csv(self.truth, folder / "truth.csv")
+        return Path(path) / "tracks"
 
 
 screen = SimulatedScreen

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiwlib.stats.design import Design
+from motiwlib.stats.positions import edge_bias
 from motiwlib.stats.summaries import WellSummaries
 
 Flags = dict[str, NDArray[np.bool_]]
 
 # A count or a length is flagged when it is both this many times the controls' and three standard errors off.
 RATIOS = np.array([1.5, 1.2])
+EDGE_BIAS = 1.5  # standard errors of a condition
 NAMES = (("fewer cells", "more cells"), ("shorter tracks", "longer tracks"))
 
 
@@ -35,7 +37,7 @@ def size_flags(summaries: WellSummaries, design: Design) -> tuple[Flags, Flags]:
     return flags(fit.effect, fit.variance), flags(*design.against_controls(sizes, equal))
 
 
-def position_flags(design: Design) -> Flags:
+def position_flags(design: Design, z: NDArray[np.float64]) -> Flags:
     """For groups: could the plate position explain a difference from the controls?"""
     if design.grid is None:
         return {}
@@ -46,10 +48,10 @@ def position_flags(design: Design) -> Flags:
         slot = design.plate * (line.max() + 1) + line
         apart = (line == line[first][cell]) & (size[cell] > 1) & ~np.isin(slot, slot[design.is_control])
         flags[f"confounded with plate position (own {name})"] = design.group_mean(apart) == 1
-    # On the smallest plates nearly every well is at the edge.
-    flags["confounded with plate position (edge)"] = (
-        (edge == 1) & (edge[0] < 0.5) & (design.edge.mean() < 0.5)
-    )
+    # On the smallest plates nearly every well is at the edge, and a full plate shows whether the edge matters.
+    bias = edge_bias(design, z)
+    matters = design.edge.mean() < 0.5 if bias is None else np.abs(bias).max() > EDGE_BIAS
+    flags["confounded with plate position (edge)"] = (edge == 1) & (edge[0] < 0.5) & matters
     return flags
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.motility.names import axis_label
 from motiwlib.stats.design import Design
 from motiwlib.stats.paper import judge_as_paper
 from motiwlib.stats.plates import sort_into_wells
@@ -52,6 +53,20 @@ class Hits:
         dose = (" at " + table["dose"].astype("str")).fillna("") if "dose" in table else ""
         return table["condition"].astype("str").fillna("control") + dose
 
+    def strongest(self, most: int, focus: Sequence[str] = ()) -> pd.DataFrame:
+        """The conditions named in `focus`; or else the top hits; or else, with no hits, the smallest p."""
+        tested = self.conditions[self.conditions["p"].notna()]
+        for name in set(focus) - set(tested["condition"]):
+            raise MotiwError(f"No condition {name!r} was tested. {suggestion(name, tested['condition'])}")
+        if focus:
+            return tested[tested["condition"].isin(focus)].head(most)
+        return tested[tested["hit"]].head(most) if tested["hit"].any() else tested.head(min(most, 3))
+
+    def rows_of(self, table: pd.DataFrame, condition: pd.Series) -> pd.DataFrame:
+        """The rows of any of these tables that belong to one row of `conditions`."""
+        rows = table[table["condition"] == condition["condition"]]
+        return rows[rows["dose"].fillna("") == condition.fillna("")["dose"]] if "dose" in rows else rows
+
     def well_rows(self, cells: pd.DataFrame) -> NDArray[np.int64]:
         """For each cell of the table that the hits were called on, its row in `wells`."""
         keys = cells.filter(["plate", "well", "movie_id", "condition", "dose", "role"])
@@ -76,10 +91,12 @@ class Hits:
             f"{len(hits):,} of {len(tested):,} conditions {'differs' if len(hits) == 1 else 'differ'} from {versus}, {rate}."
         ]
         for label, hit in zip(self.labels(hits.head(5)), hits.head(5).to_dict("records"), strict=True):
-            speed = f"; mean speed {hit['speed_ratio'] - 1:+.0%}" if pd.notna(hit.get("speed_ratio")) else ""
+            speed = (
+                f" (mean speed {hit['speed_ratio'] - 1:+z.0%})" if pd.notna(hit.get("speed_ratio")) else ""
+            )
             flags = f" Flagged: {hit['flags']}." if hit["flags"] else ""
-            size = f"{hit['top_feature']} {hit['effect']:+.2f} SD{speed}; q = {hit['q']:.2g}"
-            lines.append(f"{label}: {hit['change']} ({size}).{flags}")
+            size = f"Largest effect: {axis_label(hit['top_feature'])}, {hit['effect']:+.2f} SD"
+            lines.append(f"{label}: {hit['change']}{speed}, q = {hit['q']:.2g}. {size}.{flags}")
         if len(hits) > 5:
             lines.append(f"The other {len(hits) - 5:,} are in the table of conditions.")
         if len(self.genes):

@@ -46,7 +46,7 @@ def scan(
     def fit(job: tuple[int, np.random.Generator]) -> tuple[list[tuple[int, int, float, float]], Floats]:
         k, rng = job
         labels, squares = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-        centres = [_lloyd(fitted, rng.random((k, 2 + int(np.log(k))))) for _ in range(starts)]
+        centres = _fit_starts(fitted, k, starts, rng)
         cohesions, labellings = [], []
         for each in centres:
             _assign(judged, each, labels, squares)
@@ -62,6 +62,16 @@ def scan(
         [row for rows, _ in fits for row in rows], columns=["k", "start", "cohesion", "silhouette"]
     )
     return curves, {k: centres for k, (_, centres) in zip(ks, fits, strict=True)}
+
+
+def best_centres(points: Floats, k: int, starts: int, rng: np.random.Generator) -> Floats:
+    """The centres of the most cohesive start."""
+    fits = _fit_starts(_by_axis(points), k, starts, rng)
+    return min(fits, key=lambda centres: np.sum((points - centres[nearest(points, centres)]) ** 2))
+
+
+def _fit_starts(axes: Floats, k: int, starts: int, rng: np.random.Generator) -> list[Floats]:
+    return [_lloyd(axes, rng.random((k, 2 + int(np.log(k))))) for _ in range(starts)]
 
 
 def pairwise_distances(points: Floats) -> Floats:

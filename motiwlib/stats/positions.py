@@ -39,13 +39,19 @@ def repeated_variance(design: Design, residual: Floats) -> Floats:
     return (share * (overlap + overlap[0]) * (np.bincount(group) < design.n_wells))[:, None]
 
 
+def edge_bias(design: Design, z: Floats) -> Floats | None:
+    """How the typical condition at the plate's edge differs from one inside. None with too few of either."""
+    edge = design.group_mean(design.edge)
+    outer, inner = design.is_test & (edge == 1), design.is_test & (edge == 0)
+    enough = min(outer.sum(), inner.sum()) >= LEAST_FOR_EDGE
+    return np.median(z[outer], axis=0) - np.median(z[inner], axis=0) if enough else None
+
+
 def bulk_p(design: Design, z: Floats, inactive: Flags) -> Floats:
     """Each group's p, per test, against the scatter of the `inactive` ones, with and without the edge's bias."""
     candidates = [z]
-    edge = design.group_mean(design.edge)
-    outer, inner = design.is_test & (edge == 1), design.is_test & (edge == 0)
-    if min(outer.sum(), inner.sum()) >= LEAST_FOR_EDGE:
-        bias = np.median(z[outer], axis=0) - np.median(z[inner], axis=0)
+    if (bias := edge_bias(design, z)) is not None:
+        edge = design.group_mean(design.edge)
         candidates.append(z - (edge - edge[0])[:, None, None] * bias)
     sample, dimensions = candidates[-1][inactive].transpose(1, 0, 2), z.shape[-1]
     variances, axes = np.linalg.eigh(sample.transpose(0, 2, 1) @ sample / inactive.sum())

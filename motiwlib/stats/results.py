@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from motiwlib.motility.names import change_in_words
+from motiwlib.motility.names import FEATURES, change_in_words
 from motiwlib.stats.design import Design
 from motiwlib.stats.evidence import TYPICAL_WELL_VARIANCE, Evidence
 from motiwlib.stats.flags import in_words, position_flags, size_flags
@@ -30,7 +30,7 @@ def result_tables(
     groups = keys.iloc[design.first_well[1:], 2:].reset_index(drop=True)
     names, n_tested = pd.array(summaries.features, "str"), len(summaries.tested)
     group_flags, well_flags = size_flags(summaries, design)
-    group_flags |= position_flags(design) | {"positive control": ~design.is_test}
+    group_flags |= position_flags(design, single.z) | {"positive control": ~design.is_test}
 
     well_effect = single.well_effect
     top = np.nan_to_num(np.abs(well_effect[:, :n_tested])).argmax(1)
@@ -60,11 +60,11 @@ def result_tables(
         {name: raised[1:] for name, raised in group_flags.items()},
     )
     told = top
-    if "mean_speed" in summaries.features:
-        # Most features follow speed, so where speed has changed nearly as much, that is the plain way to say it.
-        speed = summaries.features.index("mean_speed")
+    # Where a familiar measure has changed nearly as much as the top feature, it is the plainer way to say it.
+    for plain_name in (name for name in reversed(FEATURES[:3]) if name in summaries.features):
+        column = summaries.features.index(plain_name)
         told = np.where(
-            np.abs(single.effect[:, speed]) > np.fmax(margin[:, speed], 0.6 * np.abs(effect)), speed, top
+            np.abs(single.effect[:, column]) > np.fmax(margin[:, column], 0.6 * np.abs(effect)), column, told
         )
     words = np.array(
         [[change_in_words(name, sign) for sign in (-1, 1)] for name in summaries.features], object

@@ -22,6 +22,10 @@ if (!window.motiwReady) {
     });
   }
 
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches?.(".motiw td a")) document.querySelector(target.hash).closest("details").open = true;
+  });
+
   document.addEventListener("input", ({ target }) => {
     const slider = target.closest(".motiw .slider");
     if (!slider) return;

@@ -1,0 +1,264 @@
+"""Figures of a screen's hits: effects, replicates, plates and the null."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from motiwlib.motility.names import axis_label
+from motiwlib.plots.style import (
+    BLUE,
+    DIVERGING,
+    GREY,
+    RED,
+    new_figure,
+    panels,
+    plain_log_axis,
+    shorten,
+    styled,
+)
+from motiwlib.stats.geometry import grid_positions, plate_shape
+from motiwlib.stats.hits import Hits
+from motiwlib.wells import well_name
+
+MOST_PLATES, MOST_POINTS = 12, 4000
+Units = tuple[str, str]
+
+
+def main_feature(hits: Hits) -> str:
+    return (
+        "mean_speed" if "mean_speed" in hits.well_means else hits.conditions["top_feature"].dropna().iloc[0]
+    )
+
+
+@styled
+def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
+    """Every feature's effect for the strongest conditions. A dot marks an interval that excludes zero."""
+    conditions = hits.strongest(25) if conditions is None else conditions
+    effects = hits.effects[hits.effects["condition"].isin(conditions["condition"])]
+    rows = [
+        hits.rows_of(effects, condition).drop_duplicates("feature").head(40)
+        for _, condition in conditions.iterrows()
+    ]
+    size, low, high = (np.array([row[name] for row in rows]) for name in ("effect", "low", "high"))
+    figure = new_figure(9, 2.0 + 0.24 * len(rows))
+    axes, limit = figure.subplots(), max(np.abs(size).max(), 0.5)
+    mesh = axes.pcolormesh(size, cmap=DIVERGING, vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5)
+    row, column = np.nonzero((low > 0) | (high < 0))
+    axes.scatter(column + 0.5, row + 0.5, s=7, color="black", edgecolors="white", linewidths=0.4)
+    names = [shorten(axis_label(name)) for name in rows[0]["feature"]]
+    axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(rows)) + 0.5, map(shorten, hits.labels(conditions)))
+    axes.invert_yaxis()
+    axes.spines[:].set_visible(False)
+    figure.colorbar(mesh, label="effect (cell SD)", aspect=min(20, 4 + len(rows)), pad=0.02)
+    return figure
+
+
+@styled
+def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units = ("", "")) -> Figure:
+    """Each well of a condition beside the controls of the same plate, in the feature that changed most."""
+    conditions = hits.strongest(6) if conditions is None else conditions
+    figure, grid = panels(len(conditions), 3, 2.5)
+    controls, rng = hits.well_means[hits.well_means["role"] == "negative"], np.random.default_rng(0)
+    for axes, label, (_, condition) in zip(grid, hits.labels(conditions), conditions.iterrows(), strict=True):
+        by_speed = condition["change"] in ("slower", "faster", "") and "mean_speed" in controls
+        feature, treated = (
+            "mean_speed" if by_speed else condition["top_feature"],
+            hits.rows_of(hits.well_means, condition),
+        )
+        plates = pd.Index(treated["plate"].unique()[:MOST_PLATES])
+        for wells, offset, colour, name in (
+            (controls, -0.17, GREY, "control well"),
+            (treated, 0.17, RED, "treated well"),
+        ):
+            wells = wells[wells["plate"].isin(plates)]
+            x = plates.get_indexer(wells["plate"]) + offset
+            jitter = rng.uniform(-0.08, 0.08, len(x)) * (len(x) > len(plates))
+            axes.scatter(x + jitter, wells[feature], s=16, color=colour, alpha=0.75, linewidths=0, label=name)
+            means = wells[feature].groupby(x).mean()
+            axes.hlines(means, means.index - 0.15, means.index + 0.15, color=colour, linewidth=1.2)
+        tilt = {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
+        axes.set_xticks(range(len(plates)), [shorten(plate, 14) for plate in plates], **tilt)
+        axes.set(
+            title=shorten(label),
+            xlabel="plate",
+            ylabel=axis_label(feature, *units),
+            xlim=(-0.55, len(plates) - 0.45),
+        )
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+    return figure
+
+
+@styled
+def plate_maps(hits: Hits, feature: str | None = None, most: int = 6) -> Figure | None:
+    """Each well's mean against its plate's controls, for the plates with most hits. None if wells have no position."""
+    if (everywhere := grid_positions(hits.well_means["well"])) is None:
+        return None
+    feature, shape = feature or main_feature(hits), plate_shape(everywhere)
+    plates = hits.plates[hits.plates["n_wells"] > 0].nlargest(most, "n_hit_wells")["plate"].sort_values()
+    wells = hits.well_means.assign(row=everywhere[:, 0], column=everywhere[:, 1])
+    wells = wells[wells["plate"].isin(plates)].merge(hits.wells[["plate", "well", "hit"]])
+    baseline = wells["plate"].map(wells[wells["role"] == "negative"].groupby("plate")[feature].mean())
+    relative = bool((baseline > 0).all() and (wells[feature] >= 0).all())
+    wells["change"] = 100 * (wells[feature] / baseline - 1) if relative else wells[feature] - baseline
+    limit = wells["change"].abs().quantile(0.99) or 1
+    figure, grid = panels(len(plates), 3, 2.1)
+    for axes, plate in zip(grid, plates, strict=True):
+        own, values = wells[wells["plate"] == plate], np.full(shape, np.nan)
+        values[own["row"], own["column"]] = own["change"]
+        image = axes.imshow(values, cmap=DIVERGING, vmin=-limit, vmax=limit, interpolation="nearest")
+        marks = {
+            "negative control": ("o", own["role"] == "negative"),
+            "positive control": ("s", own["role"] == "positive"),
+            "hit": ("*", own["hit"]),
+        }
+        for name, (marker, chosen) in marks.items():
+            if name != "positive control" or chosen.any():
+                style = {"s": 330 / shape[1], "facecolors": "white", "edgecolors": "black", "linewidths": 0.5}
+                axes.scatter(own["column"][chosen], own["row"][chosen], marker=marker, label=name, **style)
+        rows, columns = (np.arange(0, size, max(1, shape[0] // 4)) for size in shape)
+        axes.set_yticks(rows, [well_name(row, 0)[:-2] for row in rows])
+        axes.set_xticks(columns, map(str, columns + 1))
+        axes.set(title=shorten(plate), facecolor="#d9dbde")
+    unit = "% from controls" if relative else "less controls"
+    figure.colorbar(image, ax=grid, label=f"{axis_label(feature)}, {unit}", shrink=0.8, pad=0.02)
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, markerscale=1.5)
+    return figure
+
+
+@styled
+def null_against_observed(hits: Hits) -> Figure:
+    """The control wells' statistics beside the treated wells', and each condition's p against its effect."""
+    figure = new_figure(9, 3.2)
+    left, right = figure.subplots(1, 2)
+    if hits.method == "paper":
+        statistics = hits.statistics.dropna()
+        bins = np.geomspace(max(statistics["S"].min(), 1), max(statistics["S"].max(), 2), 40)
+        for is_null, colour, name in (
+            (True, GREY, "control against controls"),
+            (False, RED, "treated against controls"),
+        ):
+            values = statistics["S"][statistics["null"] == is_null]
+            left.hist(
+                values,
+                bins,
+                weights=np.full(len(values), 100 / len(values)),
+                color=colour,
+                alpha=0.6,
+                label=name,
+            )
+        left.set(xscale="log", xlabel="Fisher's S", ylabel="% of comparisons")
+        plain_log_axis(left.xaxis)
+    else:
+        for role, colour, name in (("test", RED, "treated wells"), ("negative", GREY, "control wells")):
+            p = np.sort(hits.wells["p"][hits.wells["role"] == role].dropna())
+            shown = np.unique(np.geomspace(1, max(len(p), 1), MOST_POINTS).astype(int) - 1)[: len(p)]
+            left.scatter(
+                -np.log10((shown + 0.5) / max(len(p), 1)),
+                _surprise(p[shown]),
+                s=12,
+                color=colour,
+                label=name,
+                rasterized=True,
+            )
+        left.axline((0, 0), slope=1, color="black", linewidth=0.7, label="chance")
+        left.set(xlabel="expected −log10 p", ylabel="observed −log10 p (up to 20)")
+    left.legend()
+    tested = hits.conditions[hits.conditions["q"].notna()]
+    for is_hit, colour, name in ((False, BLUE, "not a hit"), (True, RED, "hit")):
+        chosen = tested[tested["hit"] == is_hit]
+        right.scatter(
+            chosen["effect"],
+            _surprise(chosen["p"].to_numpy()),
+            s=14,
+            color=colour,
+            linewidths=0,
+            label=name,
+            rasterized=True,
+        )
+    reach = 1.15 * max([0.2, *tested["effect"].abs().nlargest(1)])
+    right.set(
+        xlabel="condition's largest effect (cell SD)",
+        ylabel="−log10 p (up to 20)",
+        xlim=(-reach, reach),
+        ylim=(-0.3, None),
+    )
+    right.legend(loc="upper center")
+    return figure
+
+
+def _surprise(p: np.ndarray) -> np.ndarray:
+    return -np.log10(np.maximum(p, 1e-20))
+
+
+@styled
+def dose_response(hits: Hits, feature: str | None = None, most: int = 9) -> Figure | None:
+    """Effect against dose for the strongest conditions that have several. None if none has."""
+    if "dose" not in hits.conditions:
+        return None
+    doses = hits.conditions.dropna(subset=["dose", "p"]).sort_values("p")
+    names = doses["condition"][doses.duplicated("condition", keep=False)].unique()[:most]
+    if len(names) == 0:
+        return None
+    figure, grid = panels(len(names), 3, 2.3)
+    for axes, name in zip(grid, names, strict=True):
+        own = doses[doses["condition"] == name]
+        shown = feature or (
+            own["top_feature"].iloc[0]
+            if own["change"].iloc[0] not in ("slower", "faster", "")
+            else main_feature(hits)
+        )
+        effects = hits.effects[(hits.effects["condition"] == name) & (hits.effects["feature"] == shown)]
+        curve = own[["dose", "hit"]].merge(effects).sort_values("dose", key=_amounts, ignore_index=True)
+        axes.axhline(0, color=GREY, linewidth=0.7)
+        axes.errorbar(
+            curve.index,
+            curve["effect"],
+            (curve["high"] - curve["effect"]).fillna(0),
+            color=BLUE,
+            marker="o",
+            markersize=4,
+        )
+        axes.scatter(curve.index[curve["hit"]], curve["effect"][curve["hit"]], color=RED, zorder=3)
+        axes.set_xticks(
+            curve.index, [shorten(dose, 10) for dose in curve["dose"]], rotation=35 * (len(curve) > 4)
+        )
+        axes.set(title=shorten(name), xlabel="dose", ylabel=f"{axis_label(shown)} (cell SD)")
+    return figure
+
+
+def _amounts(doses: pd.Series) -> pd.Series:
+    """So that 100 nM sorts before 1 µM."""
+    parts = doses.str.replace(",", ".").str.extract(r"(\d*\.?\d+(?:[eE][-+]?\d+)?)\s*([pnuµμm](?=[Mg]|mol))?")
+    prefixes = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3}
+    return parts[0].astype(float) * parts[1].map(prefixes).astype(float).fillna(1)
+
+
+@styled
+def well_quality(hits: Hits) -> Figure:
+    """Tracks per well and their length, with controls and hits picked out."""
+    figure = new_figure(9, 3.0)
+    counts, both = figure.subplots(1, 2)
+    wells = hits.wells[hits.wells["role"] != "empty"]
+    bins = np.histogram_bin_edges(wells["n_tracks"], min(30, int(np.ptp(wells["n_tracks"])) + 1))
+    counts.hist(wells["n_tracks"], bins, color=BLUE)
+    counts.set(xlabel="tracks kept in a well", ylabel="wells")
+    is_control = wells["role"] == "negative"
+    for chosen, colour, name in (
+        (~is_control & ~wells["hit"], BLUE, "other"),
+        (wells["hit"], RED, "hit"),
+        (is_control, GREY, "control"),
+    ):
+        both.scatter(
+            wells["n_tracks"][chosen],
+            wells["track_length"][chosen],
+            s=12,
+            color=colour,
+            alpha=0.7,
+            linewidths=0,
+            label=name,
+            rasterized=True,
+        )
+    both.set(xlabel="tracks kept in a well", ylabel="typical track length (points)")
+    figure.legend(loc="outside right upper")
+    return figure

@@ -1,0 +1,196 @@
+"""Figures of trajectories themselves: from a common origin, as curves against the lag, and over their movie."""
+
+from collections.abc import Mapping
+
+import cv2
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from motiwlib.plots.style import GREY, PALETTE, RED, new_figure, panels, shorten, styled
+from motiwlib.screen.results import ScreenResults
+from motiwlib.tracks import Tracks
+
+Paths = list[NDArray[np.float64]]
+
+SHOWN_TRACKS, SAMPLED_MOVIES = 40, 4
+COLOUR_NAMES = ("blue", "orange", "green", "pink", "amber", "sky blue", "indigo", "olive")
+
+
+def paths_of(tracks: Tracks) -> Paths:
+    """Each track's x and y."""
+    return np.split(tracks.positions()[:, :2], tracks.track_starts()[1:-1])
+
+
+def paths_by_id(tracks: Tracks) -> dict[tuple[str, int], NDArray[np.float64]]:
+    """A screen's paths, by `movie_id` and `movie_track`."""
+    first = tracks.spots.iloc[tracks.track_starts()[:-1]]
+    return dict(zip(zip(first["movie_id"], first["movie_track"], strict=True), paths_of(tracks), strict=True))
+
+
+def draw_from_origin(grid: list[Axes], layers: list[Mapping[str, Paths]], unit: str) -> None:
+    """Each panel's paths by colour, all on one scale."""
+    reaches = [
+        [np.abs(path - path[0]).max() for path in paths]
+        for panel in layers
+        for paths in panel.values()
+        if paths
+    ]
+    reach = 1.1 * max((np.quantile(each, 0.95) for each in reaches), default=0) or 1
+    for axes, panel in zip(grid, layers, strict=True):
+        for colour, paths in panel.items():
+            moved = [path - path[0] for path in paths]
+            axes.add_collection(LineCollection(moved, colors=colour, linewidths=0.8, alpha=0.75))
+            axes.scatter([path[-1, 0] for path in moved], [path[-1, 1] for path in moved], s=5, color=colour)
+        axes.set(
+            xlim=(-reach, reach),
+            ylim=(reach, -reach),
+            aspect="equal",
+            xlabel=f"x ({unit})",
+            ylabel=f"y ({unit})",
+        )
+        axes.label_outer()
+
+
+def _beside_controls(results: ScreenResults, conditions: pd.DataFrame) -> dict[str, dict[str, pd.DataFrame]]:
+    """For each condition, by colour: the movies of the controls on its plates, and its own."""
+    hits, groups = results.hits, {}
+    controls = hits.wells[hits.wells["role"] == "negative"]
+    for label, (_, condition) in zip(hits.labels(conditions), conditions.iterrows(), strict=True):
+        wells = hits.rows_of(hits.wells, condition)
+        groups[label] = {
+            GREY: results.movies_of(controls[controls["plate"].isin(wells["plate"])]),
+            RED: results.movies_of(wells),
+        }
+    return groups
+
+
+def _some_movies(movies: pd.DataFrame) -> pd.Series:
+    """A few random ones, with enough tracks to draw from."""
+    movies = movies.sample(frac=1, random_state=0)
+    needed = movies["kept"].cumsum() - movies["kept"] < 2 * SHOWN_TRACKS
+    return movies["movie_id"][needed | (np.arange(len(movies)) < SAMPLED_MOVIES)]
+
+
+@styled
+def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None) -> Figure:
+    """Tracks from a common origin, cut to one duration so that longer tracks do not seem to go further."""
+    groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
+    chosen = [{colour: _some_movies(movies) for colour, movies in group.items()} for group in groups.values()]
+    tracks = results.tracks([movie for group in chosen for movies in group.values() for movie in movies])
+    starts, paths = tracks.track_starts(), paths_of(tracks)
+    lengths, movie = np.diff(starts), tracks.spots["movie_id"].iloc[starts[:-1]]
+    points = int(np.quantile(lengths[lengths >= results.about["settings"]["min_points"]], 0.4))
+
+    def some_paths(movie_ids: pd.Series) -> Paths:
+        long_enough = np.flatnonzero(movie.isin(movie_ids).to_numpy() & (lengths >= points))
+        return [
+            paths[track][:points]
+            for track in np.random.default_rng(0).permutation(long_enough)[:SHOWN_TRACKS]
+        ]
+
+    figure, grid = panels(len(groups), 4, 2.3)
+    draw_from_origin(
+        grid,
+        [{colour: some_paths(ids) for colour, ids in group.items()} for group in chosen],
+        tracks.space_unit,
+    )
+    for axes, label in zip(grid, groups, strict=True):
+        axes.set_title(shorten(label, 22))
+    figure.supxlabel(f"The first {points} points of up to {SHOWN_TRACKS} random tracks", fontsize=9)
+    return figure
+
+
+@styled
+def lag_curves(results: ScreenResults, conditions: pd.DataFrame | None = None) -> Figure:
+    """MSD and direction autocorrelation beside the controls': the mean over wells, with its standard error."""
+    groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
+    figure, (space, time) = new_figure(min(9, 1.5 + 2.6 * len(groups)), 4.2), results.units
+    grid = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
+    for column, (label, group) in zip(grid.T, groups.items(), strict=True):
+        for colour, movies in group.items():
+            curves = results.curves[results.curves["movie_id"].isin(movies["movie_id"])]
+            wells = curves.merge(movies[["movie_id", "plate", "well"]]).groupby(["plate", "well", "time"])
+            by_time = wells[["msd", "autocorrelation"]].mean().groupby("time")
+            for axes, measure in zip(column, ("msd", "autocorrelation"), strict=True):
+                mean, error = by_time[measure].mean().dropna(), by_time[measure].sem().fillna(0)
+                axes.plot(mean, color=colour, label="controls" if colour == GREY else "treated")
+                axes.fill_between(
+                    mean.index,
+                    mean - error[mean.index],
+                    mean + error[mean.index],
+                    color=colour,
+                    alpha=0.2,
+                    linewidth=0,
+                )
+        column[0].set_title(shorten(label, 22))
+        column[1].set_xlabel(f"lag ({'min' if time == 'min' else 'frames'})")
+        column[1].axhline(0, color="black", linewidth=0.5)
+    grid[0, 0].set(ylabel=f"MSD ({space}²)", xlim=(0, None), ylim=(0, None))
+    grid[0, 0].legend()
+    grid[1, 0].set_ylabel("direction autocorrelation\n(mean cosine)")
+    return figure
+
+
+def movie_pictures(
+    results: ScreenResults, movies: pd.DataFrame, width: int = 560, only: int | None = None
+) -> dict[str, NDArray[np.uint8]]:
+    """For some rows of `results.movies`: the tracks over the last frame, or on white where there is none.
+
+    Each track has its cluster's colour, and those that get furthest carry their `track_id`. `only` picks one.
+    """
+    ids = movies["movie_id"].tolist()
+    tracks, features, pictures = results.tracks(ids), results.features_of(ids), {}
+    paths = paths_by_id(tracks)
+    for _, movie in movies.iterrows():
+        rows, frame = features[features["movie_id"] == movie["movie_id"]], results.picture(movie)
+        own = [paths[movie["movie_id"], number] for number in rows["movie_track"]]
+        if frame is None:
+            corner, far = np.concatenate(own).min(0), np.concatenate(own).max(0)
+            margin = 0.06 * max(*(far - corner), 1e-9)
+            corner, zoom = corner - margin, width / (max(far - corner) + 2 * margin)
+            canvas = np.full((int((far - corner + margin)[1] * zoom) + 24, width, 3), 250, np.uint8)
+        else:
+            canvas = _as_background(frame, width)
+            corner, zoom = (
+                np.zeros(2),
+                width / frame.shape[-1] / (movie["pixel_size"] if tracks.space_unit == "µm" else 1),
+            )
+        labelled = set(rows.nlargest(SHOWN_TRACKS, "effective_length")["track_id"])
+        for path, cluster, track_id in zip(
+            own, rows.get("cluster", rows["track_id"] * 0), rows["track_id"], strict=True
+        ):
+            colour = 255 * np.array(to_rgb(PALETTE[cluster % len(PALETTE)]))
+            if only not in (None, track_id):
+                continue
+            line, ink = (
+                ((path - corner) * zoom).astype(np.int32),
+                (colour if frame is None else 0.7 * colour + 76).tolist(),
+            )
+            cv2.polylines(canvas, [line], False, ink, 1 + (len(own) < 60), cv2.LINE_AA)
+            if track_id in labelled or only is not None:
+                _write(canvas, str(track_id), (line[-1] + 4).tolist(), ink)
+        bar, ink = float(f"{width / 6 / zoom:.1g}"), [255.0 * (frame is not None)] * 3
+        cv2.line(canvas, (10, len(canvas) - 8), (10 + round(bar * zoom), len(canvas) - 8), ink, 2)
+        _write(canvas, f"{bar:g} {tracks.space_unit.replace('µ', 'u')}", [10, len(canvas) - 14], ink)
+        pictures[movie["movie_id"]] = canvas
+    return pictures
+
+
+def _write(canvas: NDArray[np.uint8], text: str, place: list[int], ink: list[float]) -> None:
+    cv2.putText(canvas, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.4, ink, 1, cv2.LINE_AA)
+
+
+def _as_background(frame: NDArray[np.generic], width: int) -> NDArray[np.uint8]:
+    plane = (frame if frame.ndim == 2 else frame.max(axis=0)).astype(np.float32)
+    plane = cv2.resize(
+        plane, (width, round(width * plane.shape[0] / plane.shape[1])), interpolation=cv2.INTER_AREA
+    )
+    low, high = np.quantile(plane, [0.02, 0.998])
+    # Kept dim, so that the tracks stand out.
+    grey = (170 * ((plane - low) / max(high - low, 1e-9)).clip(0, 1) ** 0.7).astype(np.uint8)
+    return np.dstack([grey] * 3)

@@ -1,0 +1,205 @@
+"""The parts of the screen notebooks that are more than one call."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from motiwlib.errors import MotiwError
+from motiwlib.plots.trajectories import COLOUR_NAMES, movie_pictures
+from motiwlib.report.page import Page
+from motiwlib.screen.results import ScreenResults
+from motiwlib.screen.run import run_screen
+from motiwlib.simulate.movie_screens import movie_screen
+from motiwlib.simulate.screens import screen
+from motiwlib.stats.ontology import LEAST_TRACKS, Ontology, fit_ontology
+from motiwlib.tracks import Tracks
+
+PICTURES_PER_CONDITION = 4
+
+
+def open_screen(
+    out: str,
+    results: str | None,
+    data: str | None,
+    layout: str | None,
+    simulation: dict[str, float],
+    seed: int,
+    from_pixels: bool = False,
+    **options: Any,
+) -> ScreenResults:
+    """Run the screen on `data`; or open finished `results`; or, with neither, simulate a screen and run that."""
+    if results and not data:
+        return ScreenResults.load(results)
+    if not data:
+        if layout:
+            raise MotiwError("There is a layout but no data. Set 'data' to the movies or tracks.")
+        settings = {name: int(value) if value == int(value) else value for name, value in simulation.items()}
+        try:
+            simulated = (movie_screen if from_pixels else screen)(seed=seed, **settings)  # type: ignore[arg-type]
+        except TypeError as error:
+            raise MotiwError(
+                f"The simulation has no such setting ({error}). docs/simulation.md lists them."
+            ) from error
+        folder = Path(out) / "simulated"
+        data, layout = str(simulated.save(folder)), str(folder / "layout.csv")
+    return run_screen(data, layout, out=results or Path(out) / "screen", seed=seed, **options)
+
+
+def provenance(results: ScreenResults) -> str:
+    """Whether the data is real, and for simulated data how the calls compare with its truth."""
+    data = Path(results.about["data"])
+    if not results.about["simulated"]:
+        return f"Real data: {data.name}."
+    what = "movies, segmented and tracked from their pixels" if results.about["from_movies"] else "tracks"
+    text = f"Simulated data: these are simulated {what}, not an experiment."
+    for file in filter(Path.is_file, (data / "truth.csv", data.parent / "truth.csv")):
+        truth = pd.read_csv(file).query("plate in @results.hits.plates.plate")
+        planted, called = (
+            set(truth["condition"][truth["hit"]]),
+            set(results.conditions["condition"][results.conditions["hit"]]),
+        )
+        return f"{text} Of {len(planted)} planted hits {len(planted & called)} were found, with {len(called - planted)} false calls."
+    return text
+
+
+def show_conditions(page: Page, results: ScreenResults, detailed: pd.DataFrame, caption: str) -> None:
+    """The table of conditions, whose `detailed` rows link to their sections."""
+    table = results.conditions
+    order = [
+        "condition",
+        "dose",
+        "gene",
+        "hit",
+        "change",
+        "q",
+        "speed_ratio",
+        "top_feature",
+        "effect",
+        "n_wells",
+        "flags",
+    ]
+    page.table(
+        table.filter(order),
+        "hit_table",
+        caption,
+        links={index: f"condition-{index}" for index in detailed.index},
+    )
+
+
+def cluster_key(results: ScreenResults) -> str:
+    """Which colour means what, in the pictures of movies."""
+    if results.ontology is None or results.ontology.k == 1:
+        return "These trajectories fall into no distinct clusters, so all have one colour."
+    words = results.ontology.clusters["description"]
+    return f"Colours are clusters of the ontology. {' '.join(f'{c.capitalize()}: {w}.' for c, w in zip(COLOUR_NAMES, words, strict=False))}"
+
+
+def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame) -> None:
+    """A folded section per condition: its wells, and its tracks beside a control's from the same plate."""
+    hits, sections = results.hits, []
+    controls = hits.wells[hits.wells["role"] == "negative"]
+    for _, condition in conditions.iterrows():
+        wells = hits.rows_of(hits.wells, condition)
+        movies = results.movies_of(wells).sort_values("kept", ascending=False, kind="stable")
+        # One movie from each plate, before a second from any.
+        movies = movies.iloc[movies.groupby("plate").cumcount().argsort(kind="stable")].head(
+            PICTURES_PER_CONDITION - 1
+        )
+        control = results.movies_of(controls[controls["plate"] == movies["plate"].iloc[0]]).nlargest(
+            1, "kept"
+        )
+        sections.append((wells, pd.concat([movies, control])))
+    pictures = movie_pictures(
+        results, pd.concat([movies for _, movies in sections]).drop_duplicates("movie_id")
+    )
+    for label, (index, condition), (wells, movies) in zip(
+        hits.labels(conditions), conditions.iterrows(), sections, strict=True
+    ):
+        captions = [
+            f"{m.condition}{' (negative control)' * (m.role == 'negative')}: plate {m.plate}, well {m.well}"
+            for m in movies.itertuples()
+        ]
+        shown = {
+            caption if captions.count(caption) == 1 else f"{caption}, {movie}": pictures[movie]
+            for caption, movie in zip(captions, movies["movie_id"], strict=True)
+        }
+        table = wells[["plate", "well", "n_tracks", "hit", "p", "top_feature", "effect", "flags"]].head(100)
+        page.details(f"condition-{index}", f"{label}: {condition['change'] or 'not a hit'}", table, shown)
+
+
+def movie_quality(results: ScreenResults) -> pd.DataFrame:
+    """Each movie's counts, with the failed and the excluded first."""
+    counts = ["tracks_found", "born_of_merge", "too_short", "kept"]
+    movies = results.movies.filter(["movie_id", "condition", *counts, "drift", "error", "excluded"])
+    movies = movies.sort_values(["error", "excluded", "kept"]).dropna(axis=1, how="all")
+    return movies.astype(dict.fromkeys(counts, "Int64")).rename(
+        columns={"drift": "drift ({}/{})".format(*results.units)}
+    )
+
+
+def settings_in_words(results: ScreenResults) -> str:
+    hits, settings = results.hits, results.about["settings"]
+    method = (
+        "Hits were called by the procedure of Schoenauer Sebag et al. (2015), section 3.3, as printed: "
+        "Kolmogorov-Smirnov tests against pooled controls, Fisher's combination, and empirical p from control "
+        "splits. A condition needs two hit wells and half of its wells."
+        if hits.method == "paper"
+        else "Features were ranked within each plate and adjusted for track length. Conditions were compared with "
+        "the negative controls across replicates, with wells as the unit and plates as blocks, for a shift in one "
+        "feature, a shift in several, and a change of spread."
+    )
+    drift = "subtracted" if settings["subtract_drift"] else "measured but not subtracted"
+    return (
+        f"Tracks were cut at divisions and merges. Those born of a merge or under {settings['min_points']} points "
+        f"were dropped, and drift was {drift}. Each was described by: {', '.join(hits.features)}.\n{method} The "
+        f"Benjamini-Hochberg procedure was applied at {hits.fdr:g}, and the random seed was {settings['seed']}."
+    )
+
+
+def parameters_used(results: ScreenResults, namespace: dict[str, Any]) -> dict[str, Any]:
+    """A notebook's `globals()`, with the settings that the screen was really run with in place of its own."""
+    used = {name: namespace[name] for name in namespace["__annotations__"]} | results.about["settings"]
+    return {**used, "__annotations__": used}
+
+
+def pilot_tracks(results: str | None, most: int = 200) -> Tracks | None:
+    """The control wells of a finished screen, for the power planner."""
+    if results is None:
+        return None
+    pilot = ScreenResults.load(results)
+    return pilot.tracks(
+        pilot.movies_of(pilot.wells[pilot.wells["role"] == "negative"].head(most))["movie_id"].tolist()
+    )
+
+
+def claim_in_words(ontologies: Mapping[str, Ontology]) -> str:
+    """Does keeping only the hit wells reveal clusters, as the paper holds?"""
+    if len(ontologies) == 1:
+        return "There are too few hits to test whether they cluster better than all wells do."
+    everything, hits = (
+        each.curves.query("sample == 'trajectories'")["best_silhouette"].max() for each in ontologies.values()
+    )
+    verdicts = {
+        (False, True): "Only the hit wells show clusters, which supports the paper's claim.",
+        (True, True): "Both sets show clusters, so calling hits first was not needed to see them.",
+        (True, False): "Only the whole screen shows clusters, against the paper's claim.",
+        (False, False): "Neither set shows clusters, so the paper's claim does not hold here.",
+    }
+    first, second = (each.has_clusters for each in ontologies.values())
+    return f"{verdicts[first, second]} The best silhouette is {hits:.2f} for the hit wells and {everything:.2f} for all."
+
+
+def ontologies_of(
+    results: ScreenResults, seed: int, **options: Any
+) -> tuple[dict[str, pd.DataFrame], dict[str, Ontology]]:
+    """A sample of trajectories and its ontology: for all wells, then for the hit wells if they have enough."""
+    samples = {"all wells": results.sample(seed=seed), "hit wells": results.sample(hits_only=True, seed=seed)}
+    if len(samples["hit wells"]) < LEAST_TRACKS:
+        del samples["hit wells"]
+    fitted = {
+        name: fit_ontology(cells, results.hits if name == list(samples)[-1] else None, seed=seed, **options)
+        for name, cells in samples.items()
+    }
+    return samples, fitted

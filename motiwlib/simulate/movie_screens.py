@@ -1,0 +1,115 @@
+"""A small screen of raw movies, shaped like Mitocheck: its control positions, and two siRNAs per gene."""
+
+from collections import deque
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError
+from motiwlib.io.movie import write_movie
+from motiwlib.simulate.cells import Culture
+from motiwlib.simulate.layouts import simulation_folder
+from motiwlib.simulate.movies import SimulatedMovie, movie
+from motiwlib.storage import PathLike, write_csv
+from motiwlib.wells import well_name
+
+# Where most of Mitocheck's primary plates have their controls (Neumann et al. 2010; IDR idr0013).
+NEGATIVE_WELLS = ("A15", "B02", "C15", "D02", "M16", "N03", "O16", "P03")
+POSITIVE_WELLS = ("A04", "C01")
+ROWS, COLUMNS = 16, 24
+
+# Speed as a multiple of the usual, share of fast directed cells, and cell count as a multiple of the usual.
+PHENOTYPES = {
+    "normal": (1.0, 0.0, 1.0),
+    "crowded": (1.0, 0.0, 2.5),
+    "fast": (1.6, 0.0, 1.0),
+    "slow": (0.55, 0.0, 1.0),
+    "directed": (1.0, 0.35, 1.0),
+}
+CHANGES = ("fast", "slow", "directed")
+
+
+@dataclass(frozen=True)
+class SimulatedMovieScreen:
+    """Of the `genes`, `hits` change motility, and `crowded` only have more cells, which makes tracking harder.
+
+    Each movie has `frames` of `size` x `size` pixels and starts with about `cells` nuclei. The positive
+    controls are slow.
+    """
+
+    genes: int = 11
+    hits: int = 3
+    crowded: int = 2
+    replicates: int = 3
+    frames: int = 30
+    size: int = 384
+    cells: int = 30
+    seed: int = 0
+
+    @cached_property
+    def truth(self) -> pd.DataFrame:
+        """The layout, with each well's `phenotype` and whether it is a `hit`."""
+        rng = np.random.default_rng(self.seed)
+        free = sorted(
+            {well_name(*place) for place in np.ndindex(ROWS, COLUMNS)} - {*NEGATIVE_WELLS, *POSITIVE_WELLS}
+        )
+        if not max(1, self.hits + self.crowded) <= self.genes <= len(free) // 2:
+            raise MotiwError(
+                f"The genes must number at least the hits plus the crowded, and at most {len(free) // 2}."
+            )
+        kinds = [*np.resize(CHANGES, self.hits), *["crowded"] * self.crowded, *["normal"] * self.genes][
+            : self.genes
+        ]
+        wells = iter(rng.permutation(free))
+        rows: list[tuple[Any, ...]] = [
+            (well, "scrambled", None, "negative", "normal") for well in NEGATIVE_WELLS
+        ]
+        rows += [(well, "siPositive", None, "positive", "slow") for well in POSITIVE_WELLS]
+        for gene, kind in enumerate(rng.permutation(kinds), start=1):
+            rows += [(next(wells), f"si{gene:03}{letter}", f"GENE{gene:03}", "test", kind) for letter in "ab"]
+        plate = pd.DataFrame(rows, columns=["well", "condition", "gene", "role", "phenotype"]).sort_values(
+            "well"
+        )
+        plate["hit"] = plate["phenotype"].isin(CHANGES) & (plate["role"] == "test")
+        plates = {f"LT0001_{number + 1:02}": plate for number in range(self.replicates)}
+        return pd.concat(plates, names=["plate", None]).reset_index("plate").reset_index(drop=True)
+
+    def movie(self, row: int) -> SimulatedMovie:
+        """The movie of one row of `truth`."""
+        speed, directed, crowding = PHENOTYPES[self.truth["phenotype"][row]]
+        rng = np.random.default_rng([self.seed, row])
+        return movie(
+            seed=int(rng.integers(2**31)),
+            frames=self.frames,
+            shape=(self.size, self.size),
+            cells=round(self.cells * crowding * rng.lognormal(0, 0.2)),
+            speed=Culture.speed * speed * rng.lognormal(0, 0.03),
+            directed=directed,
+        )
+
+    def save(self, path: PathLike) -> Path:
+        """Write `movies/PLATE/WELL.tif`, `truth.csv`, and `layout.csv` as an IDR library. Returns `movies/`."""
+        truth = self.truth
+        library = truth[["plate", "well", "condition", "gene"]].set_axis(
+            ["Plate", "Well", "siRNA Identifier", "Gene Symbol"], axis=1
+        )
+        with simulation_folder(path, asdict(self)) as folder:
+            files = [
+                folder / "movies" / plate / f"{well}.tif"
+                for plate, well in zip(truth["plate"], truth["well"], strict=True)
+            ]
+            deque(
+                map_threads(lambda row: write_movie(self.movie(row).images, files[row]), range(len(truth))), 0
+            )
+            control_type = (truth["role"] + " control").mask(truth["role"] == "test")
+            write_csv(library.assign(**{"Control Type": control_type}), folder / "layout.csv")
+            write_csv(truth, folder / "truth.csv")
+        return Path(path) / "movies"
+
+
+movie_screen = SimulatedMovieScreen

@@ -1,0 +1,142 @@
+"""How many replicates, controls and cells does an effect need?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError
+from motiwlib.motility.features import feature_table
+from motiwlib.motility.names import PAPER_FEATURES
+from motiwlib.motility.quality import quality_control
+from motiwlib.simulate.layouts import CONTROL
+from motiwlib.simulate.screens import screen
+from motiwlib.stats.design import Design
+from motiwlib.stats.plates import sort_into_wells
+from motiwlib.stats.replicates import feature_evidence, judge_replicates
+from motiwlib.stats.summaries import summarize_wells
+from motiwlib.tracks import Tracks
+
+CHOICES = {"replicates": (1, 2, 3, 4, 6), "controls": (2, 4, 8, 16), "cells": (10, 25, 50, 100, 200)}
+
+
+def plan_power(
+    pilot: Tracks | None = None,
+    *,
+    speed_ratio: float = 1.1,
+    affected: float = 1.0,
+    conditions: int = 24,
+    hits: int = 4,
+    replicates: int = 3,
+    controls: int = 8,
+    cells: int = 50,
+    choices: Mapping[str, Sequence[int]] = CHOICES,
+    screens: int = 20,
+    fdr: float = 0.05,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The share of true hits that the default method finds, as one part of the design at a time runs over `choices`.
+
+    Of the `conditions`, `hits` multiply the steps of an `affected` share of cells by `speed_ratio`. There are
+    `replicates` plates, each with `controls` control wells and one well per condition, of `cells` tracks.
+
+    Wells are drawn from those of `pilot`, the tracks of untreated wells, plate by plate, and their cells with
+    replacement. Asking for more cells than a pilot well has therefore understates the power. Without a pilot,
+    simulated wells are used whose speeds differ by 5%.
+    """
+    if not (
+        0 < hits <= conditions
+        and speed_ratio > 0
+        and 0 <= affected <= 1
+        and min(replicates, controls, screens, cells - 2) > 0
+    ):
+        raise MotiwError(
+            "The planner needs from 1 to `conditions` hits, a speed ratio above 0, and at least 3 cells."
+        )
+    pilot = pilot or screen(
+        wells=60, tracks=300, count_spread=0, hit_share=(0, 0), well_effect=0.05, seed=seed
+    ).plate(0)
+    pool = _Pool(pilot, speed_ratio)
+    base = {"replicates": replicates, "controls": controls, "cells": cells}
+    rows = [
+        {"varied": part, **base, part: n} for part in choices for n in sorted({*choices[part], base[part]})
+    ]
+    table = pd.DataFrame(rows)
+    designs = table[list(base)].drop_duplicates()
+
+    def power(design: tuple[int, int, int]) -> float:
+        rng = np.random.default_rng([seed, *design])
+        found = 0
+        for _ in range(screens):
+            summaries = summarize_wells(pool.draw(*design, conditions, hits, affected, rng), CONTROL)
+            layout = Design(summaries.wells)
+            found += np.sum(
+                judge_replicates(summaries, layout, feature_evidence(summaries, layout), fdr).group_q[
+                    1 : hits + 1
+                ]
+                <= fdr
+            )
+        return found / (screens * hits)
+
+    return table.merge(
+        designs.assign(power=list(map_threads(power, designs.itertuples(index=False, name=None))))
+    )
+
+
+def plan_in_words(plan: pd.DataFrame, wanted: float = 0.8) -> str:
+    base = plan[plan.duplicated(["replicates", "controls", "cells"], keep=False)].iloc[0]
+    text = f"With {base['replicates']} replicates, {base['controls']} controls a plate and {base['cells']} cells a well, {base['power']:.0%} of such hits are found."
+    enough = plan[plan["power"] >= wanted].drop_duplicates("varied")
+    if enough.empty:
+        return f"{text} No single change that was tried reaches {wanted:.0%}."
+    ways = " or ".join(f"{row[row['varied']]} {row['varied']}" for _, row in enough.iterrows())
+    return f"{text} With the rest unchanged, {wanted:.0%} is reached at {ways}."
+
+
+class _Pool:
+    """The pilot's cells, described as they are and with the effect applied."""
+
+    def __init__(self, pilot: Tracks, speed_ratio: float) -> None:
+        kept = quality_control(pilot)
+        versions = [
+            feature_table(replace(kept, positions=kept.positions * ratio)) for ratio in (1, speed_ratio)
+        ]
+        wells, well = sort_into_wells(
+            versions[0].filter(["plate", "well", "movie_id"]).assign(condition=CONTROL), []
+        )
+        self.plates = [rows for rows in wells.groupby("plate").indices.values() if len(rows) > 2]
+        if not self.plates:
+            raise MotiwError(
+                "The pilot needs a plate with at least 3 untreated wells, to show how wells vary."
+            )
+        self.columns = ["n_points", *PAPER_FEATURES]
+        self.values = np.array(
+            [table[self.columns].to_numpy()[np.argsort(well, kind="stable")] for table in versions]
+        )
+        self.sizes = np.bincount(well)
+
+    def draw(
+        self,
+        replicates: int,
+        controls: int,
+        cells: int,
+        conditions: int,
+        hits: int,
+        affected: float,
+        rng: np.random.Generator,
+    ) -> pd.DataFrame:
+        """A screen whose first conditions are the hits."""
+        per_plate = conditions + controls
+        plates = rng.integers(len(self.plates), size=replicates)
+        source = np.repeat(
+            np.concatenate([rng.choice(self.plates[plate], per_plate) for plate in plates]), cells
+        )
+        rows = (np.cumsum(self.sizes) - self.sizes)[source] + rng.integers(self.sizes[source])
+        well = np.arange(len(rows)) // cells
+        plate, position = np.divmod(well, per_plate)
+        changed = (position < hits) & (rng.random(len(rows)) < affected)
+        names = pd.array([*(f"{number:06}" for number in range(conditions)), *[CONTROL] * controls], "str")
+        table = pd.DataFrame(self.values[changed.astype(int), rows], columns=self.columns)
+        return table.assign(plate=plate, well=position, condition=names.take(position))

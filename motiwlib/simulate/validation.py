@@ -1,0 +1,131 @@
+"""How well hit calling and clustering recover a simulation's truth."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from motiwlib.compute import map_threads
+from motiwlib.simulate.layouts import CONTROL
+from motiwlib.simulate.screens import SimulatedScreen, movements, with_movement
+from motiwlib.simulate.stress import SCENARIOS, Scenario, stress_screen
+from motiwlib.simulate.trajectories import MOVEMENTS
+from motiwlib.stats.hits import METHODS, call_hits
+from motiwlib.stats.ontology import fit_ontology
+from motiwlib.stats.summaries import summarize_wells
+
+# Recall and precision in per cent, from Table 3 of Schoenauer Sebag et al. (2015).
+PUBLISHED = {
+    "experiments (wells)": (99.2, 98.9),
+    "conditions": (99.5, 100.0),
+    "trajectory clustering": (91.4, 89.4),
+}
+NOMINAL = (0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+def score_screen(screen: SimulatedScreen) -> pd.DataFrame:
+    """Recall and precision of each method, for wells and for conditions, from one pass over the plates."""
+    summaries, rows = summarize_wells(screen.plate_features(), paper=True, seed=screen.seed), []
+    truth = screen.truth.rename(columns={"hit": "planted"})
+    for method in ("paper", "default"):
+        hits = call_hits(summaries, method=method)
+        for task, calls, keys in zip(
+            PUBLISHED, (hits.wells, hits.conditions), (["plate", "well"], ["condition"]), strict=False
+        ):
+            both = calls.merge(truth[[*keys, "planted"]].drop_duplicates())
+            right = (both["hit"] & both["planted"]).sum()
+            recall, precision = (
+                100 * right / total if (total := both[of].sum()) else np.nan for of in ("planted", "hit")
+            )
+            rows.append((task, method, recall, precision, int(summaries.wells["n_tracks"].sum())))
+    return pd.DataFrame(rows, columns=["task", "method", "recall", "precision", "tracks"])
+
+
+def score_clustering(repeats: int = 10, seed: int = 0) -> pd.DataFrame:
+    """Recall and precision of each kind of movement at k = 5, on `repeats` sets of 500 tracks of each."""
+
+    def score(repeat: int) -> pd.DataFrame:
+        features = with_movement(movements(500, 1000 * seed + repeat))
+        clusters = fit_ontology(features, k=len(MOVEMENTS), max_k=2, seed=repeat).predict(features)
+        counts = pd.crosstab(features["movement"], clusters).to_numpy()
+        kind, cluster = linear_sum_assignment(-counts)
+        right = 100 * counts[kind, cluster]
+        scores = {"recall": right / counts.sum(1)[kind], "precision": right / counts.sum(0)[cluster]}
+        return pd.DataFrame({"repeat": repeat, "movement": np.array(MOVEMENTS)[kind], **scores})
+
+    return pd.concat(map_threads(score, range(repeats)), ignore_index=True)
+
+
+def table_3(calls: pd.DataFrame, clustering: pd.DataFrame) -> pd.DataFrame:
+    """The paper's figures beside those of `score_screen` and `score_clustering`."""
+    published = pd.DataFrame(
+        [(task, "as published", *figures) for task, figures in PUBLISHED.items()], columns=calls.columns[:4]
+    )
+    ours = calls.replace({"method": {"paper": "the paper's method, run here", "default": "MotIW's default"}})
+    clusters = {
+        "task": list(PUBLISHED)[-1],
+        "method": "k-means at k = 5, run here",
+        **clustering[["recall", "precision"]].mean(),
+    }
+    table = pd.concat([published, ours[published.columns], pd.DataFrame([clusters])])
+    table = table.sort_values(
+        "task", key=lambda tasks: tasks.map(list(PUBLISHED).index), kind="stable", ignore_index=True
+    )
+    return table.rename(columns={"recall": "recall (%)", "precision": "precision (%)"})
+
+
+def stress_test(
+    seeds: Sequence[int], scenarios: Mapping[str, Scenario] = SCENARIOS, methods: Sequence[str] = METHODS
+) -> pd.DataFrame:
+    """One row per scenario, seed, method and `nominal` rate: the conditions `called`, the `fdr` and the `power`."""
+
+    def run(job: tuple[str, int]) -> list[tuple[str, int, str, float, int, float, float]]:
+        name, seed = job
+        cells, planted = stress_screen(scenarios[name], seed)
+        summaries, rows = summarize_wells(cells, CONTROL, paper="paper" in methods, seed=seed), []
+        for method in methods:
+            conditions = call_hits(summaries, method=method).conditions
+            for nominal in NOMINAL:
+                called = set(conditions["condition"][conditions["q"] <= nominal])
+                power = len(called & planted) / len(planted) if planted else np.nan
+                rows.append(
+                    (
+                        name,
+                        seed,
+                        method,
+                        nominal,
+                        len(called),
+                        len(called - planted) / max(len(called), 1),
+                        power,
+                    )
+                )
+        return rows
+
+    runs = map_threads(run, [(name, seed) for name in scenarios for seed in seeds])
+    return pd.DataFrame(
+        [row for rows in runs for row in rows],
+        columns=["scenario", "seed", "method", "nominal", "called", "fdr", "power"],
+    )
+
+
+def stress_summary(runs: pd.DataFrame, nominal: float = 0.05) -> pd.DataFrame:
+    """Mean false discovery rate with its standard error, and mean power, per scenario and method."""
+    by_scenario = runs[runs["nominal"] == nominal].groupby(["scenario", "method"], sort=False)
+    return by_scenario.agg(
+        fdr=("fdr", "mean"), fdr_error=("fdr", "sem"), power=("power", "mean"), screens=("seed", "size")
+    ).reset_index()
+
+
+def scores_in_words(screen: SimulatedScreen, calls: pd.DataFrame, runs: pd.DataFrame) -> str:
+    conditions = calls[calls["task"] == "conditions"].set_index("method")
+    ours, theirs = conditions.loc["default"], conditions.loc["paper"]
+    worst = stress_summary(runs).groupby("method")["fdr"].max()
+    return (
+        f"The default hit caller finds {ours['recall']:.1f}% of the planted conditions, and {ours['precision']:.1f}% of its calls are right.\n"
+        f"The paper's method gives {theirs['recall']:.1f}% and {theirs['precision']:.1f}% here; the paper reports "
+        f"{PUBLISHED['conditions'][0]:g}% and {PUBLISHED['conditions'][1]:g}%.\n"
+        f"In the worst of {runs['scenario'].nunique()} stress scenarios, at a nominal 5%, the false discovery rate is "
+        f"{worst['default']:.0%} for the default and {worst['paper']:.0%} for the paper's method ({runs['seed'].nunique()} screens each).\n"
+        f"All data is simulated: {screen.n_plates:,} plates of {screen.wells} wells, {ours['tracks']:,} tracks."
+    )
