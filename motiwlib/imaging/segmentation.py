@@ -80,10 +80,12 @@ def _maps(inputs: Image) -> Image:
 def estimate_scale(movie: Movie, diameter: float | None = None) -> Scale:
     """From a few frames, so that every frame is treated alike."""
     _check(movie, diameter)
-    for count in (3, 12):  # More are looked at if the first are empty.
-        frames = [frame[filmed_part(frame)] for frame in sample_frames(movie, count)]
+    # The middle of three frames is enough, unless it is empty.
+    for count, side in ((3, 1536), (12, max(movie.shape[1:]))):
+        middle = tuple(slice(max(n - side, 0) // 2, (n + side) // 2) for n in movie.shape[1:])
+        frames = [frame[middle][filmed_part(frame[middle])] for frame in sample_frames(movie, count)]
         diameter = diameter or _estimate_diameter(frames)
-        if diameter or len(movie) <= count:
+        if diameter:
             break
     diameter = diameter or 2 * WORKING_DIAMETER  # No nucleus was seen.
     levels = [remove_background(resize(frame, diameter)).brightness for frame in frames]

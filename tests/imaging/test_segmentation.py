@@ -89,6 +89,13 @@ def test_a_movie_is_segmented_lazily_and_keeps_its_calibration():
     assert (len(reads), masks[77].dtype) == (4, masks.dtype)
 
 
+def test_nuclei_far_from_the_middle_set_the_size():
+    image, truth = field(60, levels=[400])
+    wide = np.random.default_rng(0).poisson(150, (len(image), 3400)).astype(np.uint16)
+    wide[:, : image.shape[1]] = image
+    assert match_counts(mw.segment(wide)[:, : image.shape[1]], truth) == (24, 0, 0)
+
+
 def test_a_large_frame_is_cut_into_strips_without_seams(monkeypatch):
     image = np.tile(field(12)[0], (4, 1))
     whole = mw.segment(image, diameter=12)
