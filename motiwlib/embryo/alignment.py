@@ -55,8 +55,11 @@ def roll(angle: Floats | float) -> Floats:
     )
 
 
-def steadied(tracks: Tracks) -> Floats:
-    """Positions with unit spread on every axis, the long axis along x, and drift and roll taken out."""
+def steadied(tracks: Tracks, long_axis: int = 0) -> Floats:
+    """Positions with unit spread on every axis, the long axis along x, and drift and roll taken out.
+
+    `long_axis` says which principal axis runs from head to tail, counting from the longest.
+    """
     frame = np.unique(tracks.spots["frame"], return_inverse=True)[1]
     points = tracks.positions()
     centres = (
@@ -65,6 +68,7 @@ def steadied(tracks: Tracks) -> Floats:
     points = points - centres[frame]
     variances, directions = np.linalg.eigh(np.cov(points.T))
     points = (points @ directions / np.sqrt(variances + 1e-4 * variances[-1] + 1e-12))[:, ::-1]
+    points = np.roll(points, -long_axis, axis=1)
     source, target = tracks.link_rows()
     across = points[:, 1] + 1j * points[:, 2]
     turns = np.zeros(len(centres), complex)

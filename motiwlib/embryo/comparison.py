@@ -178,7 +178,7 @@ def _timing(embryos: list[_Named], clocks: list[Clock]) -> pd.DataFrame:
     seen = lives.groupby("name").size()
     sisters = seen[seen >= LEAST_EMBRYOS].groupby(lambda name: mother_of(name) or "").transform("size")
     names = sisters.index[sisters == 2]
-    names = names.union(names.map(mother_of).unique())
+    names = names.union(seen.index.intersection(names.map(mother_of)))
     lives = lives[lives.index.isin(names)]
     divisions = lives["end"][lives["divided"]].groupby("name")
     # A cell that had not divided when its movie ended divides later than that.

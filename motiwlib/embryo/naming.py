@@ -67,18 +67,26 @@ def _names(tracks: Tracks, matcher: Matcher) -> NDArray[np.object_]:
         raise _Unnameable(
             f"that takes at least {LEAST_DIVISIONS} divisions between the 2- and 350-cell stages"
         )
-    points = steadied(tracks)
-    pieces = Pieces.of(tracks, points, clock, LAST_MINUTE + 15)
-    start = max(float(clock(frames.min())), 0)
-    early = Pieces.of(tracks, points, clock, start + _SEARCH_MINUTES * (1 if start < 60 else 0.4))
-    shape = egg_shape(clock(frames), matcher.summary)
-    fit = _refined(pieces, _orientation(early, shape, clock, matcher), clock, matcher, _ROUNDS, final=True)
-    explained = len(_true_divisions(pieces, fit.cells, matcher)) / max(
-        1, (pieces.successors[:, 1] >= 0).sum()
-    )
-    if explained < LEAST_EXPLAINED or _agreement(pieces, fit, matcher) < LEAST_AGREEMENT:
-        raise _Unnameable("their divisions and positions do not follow those of C. elegans")
-    return _spelled(tracks, points @ np.linalg.lstsq(pieces.points, fit.points)[0], pieces, fit, matcher)
+    start, shape = max(float(clock(frames.min())), 0), egg_shape(clock(frames), matcher.summary)
+    # In a round egg, or where z has another unit, the head need not lie on the longest axis.
+    for long_axis in range(3):
+        points = steadied(tracks, long_axis)
+        pieces = Pieces.of(tracks, points, clock, LAST_MINUTE + 15)
+        early = Pieces.of(tracks, points, clock, start + _SEARCH_MINUTES * (1 if start < 60 else 0.4))
+        fit = _refined(
+            pieces, _orientation(early, shape, clock, matcher), clock, matcher, _ROUNDS, final=True
+        )
+        divisions = max(1, (pieces.successors[:, 1] >= 0).sum())
+        explained = len(_true_divisions(pieces, fit.cells, matcher)) / divisions
+        # A few cells fit the wild type fairly well by chance.
+        if (
+            explained >= LEAST_EXPLAINED
+            and _agreement(pieces, fit, matcher) >= LEAST_AGREEMENT + 1 / divisions
+        ):
+            return _spelled(
+                tracks, points @ np.linalg.lstsq(pieces.points, fit.points)[0], pieces, fit, matcher
+            )
+    raise _Unnameable("their divisions and positions do not follow those of C. elegans")
 
 
 def _orientation(pieces: Pieces, shape: Floats, clock: Clock, matcher: Matcher) -> Floats:

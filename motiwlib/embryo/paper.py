@@ -39,7 +39,7 @@ LEAST_LIKELIHOOD = 30.0  # Eq. 7 is a squared t statistic
 POLAR_RADIUS = 1.0  # µm
 LOOK_BACK = 4  # frames
 MATURE = 0.4  # a cell younger than this share of the recent cycles is an unlikely mother
-SMALLEST, LARGEST = 0.55, 1.35  # of the typical radius
+SMALLEST, LARGEST = 0.65, 1.35  # of the typical radius
 
 
 class Clouds(NamedTuple):
@@ -142,7 +142,7 @@ class _Tracer:
         self.step = LEAST_STEP * self.radius
         states, likelihood, contrast = self._settle(self._domes(stack, self.radius), -1, rounds=5)
         order = np.argsort(-likelihood, kind="stable")[: (likelihood > LEAST_LIKELIHOOD).sum()]
-        if not len(order):
+        if likelihood.max(initial=0) < 2 * LEAST_LIKELIHOOD:
             return
         strong = order[likelihood[order] > 0.2 * likelihood[order[0]]]
         usual = _typical(contrast[strong], contrast[strong])
@@ -168,6 +168,8 @@ class _Tracer:
         polar = np.array([self.spots[row].polar for row in rows])
         narrow = np.hypot(self.step, [self.spots[row].spread for row in rows])
         particles = self._walk(before, narrow, self.particles, wide=WIDE_STEP)
+        # Polar bodies keep their size and hardly move, or their filters would seize the nuclei around them.
+        particles[polar] = self._walk(before[polar], np.full(polar.sum(), 0.5 * POLAR_RADIUS), self.particles)
         particles[polar, :, 3] = POLAR_RADIUS
         likelihood = self.observations[-1].measure(particles)[0]
         moved = ((particles - before[:, None])[:, :, :3] ** 2).sum(axis=2) / narrow[:, None] ** 2
@@ -179,6 +181,7 @@ class _Tracer:
             states[half] = heaviest(particles[half], posterior[half] * penalty(particles[half], states, half))
         weights = survivors(likelihood * penalty(particles, states, own))
         states, likelihood, contrast = self._settle(states, -1, states, own)
+        states[polar, 3] = POLAR_RADIUS
 
         modes, masses = two_modes(particles, weights, BANDWIDTH * before[:, 3])
         apart = np.linalg.norm(modes[:, 0] - modes[:, 1], axis=1)

@@ -1,0 +1,155 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from motiwlib import MotiwError, Tracks
+from motiwlib.embryo.comparison import compare_with_wild_type, summarise_embryos
+from motiwlib.embryo.errors import rightly_named
+from motiwlib.embryo.naming import name_cells
+from motiwlib.embryo.sulston import FOUR_CELLS, mother_of
+from motiwlib.embryo.wild_type import WildType, wild_type
+from motiwlib.io.epic import read_epic
+from motiwlib.simulate.lineages import lineage
+
+
+def nameless(tracks):
+    return replace(tracks, spots=tracks.spots.drop(columns="name"))
+
+
+def moved(tracks, matrix):
+    x, y, z = (tracks.positions() @ matrix).T
+    return replace(tracks, spots=tracks.spots.assign(x=x, y=y, z=z))
+
+
+def relinked(tracks, links):
+    return Tracks.from_links(tracks.spots.drop(columns="name"), links, tracks.movies, space_unit="µm")
+
+
+@pytest.fixture(scope="module")
+def embryo():
+    return lineage(100, frame_interval=2, seed=1)
+
+
+@settings(max_examples=8)
+@given(st.integers(4, 350), st.floats(1, 10), st.integers(0, 1000))
+def test_the_model_grows_a_sulston_tree(cells, interval, seed):
+    tracks = lineage(cells, frame_interval=interval, seed=seed)
+    counts, names = np.bincount(tracks.spots["frame"]), tracks.spots["name"].to_numpy()
+    assert sorted(names[tracks.degrees()[0] == 0]) == list(FOUR_CELLS)
+    assert counts[-1] >= cells
+    assert counts[-2] < cells or len(counts) == 2
+    pairs = zip(*(names[rows] for rows in tracks.link_rows()), strict=True)
+    assert all(before in (after, mother_of(after)) for before, after in pairs)
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 1000), st.sampled_from([1, -1]), st.sampled_from([1.0, 2.5, 5.0]))
+def test_any_orientation_and_interval(seed, mirror, interval):
+    truth = lineage(30, frame_interval=interval, seed=seed)
+    seen = moved(truth, mirror * Rotation.random(rng=seed).as_matrix())
+    assert name_cells(nameless(seen)).spots["name"].tolist() == truth.spots["name"].tolist()
+
+
+@pytest.mark.parametrize("z_scale", [0.1, 4])
+def test_z_may_have_another_unit(embryo, z_scale):
+    seen = moved(embryo, Rotation.from_euler("z", 1).as_matrix() @ np.diag([1, 1, z_scale]))
+    assert rightly_named(name_cells(nameless(seen)), seen) == 1
+
+
+def test_a_late_start(embryo):
+    late = embryo.select(embryo.spots["frame"] > 35)
+    assert rightly_named(name_cells(nameless(late)), late) > 0.97
+
+
+def test_names_recover_from_broken_and_crossed_links(embryo):
+    links = embryo.links.sample(frac=0.99, random_state=0).reset_index(drop=True)
+    spots = embryo.spots.set_index("spot_id").loc[links["source"]].reset_index()
+    crossed = spots.index[(spots["frame"] == 18) & spots["name"].isin(["ABala", "Ea"])]
+    assert len(crossed) == 2
+    links.loc[crossed, "target"] = links["target"][crossed[::-1]].to_numpy()
+    named = name_cells(relinked(embryo, links))
+    assert rightly_named(named, embryo) > 0.97
+    assert not named.spots.query("name != ''").duplicated(["frame", "name"]).any()
+
+
+def test_a_polar_body_gets_no_name(embryo):
+    frames = np.unique(embryo.spots["frame"])
+    ids = len(embryo.spots) + frames
+    body = pd.DataFrame(
+        {"spot_id": ids, "movie_id": "embryo-1", "frame": frames, "x": 3.0, "y": 22.0, "z": 15.0}
+    )
+    links = pd.concat([embryo.links, pd.DataFrame({"source": ids[:-1], "target": ids[1:]})])
+    named = name_cells(relinked(replace(embryo, spots=pd.concat([embryo.spots, body])), links))
+    assert set(named.spots["name"][named.spots["spot_id"].isin(ids)]) == {""}
+    assert rightly_named(named, embryo) == 1
+
+
+def test_what_is_no_worm_comes_back_with_a_note(embryo):
+    place = np.random.default_rng(0).normal(size=(embryo.n_tracks, 3))[embryo.spots["track_id"]]
+    scrambled = replace(embryo, spots=embryo.spots.assign(**dict(zip("xyz", place.T, strict=True))))
+    flat = replace(embryo, spots=embryo.spots.drop(columns="z"))
+    for tracks, reason in ((scrambled, "do not follow"), (flat, "in 3D"), (lineage(4), "divisions")):
+        result = name_cells(nameless(tracks))
+        assert "name" not in result.spots
+        assert reason in result.notes[-1]
+
+
+@given(st.integers(0, 10_000), st.integers(1, 25), st.integers(1, 3000))
+def test_any_graph_is_survived(seed, n_frames, gap):
+    rng = np.random.default_rng(seed)
+    frame = np.repeat(np.arange(n_frames), rng.integers(1, 3 + np.arange(n_frames) * rng.integers(1, 30)))
+    frame[frame > n_frames // 2] += gap * (seed % 3 == 0)
+    spots = pd.DataFrame(rng.integers(0, 2 + seed % 20, (len(frame), 3)), columns=["x", "y", "z"]).assign(
+        frame=frame
+    )
+    pairs = rng.integers(len(frame), size=(5 * len(frame), 2))
+    pairs = np.unique(pairs[np.isin(np.diff(frame[pairs])[:, 0], [1, 2])], axis=0)
+    result = name_cells(Tracks.from_links(spots, pd.DataFrame(pairs, columns=["source", "target"])))
+    assert len(result.spots) == len(spots)
+    assert "name" in result.spots or "not named" in result.notes[-1]
+
+
+def test_each_movie_is_named_on_its_own():
+    both = Tracks.concat([lineage(15, seed=1), lineage(25, seed=2)])
+    assert name_cells(nameless(both)).spots["name"].tolist() == both.spots["name"].tolist()
+
+
+def test_a_mutant_keeps_its_names_and_is_flagged():
+    truth = lineage(150, frame_interval=2, slowed={"MS": 1.5})
+    named = name_cells(nameless(truth))
+    assert rightly_named(named, truth) > 0.97
+    table = compare_with_wild_type(named).set_index("name")
+    late = table.index[table["flag"].str.contains("divides late")]
+    assert {"MSaa", "MSap", "MSpa", "MSpp"} <= set(late)
+    assert late.str.startswith("MS").all()
+    assert table.loc["MSaa", "cycle"] / table.loc["MSaa", "usual_cycle"] == pytest.approx(1.5, abs=0.2)
+
+
+def test_a_displaced_cell_is_flagged_first(embryo):
+    shifted = embryo.spots["x"] + 8 * (embryo.spots["name"] == "ABarpa")
+    first = compare_with_wild_type(replace(embryo, spots=embryo.spots.assign(x=shifted))).iloc[0]
+    assert (first["name"], first["flag"]) == ("ABarpa", "displaced")
+    assert first["displacement"] == pytest.approx(8, abs=2)
+    with pytest.raises(MotiwError, match="named cells"):
+        compare_with_wild_type(nameless(embryo))
+
+
+def test_a_summary_of_model_embryos_recovers_the_model(tmp_path):
+    summarise_embryos([lineage(frame_interval=4, seed=seed) for seed in range(4)]).save(tmp_path / "summary")
+    summary = WildType.load(tmp_path / "summary")
+    ours, shipped = (each.cells.set_index("name")["cycle"] for each in (summary, wild_type()))
+    assert (ours / shipped).median() == pytest.approx(1, abs=0.05)
+    truth = lineage(50, seed=9)
+    assert rightly_named(name_cells(nameless(truth), summary), truth) == 1
+
+
+def test_a_real_embryo_left_out_of_the_summary(data):
+    truth = moved(
+        read_epic(sorted((data / "embryos/lineages").iterdir())[14]), -Rotation.random(rng=0).as_matrix()
+    )
+    assert rightly_named(name_cells(nameless(truth)), truth) >= 0.95
