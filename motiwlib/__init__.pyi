@@ -29,3 +29,7 @@ from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track
 from .tracking.training import train_tracker as train_tracker
 from .tracks import Tracks as Tracks
+from .embryo.comparison import compare_with_wild_type as compare_with_wild_type
+from .embryo.errors import errors_by_stage as errors_by_stage
+from .embryo.naming import name_cells as name_cells
+from .embryo.review import doubtful_events as doubtful_events

@@ -4,6 +4,7 @@ Kernels release the GIL and are spread over plain threads. Unlike numba's own `p
 to call from several threads at once, needs no fork and compiles several times faster.
 """
 
+import functools
 import logging
 import os
 import threading
@@ -13,7 +14,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
+import loky
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,11 +38,22 @@ def fast_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reorder)(function))
 
 
+@functools.cache
+def _cores() -> int:
+    """Those this process may use, within any limit set by a container or a job scheduler."""
+    return loky.cpu_count()
+
+
 def thread_count() -> int:
     """Threads this caller may use: every core (or `MOTIW_THREADS`), but one inside a worker."""
     if getattr(_thread, "serial", False):
         return 1
-    return int(os.environ.get("MOTIW_THREADS") or numba.config.NUMBA_DEFAULT_NUM_THREADS)
+    return int(os.environ.get("MOTIW_THREADS") or _cores())
+
+
+def plain(array: Any) -> Any:
+    """Contiguous and writeable. pandas hands out read-only views, for which a kernel would compile again."""
+    return np.require(array, requirements=("C", "W"))
 
 
 @contextmanager

@@ -5,15 +5,18 @@ ties, and that run becomes covered. Sets of points are bit masks, 64 points to a
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from motiwlib.compute import fast_kernel, kernel
 
 Floats = NDArray[np.float64]
 Bits = NDArray[np.int64]
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 @fast_kernel
@@ -24,7 +27,7 @@ def mark_neighbours(points: Floats, n: int, small: float, large: float, inside: 
     for word in range((n + 63) // 64):
         x, y, z = points[0, 64 * word :], points[1, 64 * word :], points[2, 64 * word :]
         for i in range(n):
-            near, far = 0, 0
+            near = far = np.int64(0)
             for j in range(min(64, n - 64 * word)):
                 squared = (x[j] - points[0, i]) ** 2 + (y[j] - points[1, i]) ** 2 + (z[j] - points[2, i]) ** 2
                 near |= np.int64(squared <= small_squared) << j

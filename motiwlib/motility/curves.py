@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from motiwlib.compute import kernel
+from motiwlib.compute import kernel, plain
 from motiwlib.motility.quality import Trajectories, quality_control
 from motiwlib.tracks import Tracks
 
@@ -33,10 +33,7 @@ def _curves(
     kept: Trajectories, group: Integers, key: str, names: NDArray[np.generic], max_lag: int
 ) -> pd.DataFrame:
     sums = np.zeros((4, len(names), max_lag + 1))
-    arrays = (
-        np.require(array, requirements="CW") for array in (kept.positions, kept.frames, kept.starts, group)
-    )
-    _sum_pairs(*arrays, sums)
+    _sum_pairs(plain(kept.positions), plain(kept.frames), kept.starts, plain(group), sums)
     squares, pairs, cosines, step_pairs = sums[:, :, 1:].reshape(4, -1)
     interval = np.ones(len(names))
     interval[group] = kept.intervals

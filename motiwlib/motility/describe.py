@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from motiwlib.compute import fast_kernel, kernel, run_blocks
+from motiwlib.compute import fast_kernel, kernel, plain, run_blocks
 from motiwlib.errors import MotiwError
 from motiwlib.motility.balls import cover, mark_neighbours
 from motiwlib.motility.moments import ORDERS, fit_moments, sum_moments
@@ -37,10 +37,8 @@ def describe(
             f"A track has {np.diff(starts).max():,} points, and the limit is {MAX_POINTS:,}. "
             "Check the track id column, or cut the track into parts."
         )
-    # One array type for every caller, so that the kernel compiles once.
-    positions, frames, starts = (
-        np.require(array, requirements="CW") for array in (positions, frames, starts)
-    )
+
+    positions, frames, starts = plain(positions), plain(frames), plain(starts)
     if positions.shape[1] == 3 and n_tracks:
         positions = _in_principal_axes(positions, starts)
     intervals = np.full(n_tracks, interval, np.float64)

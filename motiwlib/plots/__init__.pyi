@@ -21,3 +21,4 @@ from .simulation import movement_types as movement_types
 from .simulation import power_plan as power_plan
 from .simulation import realised_fdr as realised_fdr
 from .simulation import track_notation as track_notation
+from .embryo import lineage_tree as lineage_tree

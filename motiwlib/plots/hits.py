@@ -1,5 +1,7 @@
 """Figures of a screen's hits: effects, replicates, plates and the null."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -77,7 +79,9 @@ def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units 
             axes.scatter(x + jitter, wells[feature], s=16, color=colour, alpha=0.75, linewidths=0, label=name)
             means = wells[feature].groupby(x).mean()
             axes.hlines(means, means.index - 0.15, means.index + 0.15, color=colour, linewidth=1.2)
-        tilt = {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
+        tilt: dict[str, Any] = (
+            {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
+        )
         axes.set_xticks(range(len(plates)), [shorten(plate, 14) for plate in plates], **tilt)
         axes.set(
             title=shorten(label),
@@ -114,10 +118,15 @@ def plate_maps(hits: Hits, feature: str | None = None, most: int = 6) -> Figure 
         }
         for name, (marker, chosen) in marks.items():
             if name != "positive control" or chosen.any():
-                style = {"s": 330 / shape[1], "facecolors": "white", "edgecolors": "black", "linewidths": 0.5}
+                style: dict[str, Any] = {
+                    "s": 330 / shape[1],
+                    "facecolors": "white",
+                    "edgecolors": "black",
+                    "linewidths": 0.5,
+                }
                 axes.scatter(own["column"][chosen], own["row"][chosen], marker=marker, label=name, **style)
         rows, columns = (np.arange(0, size, max(1, shape[0] // 4)) for size in shape)
-        axes.set_yticks(rows, [well_name(row, 0)[:-2] for row in rows])
+        axes.set_yticks(rows, [well_name(row, 0)[:-2] for row in rows.tolist()])
         axes.set_xticks(columns, map(str, columns + 1))
         axes.set(title=shorten(plate), facecolor="#d9dbde")
     unit = "% from controls" if relative else "less controls"

@@ -9,6 +9,7 @@ import matplotlib as mpl
 import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 Parameters = ParamSpec("Parameters")
 Drawn = TypeVar("Drawn")
@@ -23,7 +24,7 @@ SEQUENTIAL = "viridis"
 
 STYLE: dict[Any, Any] = {
     **sns.axes_style("ticks"),
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,

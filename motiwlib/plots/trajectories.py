@@ -1,6 +1,6 @@
 """Figures of trajectories themselves: from a common origin, as curves against the lag, and over their movie."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -32,7 +32,7 @@ def paths_by_id(tracks: Tracks) -> dict[tuple[str, int], NDArray[np.float64]]:
     return dict(zip(zip(first["movie_id"], first["movie_track"], strict=True), paths_of(tracks), strict=True))
 
 
-def draw_from_origin(grid: list[Axes], layers: list[Mapping[str, Paths]], unit: str) -> None:
+def draw_from_origin(grid: list[Axes], layers: Sequence[Mapping[str, Paths]], unit: str) -> None:
     """Each panel's paths by colour, all on one scale."""
     reaches = [
         [np.abs(path - path[0]).max() for path in paths]
@@ -40,7 +40,7 @@ def draw_from_origin(grid: list[Axes], layers: list[Mapping[str, Paths]], unit: 
         for paths in panel.values()
         if paths
     ]
-    reach = 1.1 * max((np.quantile(each, 0.95) for each in reaches), default=0) or 1
+    reach = 1.1 * max((np.quantile(each, 0.95, method="higher") for each in reaches), default=0) or 1
     for axes, panel in zip(grid, layers, strict=True):
         for colour, paths in panel.items():
             moved = [path - path[0] for path in paths]

@@ -157,7 +157,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return '<td class="yes">yes</td>' if value else "<td>no</td>"
     if isinstance(value, int | float | np.number):
-        whole = isinstance(value, int | np.integer) or 1000 <= abs(value) < 1e9
+        whole = isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9
         return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
     return f"<td{' class=long' * (len(str(value)) > 40)}>{escape(str(value))}</td>"
 

@@ -68,7 +68,10 @@ def render_notebook(notebook: str, name: str, out: PathLike, /, **parameters: An
 
 def render_job(job: Job, out: PathLike) -> Path:
     folder, page = Path(out) / job.name, Path(out) / f"{job.name}.html"
-    inputs = [job.notebook, *(value for value in job.parameters.values() if isinstance(value, str) and value)]
+    inputs: list[PathLike] = [
+        job.notebook,
+        *(value for value in job.parameters.values() if isinstance(value, str) and value),
+    ]
     for source in map(Path, inputs):
         if (
             len(source.name) < 255
@@ -105,7 +108,7 @@ class _ThisInterpreter(AsyncKernelManager):
     def __init__(self, **options: Any) -> None:
         super().__init__(**{**options, "kernel_spec_manager": KernelSpecManager(kernel_dirs=[])})
 
-    async def start_kernel(self, **options: Any) -> None:
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # What a cell prints is in the notebook; the kernel's own chatter would only clutter the terminal.
         await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 

@@ -179,7 +179,7 @@ def claim_in_words(ontologies: Mapping[str, Ontology]) -> str:
     if len(ontologies) == 1:
         return "There are too few hits to test whether they cluster better than all wells do."
     everything, hits = (
-        each.curves.query("sample == 'trajectories'")["best_silhouette"].max() for each in ontologies.values()
+        each.curves.query("sample == 'trajectories'")["silhouette"].max() for each in ontologies.values()
     )
     verdicts = {
         (False, True): "Only the hit wells show clusters, which supports the paper's claim.",

@@ -13,7 +13,7 @@ NAMED = ("plate", "well", "field", "condition", "dose")
 _OPERETTA = re.compile(r"(?<![a-z])(r\d\dc\d\d)", re.IGNORECASE)
 _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 # Mitocheck and CellH5 number the wells of a 384-well plate row by row, from 1.
-_NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]+/(\d+)(?=/)")
+_NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
 _LETTERED = re.compile(
     r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))"
 )

@@ -154,7 +154,7 @@ def _tasks(
     sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_source: Sequence[Source]
 ) -> list[Task]:
     """A track file's result may also depend on the tables beside it, such as TrackMate's edges."""
-    is_movie, model = sources[0].is_movie, inputs.model and str(inputs.model)
+    is_movie, model = sources[0].is_movie, str(inputs.model) if inputs.model else None
     if is_movie:
         shared = digest(
             method_version("io", "imaging", "tracking"), inputs.channel, model and file_stamp(model)

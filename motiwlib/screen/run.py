@@ -101,11 +101,14 @@ def run_screen(
             hits = call_hits(
                 described.write(partial), inputs.controls, layout=_expected_wells(movies, inputs), **settings
             )
+        hits.notes.extend(
+            [*plan.notes, *([] if inputs.layout is None else inputs.layout.attrs.get("notes", []))]
+        )
         hits.save(folder, inputs=given)
         ontology_notes = _cluster(folder, hits, seed)
         about = {
             **described.units,
-            "notes": [*plan.notes, *notes, *described.notes(), *ontology_notes],
+            "notes": [*notes, *described.notes(), *ontology_notes],
             "has_ontology": not ontology_notes,
             "simulated": described.simulated
             or any((f / SIMULATED).is_file() for f in (inputs.data, inputs.data.parent)),
@@ -197,7 +200,7 @@ def _track_all(plan: Plan, workers: int, scheduler: str | None) -> tuple[dict[st
 
 def _expected_wells(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """Every well that has a movie, and the layout's other wells on the same plates."""
-    wells, layout = movies.filter(KEYS).dropna(subset=["plate", "condition"]), inputs.layout
+    wells, layout = movies.filter([*KEYS, "excluded"]).dropna(subset=["plate", "condition"]), inputs.layout
     if layout is None or "well" not in layout or "well" not in wells:
         return wells
     plates = wells[["plate"]].drop_duplicates()

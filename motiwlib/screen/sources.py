@@ -34,11 +34,12 @@ def find_sources(
         raise MotiwError(f"{data} does not exist. Check the path.")
     if data.is_dir() and is_track_folder(data):
         return [Source(data.name, str(data), False)], []
-    movies = find_movies(data)
-    tracks = find_track_sources(data, columns) if data.is_dir() else [] if movies else [data]
+    found_movies = find_movies(data)
+    found_tracks = find_track_sources(data, columns) if data.is_dir() else [] if found_movies else [data]
     ignored = tuple(f"{path}{os.sep}" for path in ignore if not data.is_relative_to(path))
     tracks, movies = (
-        [str(p) for p in found if not f"{p}{os.sep}".startswith(ignored)] for found in (tracks, movies)
+        [str(p) for p in found if not f"{p}{os.sep}".startswith(ignored)]
+        for found in (found_tracks, found_movies)
     )
     if not tracks and not movies:
         raise MotiwError(f"{data} holds no movies, masks or track files. Check the path.")

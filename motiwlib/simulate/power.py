@@ -68,7 +68,7 @@ def plan_power(
 
     def power(design: tuple[int, int, int]) -> float:
         rng = np.random.default_rng([seed, *design])
-        found = 0
+        found = np.int64(0)
         for _ in range(screens):
             summaries = summarize_wells(pool.draw(*design, conditions, hits, affected, rng), CONTROL)
             layout = Design(summaries.wells)
@@ -78,7 +78,7 @@ def plan_power(
                 ]
                 <= fdr
             )
-        return found / (screens * hits)
+        return float(found / (screens * hits))
 
     return table.merge(
         designs.assign(power=list(map_threads(power, designs.itertuples(index=False, name=None))))
@@ -91,8 +91,8 @@ def plan_in_words(plan: pd.DataFrame, wanted: float = 0.8) -> str:
     enough = plan[plan["power"] >= wanted].drop_duplicates("varied")
     if enough.empty:
         return f"{text} No single change that was tried reaches {wanted:.0%}."
-    ways = " or ".join(f"{row[row['varied']]} {row['varied']}" for _, row in enough.iterrows())
-    return f"{text} With the rest unchanged, {wanted:.0%} is reached at {ways}."
+    ways = ", or with ".join(f"{row[row['varied']]} {row['varied']}" for _, row in enough.iterrows())
+    return f"{text}\nChanging one thing only, {wanted:.0%} is reached with {ways}."
 
 
 class _Pool:

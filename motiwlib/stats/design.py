@@ -66,7 +66,7 @@ class Design:
             sums(self._left, len(cells)),
         )
 
-    def group_mean(self, values: Floats) -> Floats:
+    def group_mean(self, values: NDArray[np.float64 | np.bool_]) -> Floats:
         return (self.by_group @ values.astype(np.float64)) / self.n_wells.reshape(
             -1, *[1] * (values.ndim - 1)
         )

@@ -192,7 +192,9 @@ def _places(wells: pd.DataFrame) -> pd.MultiIndex:
 def _with_absent(summaries: WellSummaries, layout: pd.DataFrame, controls: list[str]) -> pd.DataFrame:
     expected = sort_into_wells(layout, controls)[0]
     absent = expected[~_places(expected).isin(_places(pd.concat([summaries.wells, summaries.left_out])))]
-    reason = np.where(absent["role"] == "empty", "empty well", "no tracks")
+    struck = layout[layout["excluded"].notna()] if "excluded" in layout else layout[:0]
+    excluded = _places(absent).isin(_places(sort_into_wells(struck, controls)[0])) if len(struck) else False
+    reason = np.select([absent["role"] == "empty", excluded], ["empty well", "excluded"], "no tracks")
     return pd.concat([summaries.left_out, absent.assign(n_tracks=0, left_out=reason)], ignore_index=True)
 
 

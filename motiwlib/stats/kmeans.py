@@ -4,6 +4,7 @@ scikit-learn makes the final fit. A scan makes hundreds of small ones, where its
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ FIT_POINTS, COHESION_POINTS, SILHOUETTE_POINTS = 8_000, 100_000, 2_000
 MAX_ITERATIONS, TOLERANCE, CHUNK = 100, 1e-4, 512
 
 
-def sample_rows(points: Floats, most: int, rng: np.random.Generator) -> Floats:
+def sample_rows(points: NDArray[Any], most: int, rng: np.random.Generator) -> NDArray[Any]:
     """Up to `most` rows, in random order."""
     return points[rng.choice(len(points), min(most, len(points)), replace=False)]
 
@@ -129,7 +130,7 @@ def _seed(axes: Floats, draws: Floats) -> Floats:
             for i in range(n):
                 cost += trial[i] if trial[i] < squares[i] else squares[i]
             if cost < least:
-                least = cost
+                least = float(cost)
                 for axis in range(dimensions):
                     centres[centre, axis] = candidate[0, axis]
         _assign(axes, centres[centre : centre + 1], labels, trial)

@@ -122,7 +122,7 @@ def fit_ontology(
     """Cluster the trajectories of the hit wells, or all of them if there are no `hits`.
 
     The features are transformed, adjusted for track length, and reduced to the whitened components that hold
-    95% of the variance. Unless `k` is given, it is the one with the best silhouette of those that set a
+    95% of the variance. Unless `k` is given, it is the one with the best mean silhouette of those that set a
     cluster apart by a valley, provided that silhouette clearly beats a normal cloud's.
     """
     rng, source = np.random.default_rng(seed), "all wells"
@@ -153,7 +153,7 @@ def fit_ontology(
     ks = sorted({*range(2, min(max_k, len(points) // TRACKS_PER_CLUSTER) + 1), max(k or 2, 2)})
     curves, centres = _curves(points, ks, starts, rng)
 
-    silhouette = curves.set_index(["sample", "k"])["best_silhouette"]
+    silhouette = curves.set_index(["sample", "k"])["silhouette"]
     sample = sample_rows(points, 3 * FIT_POINTS, rng)
     parted = [each for each in ks if _deepest_valley(sample, centres[each]) < VALLEY]
     best = max(parted, key=silhouette["trajectories"].get, default=1)
@@ -184,13 +184,12 @@ def _curves(
     samples = {"trajectories": runs} | {
         name: scan(sample, ks, starts, rng)[0] for name, sample in references.items()
     }
-    by_k = pd.concat(samples, names=["sample"]).sort_values("cohesion").groupby(["sample", "k"])
+    by_k = pd.concat(samples, names=["sample"]).groupby(["sample", "k"])
     measures = {"": "mean", "_sd": "std"}
     columns = {
         f"{index}{end}": (index, how) for index in ("cohesion", "silhouette") for end, how in measures.items()
     }
-    best = {f"best_{index}": (index, "first") for index in ("cohesion", "silhouette")}
-    return by_k.agg(**columns, **best).fillna(0).reset_index(), centres
+    return by_k.agg(**columns, best_cohesion=("cohesion", "min")).fillna(0).reset_index(), centres
 
 
 def _deepest_valley(points: Floats, centres: Floats) -> float:

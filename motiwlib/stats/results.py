@@ -53,7 +53,9 @@ def result_tables(
     wider = _pick(plain["spread_ratio"], top) > 1
     conditions = _calls(
         groups,
-        *(column[1:] for column in (design.by_group @ design.n_tracks, verdict.group_p, verdict.group_q)),
+        (design.by_group @ design.n_tracks)[1:],
+        verdict.group_p[1:],
+        verdict.group_q[1:],
         fdr,
         names[top[1:]],
         effect[1:],

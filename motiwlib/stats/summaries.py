@@ -82,7 +82,11 @@ def summarize_wells(
 
     stream = plates(chain([head], tables))
     first = list(map_threads(_ScoredPlate, _first_plates(stream)))
-    axes = whitening(sum(plate.scatter for plate in first)[: len(tested), : len(tested)]) if first else None
+    axes = (
+        whitening(np.sum([plate.scatter for plate in first], axis=0)[: len(tested), : len(tested)])
+        if first
+        else None
+    )
 
     def summarize(plate: Plate | _ScoredPlate) -> dict[str, Any]:
         scored = _ScoredPlate(plate) if isinstance(plate, Plate) else plate

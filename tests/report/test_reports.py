@@ -1,0 +1,140 @@
+import shutil
+
+import openpyxl
+import pandas as pd
+import pytest
+
+import motiwlib as mw
+from motiwlib.cli.report import DEMO
+from motiwlib.report.params import BUNDLE, read_jobs
+
+NAMES = ["<b>", "=1+1", "+FGF2", "NA", "1e3", "007", "SEPT2", "$x$", "<script>alert(1)</script>", "{=A1}"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("needs chromium on the PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+def open_offline(browser, file):
+    """The page, after checking that it loads nothing else and that nothing goes wrong."""
+    page, trouble = browser.new_page(offline=True), []
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("data:", file.as_uri())) or trouble.append(request.url),
+    )
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
+    page.goto(file.as_uri())
+    assert trouble == []
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    return page
+
+
+@pytest.mark.parametrize("name", DEMO)
+def test_each_report_renders_and_works_in_a_browser(name, tmp_path, request):
+    file = mw.render_report(BUNDLE / f"params/{name}.yaml", tmp_path)
+    assert all(list((tmp_path / name).glob(f"*.{ending}")) for ending in ("ipynb", "csv", "xlsx", "svg"))
+    page = open_offline(request.getfixturevalue("browser"), file)
+    assert page.locator(".answer").count() > 0
+    assert page.locator("pre").count() == 0
+    assert "simulated" in page.inner_text("body").lower()
+
+    table = page.locator("table:has(td[data-value])").first
+    header = table.locator("th.number").first
+    read = "h => [...h.closest('table').tBodies[0].rows].map(r => r.cells[h.cellIndex].dataset.value).filter(Boolean).map(Number)"
+    for descending in (False, True):
+        header.click()
+        assert header.evaluate(read) == sorted(header.evaluate(read), reverse=descending)
+
+    assert (page.locator(".slider").count() > 0) == (name in ("tracking_validation", "lineage_errors"))
+    for slider in page.locator(".slider").all():
+        before = slider.locator("img:visible").get_attribute("src")
+        slider.locator("input").press("End")
+        assert slider.locator("img:visible").get_attribute("src") != before
+
+
+def test_users_names_stay_text_in_the_report_and_its_workbook(tmp_path, motiw, browser):
+    screen = mw.simulate.screen(replicates=2, wells=24, controls=4, tracks=40, hit_share=(0.5, 0.5))
+    tests = screen.layout["role"] == "test"
+    number = screen.layout[tests].groupby("plate").cumcount()
+    layout = screen.layout.assign(
+        condition=(number // 2).map(dict(enumerate(NAMES))), dose=(number % 2).map({0: "1 µM", 1: "100 nM"})
+    )
+    layout.fillna({"condition": "NO"}).to_csv(tmp_path / "layout.csv", index=False)
+    code, printed = motiw(
+        "screen",
+        screen.save(tmp_path / "data"),
+        "--layout",
+        tmp_path / "layout.csv",
+        "--out",
+        tmp_path / "{out}",
+    )
+    assert code == 0, printed
+    page = open_offline(browser, tmp_path / "{out}/report.html")
+    assert set(page.locator("table").first.locator("td:first-child").all_inner_texts()) == set(NAMES)
+    cells = openpyxl.load_workbook(tmp_path / "{out}/report/conditions.xlsx").active["A"][1:]
+    assert {(cell.value, cell.data_type) for cell in cells} == {(name, "s") for name in NAMES}
+    assert set(
+        pd.read_csv(tmp_path / "{out}/conditions.csv", dtype=str, keep_default_na=False)["condition"]
+    ) == set(NAMES)
+    assert page.locator("img[alt='dose response']").count() == 1
+    page.locator("td a").first.click()
+    assert page.locator("details[open] img").first.is_visible()
+
+    (tmp_path / "plate.yaml").write_text("notebook: hit_calling\ndetailed: 1\nsweep: {plate: [P001-2, P9]}\n")
+    code, printed = motiw(
+        "report",
+        tmp_path / "plate.yaml",
+        "--set",
+        f"results={tmp_path / '{out}'}",
+        "--out",
+        tmp_path / "each",
+    )
+    assert (code, "no plate 'P9'" in printed, "Traceback" in printed) == (1, True, False)
+    assert open_offline(browser, tmp_path / "each/index.html").locator("a[href$=html]").all_inner_texts() == [
+        "plate-P001-2"
+    ]
+
+
+@pytest.mark.parametrize("params", sorted(BUNDLE.glob("params/*.yaml")), ids=lambda path: path.stem)
+def test_every_params_file_fits_its_notebook(params):
+    assert [job.name for job in read_jobs(params, {})] == [params.stem]
+
+
+def test_values_take_the_notebooks_types(tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "Notebook: hit_calling\ncontrol: [007, NO]\npixel_size: 1e-1\nplate: 1e3\nlayout:\n"
+    )
+    (job,) = read_jobs(tmp_path / "p.yaml", {"focus": "+FGF2", "columns": "{plate: patient}"})
+    expected = {"control": ["007", "NO"], "pixel_size": 0.1, "plate": "1e3", "layout": None}
+    assert job.parameters == expected | {"focus": ["+FGF2"], "columns": {"plate": "patient"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("notebook: hit_calling\ncontrl: a", "Did you mean 'control'"),
+        ("notebook: hit_caling", "Did you mean 'hit_calling'"),
+        ("notebook: hit_calling\npixel_size: 0,5", "decimals with a point"),
+        ("notebook: hit_calling\nfdr: 0.1\nfdr: 0.2", "set twice"),
+        ("fdr: [", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_params_file_is_named(tmp_path, motiw, text, message):
+    (tmp_path / "p.yaml").write_text(text)
+    code, printed = motiw("report", tmp_path / "p.yaml", "--out", tmp_path)
+    assert (code, message in printed, "p.yaml" in printed) == (1, True, True)
+
+
+def test_init_copies_the_notebooks_and_keeps_edits(tmp_path, motiw):
+    motiw("init", tmp_path)
+    (tmp_path / "params/ontology.yaml").write_text("notebook: ontology\nk: 3\n")
+    motiw("init", tmp_path)
+    (job,) = read_jobs(tmp_path / "params/ontology.yaml", {})
+    assert (job.notebook, job.parameters) == (tmp_path / "notebooks/ontology.ipynb", {"k": 3})

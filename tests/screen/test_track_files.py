@@ -1,0 +1,161 @@
+import errno
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import motiwlib as mw
+
+CONDITIONS = ["DMSO"] * 3 + ["fast"] * 3 + ["same"] * 2
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Eight files of random walks named by their well, and a layout."""
+    rng = np.random.default_rng(0)
+    (tmp_path / "data").mkdir()
+    for number, condition in enumerate(CONDITIONS, start=1):
+        x, y = np.cumsum(rng.normal(0, 6 if condition == "fast" else 3, (2, 15, 20)), axis=2).reshape(2, -1)
+        track, frame = np.divmod(np.arange(300), 20)
+        pd.DataFrame({"track_id": track, "frame": frame, "x": x, "y": y}).to_csv(
+            tmp_path / f"data/B{number}.csv", index=False
+        )
+    pd.DataFrame({"well": [f"B{n:02}" for n in range(1, 9)], "condition": CONDITIONS}).to_csv(
+        tmp_path / "layout.csv", index=False
+    )
+    return tmp_path
+
+
+def run(folder, layout=None, **options):
+    layout = folder / "layout.csv" if layout is None else layout
+    return mw.run_screen(folder / "data", layout, **{"control": "DMSO", "out": folder / "out", **options})
+
+
+def test_the_command_the_screen_and_the_library_agree(folder, motiw):
+    results = run(folder, pixel_size=0.5, frame_interval=10)
+    assert results.conditions[["condition", "hit", "change"]].to_numpy().tolist() == [
+        ["fast", True, "faster"],
+        ["same", False, ""],
+    ]
+    alone = mw.track_features(mw.read_tracks(folder / "data/B4.csv", pixel_size=0.5, frame_interval=10))
+    assert results.features_of(["B4"])["msd"].tolist() == alone["msd"].tolist()
+    assert results.features["track_id"].is_unique
+    assert (
+        motiw("hits", folder / "out/features.parquet", "--control", "DMSO", "--out", folder / "again")[0] == 0
+    )
+    assert (folder / "again/conditions.csv").read_bytes() == (folder / "out/conditions.csv").read_bytes()
+    assert motiw("ontology", folder / "out", "--k", 2, "--out", folder / "kinds")[0] == 0
+    assert motiw("features", folder / "data/B4.csv", "--out", folder / "pixels.csv")[0] == 0
+    code, printed = motiw(
+        "ontology",
+        folder / "pixels.csv",
+        "--apply",
+        folder / "kinds/ontology.json",
+        "--out",
+        folder / "labels",
+    )
+    assert (code, "Measure the data the same way" in printed) == (1, True)
+
+
+def test_a_rerun_does_only_what_changed_and_nothing_stale(folder):
+    before = run(folder).features
+    assert run(folder).about["reused"] == 8
+    file = folder / "data/B1.csv"
+    status = file.stat()
+    file.write_text(file.read_text().replace("0,19,", "0,91,", 1))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert file.stat().st_size == status.st_size
+    after = run(folder)
+    assert after.about["reused"] == 7
+    assert after.features["mean_speed"][0] < before["mean_speed"][0] / 3
+    assert (
+        run(folder, ball_radii=(1, 2)).features["ball_number_2"].mean() > 3 * before["ball_number_2"].mean()
+    )
+
+
+def test_a_damaged_file_and_an_empty_well_are_reported(folder):
+    (folder / "data/B8.csv").write_text("track_id,frame,x,y\n1,0,here,there\n")
+    (folder / "data/B3.csv").unlink()
+    results = run(folder)
+    assert "B8.csv" in results.warnings()
+    assert results.wells.set_index("well")["flags"][["B03", "B08"]].tolist() == ["no tracks", "no tracks"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "options", "message"),
+    [
+        (lambda t: t.head(7), {}, "no condition for 'B08'"),
+        (lambda t: t, {"control": None}, "no control wells"),
+        (lambda t: t, {"control": "DMS0"}, "Did you mean 'DMSO'"),
+        (lambda t: t.assign(frame_interval=[5] * 7 + [10]), {}, "more than one frame interval"),
+        (lambda t: t, {"min_points": 50}, "kept 0 of 120"),
+        (lambda t: t, {"exclude": pd.DataFrame({"well": ["H12"]})}, "matches no movie"),
+        (lambda t: t, {"exclude": pd.DataFrame({"well": ["B1"], "trak": [3]})}, "cannot go by 'trak'"),
+    ],
+)
+def test_a_broken_design_is_an_error(folder, spoil, options, message):
+    with pytest.raises(mw.MotiwError, match=message):
+        run(folder, spoil(pd.read_csv(folder / "layout.csv")), **options)
+
+
+def test_exclusions_are_applied_and_recorded(folder):
+    (folder / "exclude.csv").write_text("Well;movie_track;Reason\nb7;;bubble\nB04;2;debris\n")
+    results = run(folder, exclude=folder / "exclude.csv")
+    assert results.movies.set_index("well")["excluded"].dropna().to_dict() == {"B07": "bubble"}
+    assert results.features_of(["B4"])["movie_track"].tolist() == [0, 1, *range(3, 15)]
+    assert results.wells.set_index("well")["flags"]["B07"] == "excluded"
+    assert results.exclusions["reason"].tolist() == ["bubble", "debris"]
+
+
+@pytest.mark.parametrize("writes", [0, 10, 25, 26])
+def test_a_full_disk_stops_the_run_and_the_next_resumes(folder, monkeypatch, writes):
+    expected, left, write = (
+        run(folder, out=folder / "whole").conditions,
+        iter(range(writes)),
+        pd.DataFrame.to_parquet,
+    )
+
+    def until_full(table, path, **options):
+        if next(left, None) is None:
+            path.write_bytes(b"PAR1")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(table, path, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(pd.DataFrame, "to_parquet", until_full)
+        run(folder)
+    pd.testing.assert_frame_equal(run(folder).conditions, expected, check_exact=True)
+
+
+def test_results_never_land_on_the_data(folder):
+    with pytest.raises(mw.MotiwError, match="among the data"):
+        run(folder, out=folder / "data")
+    inside = [run(folder, out=folder / "data/out").movies for _ in range(2)]
+    assert [len(movies) for movies in inside] == [8, 8]
+
+
+def test_the_widget_browses_wells_and_tracks(folder):
+    controls, about, picture = mw.plots.browse(run(folder)).children
+    _, well, track = controls.children
+    whole = bytes(picture.value)
+    well.index = 3
+    track.value = 47
+    assert "fast (hit)" in well.label
+    assert about.value.startswith("Track 47")
+    assert bytes(picture.value) != whole
+
+
+def test_rpe1_knockdowns_are_slower(data, tmp_path):
+    folder = data / "screens/rpe1-sirna"
+    conditions = mw.run_screen(folder, folder / "layout.csv", control="GL2", out=tmp_path).conditions
+    assert conditions[["hit", "change"]].to_numpy().tolist() == [[True, "slower"]] * 2
+    assert conditions["speed_ratio"].between(0.75, 0.89).all()
+
+
+def test_fmlp_speeds_up_neutrophils(data, tmp_path):
+    columns = {"plate": "patient", "condition": "treatment"}
+    conditions = mw.run_screen(
+        data / "screens/neutrophils", control="pbs", columns=columns, out=tmp_path
+    ).conditions
+    assert conditions.loc[0, ["condition", "hit", "change"]].tolist() == ["fmlp", True, "faster"]

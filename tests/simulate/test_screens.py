@@ -1,0 +1,41 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import motiwlib as mw
+from motiwlib.simulate.screens import with_movement
+
+
+def test_movements_have_the_stated_steps_and_turns():
+    features = with_movement(mw.simulate.movements(400))
+    kinds = features.groupby("movement")[["mean_speed", "turning_angle"]].median()
+    step_in_pixels = kinds["mean_speed"] * 30 / 0.645
+    assert step_in_pixels[["random", "fast"]].tolist() == pytest.approx([3.3, 5.5], rel=0.02)
+    assert np.degrees(kinds["turning_angle"]["curved"]) == pytest.approx(50, abs=2)
+    assert features["n_points"].median() == pytest.approx(36, abs=2)
+
+
+def test_a_screen_is_seeded_and_its_wells_have_their_mix():
+    screen = mw.simulate.screen(layouts=2, replicates=1, wells=48, seed=3)
+    features = screen.features()
+    pd.testing.assert_frame_equal(
+        features, mw.simulate.screen(layouts=2, replicates=1, wells=48, seed=3).features()
+    )
+    random = (features["movement"] == "random").groupby(features.merge(screen.truth)["hit"]).mean()
+    assert random[False] == pytest.approx(0.8, abs=0.02)
+    assert 0.45 < random[True] < 0.68
+
+
+def test_faults_show_in_the_tracks():
+    tracks = mw.simulate.screen(tracks=30, hit_share=(0, 0), gaps=0.1, edge_effect=0.4).plate(0)
+    assert tracks.counts()["gaps"] / len(tracks.links) == pytest.approx(0.1, abs=0.01)
+    speed = mw.track_features(tracks).groupby("well")["mean_speed"].mean()
+    assert speed["A02":"A11"].mean() / speed["D02":"D11"].mean() == pytest.approx(np.exp(0.4), rel=0.05)
+
+
+def test_power_grows_with_replicates_and_is_nil_without_an_effect():
+    pilot = mw.simulate.screen(wells=30, tracks=60, hit_share=(0, 0), well_effect=0.05).plate(0)
+    design = {"choices": {"replicates": (1, 6)}, "screens": 6, "cells": 30, "conditions": 8, "hits": 2}
+    power = mw.simulate.plan_power(pilot, speed_ratio=1.15, **design)["power"]
+    assert power[0] < 0.5 < 0.9 < power[2]
+    assert mw.simulate.plan_power(pilot, speed_ratio=1, **design)["power"].max() < 0.1
