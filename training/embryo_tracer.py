@@ -1,7 +1,7 @@
 """Rebuild the two networks of the embryo tracer's nucleus detector.
 
     python -m training.embryo_tracer 3d --mouse $MOTIW_DATA/images/nuclei-3d
-    python -m training.embryo_tracer 2d
+    python -m training.embryo_tracer 2d --rounds 5 --examples 130000 --steps 3000
 
 They learn from random simulated scenes and, in 3D, from two of the mouse embryos of BBBC050 (Tokuoka et al.
 2020, CC BY 3.0). After the first round the examples include the points that the detector itself asks about.

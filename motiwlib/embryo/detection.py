@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 from scipy.special import expit
 
-from motiwlib.compute import kernel, map_threads
+from motiwlib.compute import fast_kernel, map_threads
 from motiwlib.embryo import network as net
 from motiwlib.embryo.pyramid import PATCH_STEP, Floats, Pyramid, Volume
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.network import Network
 
-COLUMNS = ["z", "y", "x", "radius", "score", "brightness", "condensed", "stretch"]
+COLUMNS = ["z", "y", "x", "radius", "score", "brightness", "condensed"]
 N_CONTEXT = 9
 LEAST_SCORE = -3.5
 
@@ -88,8 +88,8 @@ class Detector:
             ] = 0
         return Sightings(centre, unit, answer, brightness)
 
-    def candidates(self) -> Floats:
-        """One row of `COLUMNS` per candidate. `score` is the log odds that a nucleus is centred there."""
+    def candidates(self, apart: float = 0.5) -> Floats:
+        """One row of `COLUMNS` per candidate, at least `apart` radii from the next. `score` is in log odds."""
         seen = self.look(*self.pyramid.blobs(), None)
         score = seen.answer[:, net.NEAR]
         rows = distinct(seen.moved(net.OFFSET), seen.radius, score, 1.0, -2.5, 0.5)
@@ -108,10 +108,9 @@ class Detector:
         shift = seen.answer[:, net.OFFSET]
         shift = shift / np.maximum(1, np.linalg.norm(shift, axis=1, keepdims=True) / 0.15)
         centre = np.clip(centre + shift * seen.unit, 0, self.pyramid.extent)
-        stretch = np.full(len(score), typical.stretch)
-        table = [centre, seen.radius, score, seen.brightness, seen.answer[:, net.CONDENSED], stretch]
+        table = [centre, seen.radius, score, seen.brightness, seen.answer[:, net.CONDENSED]]
         return np.column_stack(table)[
-            distinct(centre, seen.unit[:, 2], score, typical.stretch, LEAST_SCORE, 0.5)
+            distinct(centre, seen.unit[:, 2], score, typical.stretch, LEAST_SCORE, apart)
         ]
 
     def _between(self, found: Floats, typical: Typical) -> Floats:
@@ -143,38 +142,31 @@ def _proposals(seen: Sightings, typical: Typical) -> tuple[Floats, Floats]:
     return centre[rows], np.tile(seen.radius, 3)[rows]
 
 
-def close_pairs(centre: Floats, radius: Floats, share: float) -> NDArray[np.int64]:
-    """The pairs of rows that are nearer than `share` of the geometric mean of their radii."""
-    pairs = cKDTree(centre).query_pairs(share * np.percentile(radius, 98), output_type="ndarray")
-    first, second = pairs.T
-    squared = ((centre[first] - centre[second]) ** 2).sum(axis=1)
-    return pairs[squared < share**2 * radius[first] * radius[second]]
-
-
 def distinct(
     centre: Floats, radius: Floats, score: NDArray[np.floating], stretch: float, least: float, share: float
 ) -> NDArray[np.int64]:
     """The rows that score above `least` and are not within `share` of a radius of a better one."""
     rows = np.flatnonzero(score > least)
-    if len(rows) == 0:
-        return rows
     rows = rows[np.argsort(-score[rows], kind="stable")]
-    pairs = close_pairs(centre[rows] / [stretch, 1, 1], radius[rows], share)
-    return rows[_unbeaten(pairs[np.argsort(pairs[:, 0])], len(rows))]
+    return rows[_unbeaten(np.ascontiguousarray((centre[rows] / [stretch, 1, 1]).T), share * radius[rows])]
 
 
-@kernel
-def _unbeaten(pairs: NDArray[np.int64], count: int) -> NDArray[np.bool_]:
-    kept = np.ones(count, np.bool_)
-    for n in range(len(pairs)):
-        if kept[pairs[n, 0]]:
-            kept[pairs[n, 1]] = False
+@fast_kernel
+def _unbeaten(axes: Floats, reach: Floats) -> NDArray[np.bool_]:
+    z, y, x = axes[0], axes[1], axes[2]
+    kept = np.ones(len(reach), np.bool_)
+    for i in range(len(reach)):
+        if kept[i]:
+            for j in range(i + 1, len(reach)):
+                kept[j] &= (z[i] - z[j]) ** 2 + (y[i] - y[j]) ** 2 + (x[i] - x[j]) ** 2 >= reach[i] * reach[j]
     return kept
 
 
 def detect_candidates(movie: Movie) -> pd.DataFrame:
     """The candidates of every frame of a calibrated movie: `frame` and `COLUMNS`, without `z` in 2D."""
     voxel = np.array([movie.z_step or 1.0, movie.pixel_size, movie.pixel_size], np.float64)
+    # Without frames on either side to decide between overlapping candidates, the better one stays.
+    apart = 0.5 if len(movie) > 2 else 1.0
 
     def detect(frame: int) -> Floats:
         stack = np.asarray(movie[frame])
@@ -184,7 +176,7 @@ def detect_candidates(movie: Movie) -> pd.DataFrame:
             raise MotiwError(
                 f"Frame {frame} of {movie.name} (counted from 0) {fault}. Restore that frame or leave it out."
             )
-        return Detector(stack.reshape(-1, *stack.shape[-2:]), voxel).candidates()
+        return Detector(stack.reshape(-1, *stack.shape[-2:]), voxel).candidates(apart)
 
     found = list(map_threads(detect, range(len(movie))))
     table = pd.DataFrame(np.concatenate(found), columns=COLUMNS)

@@ -13,13 +13,14 @@ from motiwlib.embryo.polar_bodies import SAME_SIZE, polar_bodies
 from motiwlib.tracks import Rows
 
 # Costs are in natural logarithms, so one unit makes an event 2.7 times less likely.
-LINK_REWARD = 4.5  # for a nucleus exactly where one was expected
-DIVISION = 12.5
+# Some depend on the number of dimensions: in a projection, nuclei meet by chance and hide each other.
+LINK_REWARD = {2: 3.0, 3: 4.5}  # for a nucleus exactly where one was expected
+DIVISION = 3.5
 END = 22.0
 START = 24.0  # no cell enters an embryo
 HIDDEN_AT_EDGE = 6.0  # for each frame that a track misses at either end of the movie
 STILL_HIDDEN = 0.7  # for each missed frame after the first
-LONGEST_GAP = 5
+LONGEST_GAP = {2: 12, 3: 5}
 MIDPOINT_SPREAD = 1.5  # the daughters' midpoint strays this much further than a moving nucleus
 LIKENESS_WEIGHT = 0.4
 SISTER_LIKENESS_WEIGHT = 0.7
@@ -98,7 +99,7 @@ class Costs:
         parts = [moves.take(moves.cost < DEAREST_MOVE)]
         # Gaps start and end only where the next frame leaves a doubt.
         loose_ends, loose_starts = self._unsettled(moves)
-        for later in range(2, LONGEST_GAP + 2):
+        for later in range(2, LONGEST_GAP[nuclei.ndim] + 2):
             gaps = self._moves_to(loose_ends, self._near(loose_ends, loose_starts, later, 3))
             parts.append(gaps.take(gaps.cost < DEAREST_GAP))
         # Both daughters are in the next frame, or one or both of them show a frame late.
@@ -136,7 +137,7 @@ class Costs:
         if self.polar.any():
             size = self.nuclei.looks["radius"]
             cost += 6 * (self.polar[source] & (size[target] > size[self.forest.first[source]] + SAME_SIZE))
-        return Events.of(source, target, -1, cost - LINK_REWARD)
+        return Events.of(source, target, -1, cost - LINK_REWARD[self.nuclei.ndim])
 
     def divisions(self, mother: Rows, first: Rows, second: Rows) -> Events:
         time = self.nuclei.time[mother]
@@ -150,7 +151,7 @@ class Costs:
             mother, frames
         ).sum(axis=0)
         cost += self.as_mother[mother] + (self.as_daughter[np.stack([first, second])] / frames).sum(axis=0)
-        return Events.of(mother, first, second, cost + DIVISION - 2 * LINK_REWARD)
+        return Events.of(mother, first, second, cost + DIVISION)
 
     def _near(self, source: Rows, among: Rows, later: int, count: int) -> Rows:
         time, drift = self.nuclei.time[source], self.motion.drift

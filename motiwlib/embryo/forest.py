@@ -43,6 +43,10 @@ class Candidates:
         return len(self.time)
 
     @property
+    def ndim(self) -> int:
+        return self.position.shape[1]
+
+    @property
     def n_times(self) -> int:
         return int(self.time[-1]) + 1
 

@@ -28,13 +28,15 @@ def polar_bodies(nuclei: Candidates, forest: Forest) -> Flags:
     small = relative < np.select([outlasts, forest.lifetime >= 5], [0.75, 0.55], 0.4)
     # Chromosomes on a spindle are small too, but only for a few frames.
     lasting = (forest.lifetime >= 10) | ~(divides | forest.newborn[first])
-    polar = forest.kept & lasting & small
+    # A track that grows and then divides has strayed onto a nucleus.
+    rows, before, after = np.arange(len(size)), forest.before, forest.after
+    smooth = np.median(size[[before[before], before, rows, after, after[after]]], axis=0)
+    strayed = divides & (smooth > own + SAME_SIZE)
+    polar = forest.kept & lasting & small & ~strayed
 
     # One that a nucleus hid for a while comes back at the same size, near where it was last seen.
-    starts = np.flatnonzero(
-        forest.kept & (first == np.arange(len(first))) & lasting & ~divides & (relative < 0.85)
-    )
-    lost = list(np.unique(forest.last[polar]))
+    starts = np.flatnonzero(forest.kept & (first == rows) & lasting & ~divides & (relative < 0.85))
+    lost = list(np.flatnonzero(polar & ((after == rows) | ~polar[after])))
     while lost:
         end = lost.pop()
         near = (
@@ -42,13 +44,12 @@ def polar_bodies(nuclei: Candidates, forest: Forest) -> Flags:
             < 0.7 * nuclei.spacing[time[starts]]
         )
         again = starts[
-            near & (time[starts] > time[end]) & ~polar[starts] & (np.abs(own[starts] - own[end]) < SAME_SIZE)
+            near
+            & (time[starts] > time[end] - 3)
+            & ~polar[starts]
+            & (np.abs(own[starts] - own[end]) < SAME_SIZE)
         ]
         if len(again):
             polar |= first == again[0]
             lost.append(forest.last[again[0]])
-
-    # A track that grows and then divides has strayed onto a nucleus.
-    before, after = forest.before, forest.after
-    smooth = np.median(size[[before[before], before, np.arange(len(size)), after, after[after]]], axis=0)
-    return polar & ~(divides & (smooth > own + SAME_SIZE))
+    return polar
