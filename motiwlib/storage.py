@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from motiwlib.errors import MotiwError
 
@@ -163,7 +164,8 @@ def load_tables(path: PathLike, kind: str, version: int) -> tuple[dict[str, pd.D
 
 def _load_table(file: Path, dtypes: Mapping[str, str]) -> pd.DataFrame:
     if file.suffix == ".parquet":
-        return pd.read_parquet(file)
+        with pyarrow.parquet.ParquetFile(file) as stored:
+            return stored.read(use_threads=False).to_pandas(use_threads=False)
     text = {name: pa.string() for name, dtype in dtypes.items() if dtype in ("str", "object", "category")}
     options = pyarrow.csv.ConvertOptions(
         column_types=text, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False

@@ -79,7 +79,7 @@ class Tracks:
         `details` are `space_unit`, `time_unit` and `notes`.
         """
         spots, movies = _checked(spots, movies)
-        links = links.astype({"source": np.int64, "target": np.int64}).reset_index(drop=True)
+        links = _typed(links, {"source": "int64", "target": "int64"}).reset_index(drop=True)
         source, target = _link_rows(spots, links)
         frame, movie = spots["frame"].to_numpy(), spots["movie_id"].cat.codes.to_numpy(np.int64)
         if (source < 0).any() or (target < 0).any():
@@ -227,15 +227,21 @@ class Tracks:
             "time_unit": meta["time_unit"],
             "notes": (*meta["notes"],),
         }
+        movies, spots, links = tables["movies"], tables["spots"], tables["links"]
+        if meta["tables"]["spots"]["file"].endswith(".parquet"):
+            spots["movie_id"] = spots["movie_id"].astype("category").cat.set_categories(movies["movie_id"])
+            return cls(movies, spots, links, **details)
+        # CSV may have been edited by hand. The stored numbering stands unless it contradicts the links.
         try:
-            linked = cls.from_links(tables["spots"], tables["links"], tables["movies"], **details)
+            linked = cls.from_links(spots, links, movies, **details)
         except MotiwError as error:
             raise MotiwError(f"{path}: {error}") from error
-        # The stored numbering stands, unless someone has edited the tables so that it contradicts the links.
-        stored = replace(linked, spots=_checked(tables["spots"], tables["movies"])[0])
-        derived = linked.spots["track_id"].to_numpy()[_rows_of(linked.spots, stored.spots["spot_id"])]
-        in_order = np.array_equal(pd.factorize(derived)[0], stored.spots["track_id"])
-        return replace(stored, spots=_sorted(stored.spots, pd.factorize(derived)[0])) if in_order else linked
+        derived = pd.factorize(linked.spots["track_id"].to_numpy()[_rows_of(linked.spots, spots["spot_id"])])[
+            0
+        ]
+        if not np.array_equal(derived, spots["track_id"]):
+            return linked
+        return replace(linked, spots=_sorted(_checked(spots, movies)[0], derived))
 
     def summary(self) -> str:
         """What this holds, in which units, and what was dropped or repaired."""
@@ -260,10 +266,11 @@ def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataF
         only = DEFAULT_MOVIE if movies is None else movies["movie_id"].iloc[0]
         spots["movie_id"] = pd.Categorical.from_codes(np.zeros(len(spots), np.int8), [only])
     movie = spots["movie_id"].astype("category")
-    movie = movie.cat.rename_categories(movie.cat.categories.astype(str))
+    if movie.cat.categories.dtype != "str":
+        movie = movie.cat.rename_categories(movie.cat.categories.astype(str))
     if movies is None:
         movies = pd.DataFrame({"movie_id": list(movie.unique()) or [DEFAULT_MOVIE]})
-    movies = movies.astype({"movie_id": str}).reset_index(drop=True)
+    movies = _typed(movies, {"movie_id": "str"}).reset_index(drop=True)
     if (repeated := movies["movie_id"].duplicated()).any():
         raise MotiwError(
             f"Two movies are both called {listing(movies['movie_id'][repeated], 1)}. Rename one."
@@ -281,13 +288,19 @@ def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataF
     axes = [axis for axis in "xyz" if axis in spots]
     if "spot_id" not in spots:
         spots["spot_id"] = np.arange(len(spots))
-    spots = spots.astype({"spot_id": np.int64, "frame": np.int64, **dict.fromkeys(axes, np.float64)})
+    spots = _typed(spots, {"spot_id": "int64", "frame": "int64", **dict.fromkeys(axes, "float64")})
     if not all(np.isfinite(spots[axis].to_numpy()).all() for axis in axes):
         raise MotiwError("A spot has a missing or infinite position. Remove it.")
     if not pd.Index(spots["spot_id"]).is_unique:
         raise MotiwError("Two spots share a spot_id. Give each its own.")
     first = ["spot_id", "movie_id", "frame", *axes]
     return spots[first + [name for name in spots if name not in first]], movies
+
+
+def _typed(table: pd.DataFrame, dtypes: Mapping[str, str]) -> pd.DataFrame:
+    """`astype` rebuilds the whole table even when nothing changes, which adds up over thousands of movies."""
+    wrong = {name: table[name].astype(dtype) for name, dtype in dtypes.items() if table[name].dtype != dtype}
+    return table.assign(**wrong) if wrong else table
 
 
 def _sorted(spots: pd.DataFrame, track: Rows) -> pd.DataFrame:

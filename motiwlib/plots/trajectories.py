@@ -41,6 +41,7 @@ def draw_from_origin(grid: list[Axes], layers: Sequence[Mapping[str, Paths]], un
         if paths
     ]
     reach = 1.1 * max((np.quantile(each, 0.95, method="higher") for each in reaches), default=0) or 1
+    grid[0].figure.set_layout_engine("compressed")  # type: ignore[union-attr]
     for axes, panel in zip(grid, layers, strict=True):
         for colour, paths in panel.items():
             moved = [path - path[0] for path in paths]
@@ -93,7 +94,7 @@ def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None)
             for track in np.random.default_rng(0).permutation(long_enough)[:SHOWN_TRACKS]
         ]
 
-    figure, grid = panels(len(groups), 4, 2.3)
+    figure, grid = panels(len(groups), 4, 2.5)
     draw_from_origin(
         grid,
         [{colour: some_paths(ids) for colour, ids in group.items()} for group in chosen],
@@ -171,7 +172,7 @@ def movie_pictures(
                 ((path - corner) * zoom).astype(np.int32),
                 (colour if frame is None else 0.7 * colour + 76).tolist(),
             )
-            cv2.polylines(canvas, [line], False, ink, 1 + (len(own) < 60), cv2.LINE_AA)
+            cv2.polylines(canvas, [line], False, ink, 1 + (only is not None), cv2.LINE_AA)
             if track_id in labelled or only is not None:
                 _write(canvas, str(track_id), (line[-1] + 4).tolist(), ink)
         bar, ink = float(f"{width / 6 / zoom:.1g}"), [255.0 * (frame is not None)] * 3

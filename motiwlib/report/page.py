@@ -159,7 +159,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float | np.number):
         whole = isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9
         return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
-    return f"<td{' class=long' * (len(str(value)) > 40)}>{escape(str(value))}</td>"
+    return f"<td{' class=long' * (len(str(value)) > 32)}>{escape(str(value))}</td>"
 
 
 def _paragraphs(text: str) -> str:

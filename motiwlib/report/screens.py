@@ -66,7 +66,8 @@ def provenance(results: ScreenResults) -> str:
 
 def show_conditions(page: Page, results: ScreenResults, detailed: pd.DataFrame, caption: str) -> None:
     """The table of conditions, whose `detailed` rows link to their sections."""
-    table = results.conditions
+    table = results.conditions[results.conditions["role"] == "test"]
+
     order = [
         "condition",
         "dose",

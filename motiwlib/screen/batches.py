@@ -18,8 +18,8 @@ from motiwlib.motility.quality import quality_control
 from motiwlib.screen.exclusions import matches
 from motiwlib.screen.matching import CALIBRATION
 from motiwlib.screen.tasks import digest, method_version
-from motiwlib.storage import load_tables, save_tables
-from motiwlib.tracks import Tracks
+from motiwlib.storage import load_json, load_tables, save_tables
+from motiwlib.tracks import FORMAT_VERSION, Tracks
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,10 @@ def _calibrated(tracks: Tracks, rows: pd.DataFrame) -> Tracks:
     given: dict[str, Any] = {}
     for name in CALIBRATION:
         if name in rows and rows[name].notna().any():
-            own = tracks.movies.reindex(columns=[name])[name].to_numpy(float)
+            own = np.asarray(tracks.movies.get(name, np.nan), float)
             values = np.where(rows[name].isna(), own, rows[name].to_numpy(float))
-            given[name] = None if np.array_equal(values, own) else values
+            if not (values == own).all():
+                given[name] = values
     return tracks.calibrated(**given) if given else tracks
 
 
@@ -126,8 +127,18 @@ def describe_batch(
             "ndim": tracks.ndim,
             "space_unit": tracks.space_unit,
             "time_unit": tracks.time_unit,
-            "notes": tracks.notes,
+            "notes": _notes(out, movies),
             "n_tracks": tracks.n_tracks,
         }
         save_tables(folder, "cache", 1, tables, details, "parquet")
     return folder, *load_tables(folder, "cache", 1)
+
+
+def _notes(out: Path, movies: pd.DataFrame) -> list[tuple[str, str]]:
+    """What was dropped or repaired, with the source it happened in."""
+    stores = movies[["source", "tracks"]].drop_duplicates().itertuples(index=False)
+    return [
+        (source, note)
+        for source, folder in stores
+        for note in load_json(out / folder / "meta.json", "tracks", FORMAT_VERSION)["notes"]
+    ]

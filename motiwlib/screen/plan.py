@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from motiwlib.errors import listing
 from motiwlib.io.keys import tidy_keys
@@ -44,12 +45,16 @@ class Plan:
     keys: pd.DataFrame
     placed: bool
     notes: list[str]
+    cautions: list[str]
 
 
 def plan_screen(inputs: Inputs) -> Plan:
     """Movies cost much to track, so mistakes in their layout are caught here, before any is opened."""
     layout = inputs.layout
-    sources, notes = find_sources(inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file]))
+    notes: list[str] = []
+    sources, cautions = find_sources(
+        inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file])
+    )
     names = [source.name for source in sources]
     keys = keys_by_pattern(names, inputs.pattern) if inputs.pattern else pd.DataFrame(index=range(len(names)))
     by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
@@ -60,7 +65,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
         keys = with_layout(keys, layout, rows, pd.Series(names))
         if missing := layout["file"].drop(index=rows).dropna().tolist():
-            notes.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
+            cautions.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
     elif placed:
         keys = _placed(keys.assign(movie_id=_movie_ids(names)), names, inputs, notes)
     if placed:
@@ -68,7 +73,10 @@ def plan_screen(inputs: Inputs) -> Plan:
     keys = keys.assign(source=names, movie_id=_movie_ids(names))
     wanted = np.flatnonzero(keys["role"] != "empty") if placed else np.arange(len(keys))
     keys = keys.iloc[wanted].reset_index(drop=True)
-    return Plan(_tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes)
+    cautions += [] if layout is None else layout.attrs.get("notes", [])
+    return Plan(
+        _tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes, cautions
+    )
 
 
 def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[pd.DataFrame, list[str]]:
@@ -208,4 +216,4 @@ def _with_own_keys(sources: pd.DataFrame, folders: Sequence[Path]) -> pd.DataFra
 
 
 def _stored_movies(folder: Path) -> list[dict[str, str]]:
-    return pd.read_parquet(folder / "movies.parquet").to_dict("records")
+    return pq.ParquetFile(folder / "movies.parquet").read().to_pylist()

@@ -1,8 +1,9 @@
 """A whole screen: track each movie, describe each plate, call hits and cluster."""
 
 import logging
+import re
 import shutil
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -32,12 +33,12 @@ from motiwlib.screen.results import (
     fit_to_screen,
 )
 from motiwlib.screen.workers import run_tasks
-from motiwlib.simulate.layouts import SIMULATED
+from motiwlib.simulate.layouts import SIMULATED, SIMULATED_NOTE
 from motiwlib.stats.hits import Hits, call_hits, check_settings
 from motiwlib.stats.summaries import control_names
 from motiwlib.storage import PathLike, atomic_file, save_tables, stored_kind
 
-SHOWN_NOTES = 12
+
 MARK = ".motiw-screen"
 
 log = logging.getLogger(__name__)
@@ -101,14 +102,12 @@ def run_screen(
             hits = call_hits(
                 described.write(partial), inputs.controls, layout=_expected_wells(movies, inputs), **settings
             )
-        hits.notes.extend(
-            [*plan.notes, *([] if inputs.layout is None else inputs.layout.attrs.get("notes", []))]
-        )
+        hits.notes.extend(plan.cautions)
         hits.save(folder, inputs=given)
         ontology_notes = _cluster(folder, hits, seed)
         about = {
             **described.units,
-            "notes": [*notes, *described.notes(), *ontology_notes],
+            "notes": [*plan.notes, *notes, *described.notes(), *ontology_notes],
             "has_ontology": not ontology_notes,
             "simulated": described.simulated
             or any((f / SIMULATED).is_file() for f in (inputs.data, inputs.data.parent)),
@@ -218,7 +217,7 @@ class _Described:
     def __init__(self, out: Path, movies: pd.DataFrame, measuring: Measuring, struck: pd.DataFrame) -> None:
         self._out, self._movies, self._measuring, self._struck = out, movies, measuring, struck
         self._quality: list[pd.DataFrame] = []
-        self._notes: Counter[str] = Counter()
+        self._notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
         self.curves: list[pd.DataFrame] = []
         self.cached: list[Path] = []
         self.units: dict[str, Any] = {}
@@ -263,19 +262,26 @@ class _Described:
         self.cached.append(folder)
         self._quality.append(tables["quality"])
         self.curves.append(tables["curves"].astype({"msd": "float32", "autocorrelation": "float32"}))
-        self._notes.update(details["notes"])
+        for source, note in details["notes"]:
+            self._notes[re.sub(r"^[^:]*: |[\d.,]+", "", note)].append((source, note))
         return tables["features"], details["n_tracks"]
 
     @property
     def simulated(self) -> bool:
-        return any("simulated" in note for note in self._notes)
+        return SIMULATED_NOTE in (note for alike in self._notes.values() for _, note in alike)
 
     def notes(self) -> list[str]:
-        notes = list(self._notes)
-        more = [
-            f"There are {len(notes) - SHOWN_NOTES:,} more such notes, each stored with its movie's tracks."
-        ]
-        return notes[:SHOWN_NOTES] + more * (len(notes) > SHOWN_NOTES)
+        """One line for each kind of note. Each source keeps its own with its tracks."""
+        lines = []
+        for (source, note), *others in self._notes.values():
+            everywhere = len(others) + 1 == self._movies["tracks"].nunique() and all(
+                note == other for _, other in others
+            )
+            line = note if everywhere or note.partition(": ")[0] in source else f"{source}: {note}"
+            lines.append(
+                line if everywhere or not others else f"{line} Other files with such a note: {len(others):,}."
+            )
+        return lines
 
     def movies(self) -> pd.DataFrame:
         quality = pd.concat(self._quality).rename(columns={"tracks": "tracks_found"})

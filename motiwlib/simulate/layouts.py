@@ -17,6 +17,7 @@ from motiwlib.wells import well_name
 CONTROL = "control"
 # Written beside simulated data with its settings, so that a report can say what it is looking at.
 SIMULATED = "simulated.json"
+SIMULATED_NOTE = "These tracks are simulated."
 
 
 def plate_layout(conditions: int, controls: int, replicates: int, number: int = 0) -> pd.DataFrame:

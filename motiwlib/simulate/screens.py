@@ -14,7 +14,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
 from motiwlib.simulate import trajectories
-from motiwlib.simulate.layouts import plate_layout, simulation_folder
+from motiwlib.simulate.layouts import SIMULATED_NOTE, plate_layout, simulation_folder
 from motiwlib.simulate.trajectories import CLUSTERING_STEPS, MOVEMENTS, PLATE_STEPS, Steps
 from motiwlib.stats.geometry import grid_positions, on_edge
 from motiwlib.storage import PathLike, write_csv
@@ -143,7 +143,7 @@ class SimulatedScreen:
 
 
 screen = SimulatedScreen
-_UNITS: dict[str, Any] = {"space_unit": "µm", "time_unit": "min", "notes": ("These tracks are simulated.",)}
+_UNITS: dict[str, Any] = {"space_unit": "µm", "time_unit": "min", "notes": (SIMULATED_NOTE,)}
 
 
 def movements(each: int = 500, seed: int = 0, kinds: tuple[str, ...] = MOVEMENTS) -> Tracks:

@@ -98,7 +98,7 @@ class Hits:
             size = f"Largest effect: {axis_label(hit['top_feature'])}, {hit['effect']:+.2f} SD"
             lines.append(f"{label}: {hit['change']}{speed}, q = {hit['q']:.2g}. {size}.{flags}")
         if len(hits) > 5:
-            lines.append(f"The other {len(hits) - 5:,} are in the table of conditions.")
+            lines.append(f"The table of conditions has {len(hits) - 5:,} more.")
         if len(self.genes):
             both = (self.genes["n_hit_sirnas"] > 1).sum()
             lines.append(
