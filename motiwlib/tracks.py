@@ -208,7 +208,8 @@ class Tracks:
         bad = ~(np.isfinite(values) & (values > 0))
         if bad.any():
             movies = listing(self.movies["movie_id"][bad], 3)
-            raise MotiwError(f"The {name} of {movies} is {values[bad][0]:g}. Give a number above zero.")
+            found = "missing" if np.isnan(values[bad][0]) else f"{values[bad][0]:g}"
+            raise MotiwError(f"The {name} of {movies} is {found}. Give a number above zero.")
         return values.copy()
 
     def save(

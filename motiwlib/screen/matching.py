@@ -57,24 +57,34 @@ def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
         )
     index, wanted = (pd.MultiIndex.from_frame(_comparable(table[shared])) for table in (layout, movies))
     differing = ~pd.concat(
-        [index.to_frame(index=False), layout.filter(["condition", "dose"])], axis=1
+        [
+            index.to_frame(index=False),
+            layout.filter(["condition", "dose"] + ["plate"] * ("plate" not in shared)),
+        ],
+        axis=1,
     ).duplicated()
     if index[differing].has_duplicates:
         place = " ".join(index[differing][index[differing].duplicated()][0])
         raise MotiwError(
-            f"The layout has several rows for {place}, and the data does not say which applies. Add its plate."
+            f"The layout has several rows for {place}, and the data does not say which applies. Name its plate column with --column plate=NAME."
         )
     found = index[differing].get_indexer(wanted)
     return np.where(found >= 0, np.flatnonzero(differing)[found], -1)
 
 
-def with_layout(
-    movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray, names: pd.Series
-) -> pd.DataFrame:
+def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     """The layout's word stands wherever it has one."""
     if (rows < 0).any():
+        by = (
+            ["plate", "well"]
+            if "well" in movies
+            else ["source"]
+            if "movie_id" not in movies
+            else ["movie_id"]
+        )
+        names = movies[rows < 0].filter(by).fillna("").astype("str").agg(" ".join, axis=1)
         raise MotiwError(
-            f"The layout gives no condition for {listing(names[rows < 0].unique(), 5)}. Add a row for each, with "
+            f"The layout gives no condition for {listing(names.unique(), 5)}. Add a row for each, with "
             "the role 'empty' for any that should be left out."
         )
     given = layout.filter([*KEYS[1:], *CALIBRATION]).iloc[rows].set_axis(movies.index)
@@ -94,8 +104,8 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
     keys = cells.filter(PLACES)
     place, first = combination_codes([keys[key] for key in keys], len(cells))
     places = keys.iloc[first].reset_index(drop=True)
-    names = places.astype("str").agg(" ".join, axis=1)
+
     by_file = "file" in layout and "movie_id" in places and "well" not in places
     rows = rows_by_file(places["movie_id"].tolist(), layout) if by_file else rows_by_place(places, layout)
-    placed = with_layout(places, layout.drop(columns=list(CALIBRATION), errors="ignore"), rows, names)
+    placed = with_layout(places, layout.drop(columns=list(CALIBRATION), errors="ignore"), rows)
     return cells.assign(**{key: placed[key].array.take(place) for key in placed})

@@ -81,6 +81,16 @@ def keys_by_convention(names: Sequence[str], layout: pd.DataFrame) -> pd.DataFra
     return keys.drop(columns="before").dropna(axis=1, how="all")
 
 
+def plates_of_files(names: Sequence[str], wells: pd.Series, layout: pd.DataFrame | None) -> pd.DataFrame:
+    """For files that name their wells: a file of several wells stands for a plate, and else its folder does."""
+    files = pd.Series(names, dtype="str")
+    several = wells.groupby(files).transform("nunique") > 1
+    holders = files.str.replace(r"\.\w+(\.gz)?$", "", regex=True).where(several, files.str.rpartition("/")[0])
+    if layout is not None and layout.filter(["plate"]).nunique().sum() > 1:
+        return keys_by_convention((files + "/" + wells).tolist(), layout)[["plate"]]
+    return pd.DataFrame({"plate": holders} if holders.groupby(wells).nunique().max() > 1 else {})
+
+
 def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFrame:
     """With no layout, the level of folders or files that has the control's name holds the conditions."""
     paths = [re.sub(r"(\.ome)?\.\w+(\.gz)?$", "", name).split("/") for name in names]

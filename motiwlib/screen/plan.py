@@ -14,7 +14,7 @@ from motiwlib.io.keys import tidy_keys
 from motiwlib.io.recognise import file_stem
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout
-from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern
+from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern, plates_of_files
 from motiwlib.screen.sources import Source, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, method_version, source_stamp
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
@@ -63,7 +63,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows = rows_by_file([source.images or source.path for source in sources], layout)
         masks_listed = [index for index, source in enumerate(sources) if source.images and rows[index] < 0]
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
-        keys = with_layout(keys, layout, rows, pd.Series(names))
+        keys = with_layout(keys.assign(source=names), layout, rows)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
     elif placed:
@@ -105,44 +105,26 @@ def _movie_ids(names: Sequence[str]) -> list[str]:
 
 
 def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: list[str]) -> pd.DataFrame:
-    """Find each movie's condition, from the layout or else from its path."""
-    layout = inputs.layout
-    if layout is None:
-        return (
-            movies if "condition" in movies else movies.combine_first(keys_by_folder(names, inputs.controls))
+    """Find each movie's place and condition, from the layout or else from its path, `names`."""
+    layout, found = inputs.layout, pd.DataFrame()
+    paths = movies["movie_id"].tolist() if len(set(names)) < len(names) else names
+    if "well" in movies and "plate" not in movies and len(set(names)) > 1:
+        found = plates_of_files(names, movies["well"], layout)
+    elif layout is not None and "well" in layout and "well" not in movies and "movie_id" not in layout:
+        found = keys_by_convention(paths, layout)
+    if layout is None and "condition" not in movies:
+        found = found.combine_first(keys_by_folder(names, inputs.controls))
+    if new := [key for key in found if key not in movies]:
+        movies = movies.join(found[new])
+        notes.append(
+            f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}."
         )
+    if layout is None:
+        return movies
     if "file" in layout and not {"well", "movie_id"} & set(layout.columns):
         # One table holds every movie, and the layout's files are the movies in it.
-        return with_layout(
-            movies, layout, rows_by_file(movies["movie_id"].tolist(), layout), movies["movie_id"]
-        )
-    unplaced = "well" not in movies or ("plate" not in movies and len(set(names)) > 1)
-    if "well" in layout and "movie_id" not in layout and unplaced:
-        paths = (movies["movie_id"] if len(set(names)) < len(names) else pd.Series(names)).tolist()
-        found = (
-            keys_by_convention(paths, layout)
-            if "well" not in movies
-            else _plates_from_sources(movies, layout)
-        )
-        movies = movies.assign(**{key: found[key] for key in found if key not in movies})
-        example = ", ".join(f"{key} {movies[key][0]}" for key in found)
-        notes += [f"Places were read from the paths: {paths[0]} is {example}."] * bool(example)
-    places = movies.filter(["plate", "well"]).fillna("")
-    labels = (
-        (places["plate"] + " " if "plate" in places else "") + places["well"]
-        if "well" in places
-        else movies["movie_id"]
-    )
-    return with_layout(movies, layout, rows_by_place(movies, layout), labels)
-
-
-def _plates_from_sources(movies: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
-    """The wells are known, so a table's name, or its folder's, can only add the plate."""
-    stems = movies["source"] if "source" in movies else movies["movie_id"]
-    folders = stems.str.replace(r"/[^/]*$|\.\w+(\.gz)?$", "", regex=True).where(
-        stems.str.contains("/") | ("source" in movies), ""
-    )
-    return keys_by_convention((folders + "/" + movies["well"]).tolist(), layout).filter(["plate"])
+        return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
+    return with_layout(movies, layout, rows_by_place(movies, layout))
 
 
 def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:

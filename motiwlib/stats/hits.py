@@ -85,11 +85,13 @@ class Hits:
         rate = f"at a false discovery rate of {100 * self.fdr:g}%"
         if self.smallest_p > self.fdr:
             return f"No hit is possible with this design, whatever the cells do.\n{self.reach()}"
-        if hits.empty:
-            return f"No condition of {len(tested):,} differs from {versus}, {rate}."
-        lines = [
-            f"{len(hits):,} of {len(tested):,} conditions {'differs' if len(hits) == 1 else 'differ'} from {versus}, {rate}."
-        ]
+        if len(tested) == 1:
+            lines = [
+                f"{listing(self.labels(tested))} {'does not differ' if hits.empty else 'differs'} from {versus}, {rate}."
+            ]
+        else:
+            verb = "differ" if len(hits) > 1 else "differs"
+            lines = [f"{len(hits) or 'None'} of {len(tested):,} conditions {verb} from {versus}, {rate}."]
         for label, hit in zip(self.labels(hits.head(5)), hits.head(5).to_dict("records"), strict=True):
             speed = (
                 f" (mean speed {hit['speed_ratio'] - 1:+z.0%})" if pd.notna(hit.get("speed_ratio")) else ""
@@ -99,7 +101,7 @@ class Hits:
             lines.append(f"{label}: {hit['change']}{speed}, q = {hit['q']:.2g}. {size}.{flags}")
         if len(hits) > 5:
             lines.append(f"The table of conditions has {len(hits) - 5:,} more.")
-        if len(self.genes):
+        if len(self.genes) and len(hits):
             both = (self.genes["n_hit_sirnas"] > 1).sum()
             lines.append(
                 f"{self.genes['hit'].sum():,} of {len(self.genes):,} genes are hits, {both:,} with more than one siRNA."

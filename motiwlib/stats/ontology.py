@@ -67,7 +67,7 @@ class Ontology:
                     f"The ontology's {name.replace('_', ' ')} is {ours}, but this data's is {theirs}. Measure the "
                     "data the same way, or fit a new ontology."
                 )
-        points = self.space.project(features)
+        points = self.space.project(features.rename(columns=str))
         return np.where(np.isfinite(points).all(1), nearest(points, self.centres), -1)
 
     def summary(self) -> str:
@@ -133,6 +133,7 @@ def fit_ontology(
             "hit wells" if enough else f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
         )
         cells = cells[in_hit] if enough else cells
+    cells = cells.rename(columns=str)
     names, settings, n_tracks = choose_features(cells, features), _settings(cells), len(cells)
     cells = cells.iloc[np.sort(sample_rows(np.arange(n_tracks), MAX_TRACKS, rng))]
     cells = cells[np.isfinite(cells[names].to_numpy(np.float64, na_value=np.nan)).all(1)]

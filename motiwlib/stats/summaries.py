@@ -67,7 +67,11 @@ def summarize_wells(
     With `paper`, the statistics of the paper's method are computed too; `seed` picks its control splits.
     """
     controls = control_names(control)
-    tables = (table for table in ([cells] if isinstance(cells, pd.DataFrame) else cells) if len(table))
+    tables = (
+        table.rename(columns=str)
+        for table in ([cells] if isinstance(cells, pd.DataFrame) else cells)
+        if len(table)
+    )
     if (head := next(tables, None)) is None:
         raise MotiwError("There are no tracks to compare. Check the input, or lower min_points.")
     tested = choose_features(head, features)
@@ -216,7 +220,8 @@ def _check_design(wells: pd.DataFrame, controls: Sequence[str], columns: pd.Inde
         )
     if not ((reason == "") & (wells["role"] != "negative")).any():
         raise MotiwError(
-            f"No treated well has {MIN_TRACKS} tracks or more. The table needs one row per cell."
+            f"No treated well has {MIN_TRACKS} tracks or more. Give one row per cell, and pool small movies by giving "
+            "them the same well."
         )
     notes = []
     if "well" not in columns:
