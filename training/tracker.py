@@ -123,16 +123,17 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds linking/")
     parser.add_argument("--out", type=Path, default=DEFAULT_FILE)
     parser.add_argument("--held-out", type=Path, metavar="DIR")
-    parser.add_argument("--movies", type=int, default=2400)
-    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--movies", type=int, default=1800)
+    parser.add_argument("--steps", type=int, default=8000)
     options = parser.parse_args()
     rng = np.random.default_rng(0)
     movies = list(filter(None, map(simulated, range(options.movies))))
+    print(f"Simulated {len(movies):,} movies.", flush=True)
     base, first, later = from_simulation(movies, options.steps, rng)
 
     taught = {}
     for name, steps in REAL_STEPS.items():
-        clips = list(real(real_truth(options.data, name), steps, options.movies // 40, rng))
+        clips = list(real(real_truth(options.data, name), steps, options.movies // 36, rng))
         taught[name] = course(clips, [None] * len(clips)), course(clips, after_passes(clips, base, 3))
     outputs = {options.out: list(REAL_STEPS)}
     if options.held_out:
@@ -147,6 +148,7 @@ def main() -> None:
             fit(networks, mixed, options.steps // (30, 8)[stage], RATE / 4, rng, DECAY)
         description = f"trained on {len(movies):,} simulated movies and on {', '.join(names)}"
         TrackingModel("network", networks, description=description).save(path)
+        print(f"Wrote {path}: {description}.", flush=True)
 
 
 if __name__ == "__main__":

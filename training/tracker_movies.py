@@ -47,7 +47,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
     def sometimes(chance: float, low: float, high: float) -> float:
         return between(low, high) if rng.random() < chance else 0.0
 
-    kind = rng.choice(["nuclei", "any", "tissue", "volume"], p=[0.42, 0.39, 0.13, 0.06])
+    kind = rng.choice(["nuclei", "any", "tissue", "volume"], p=[0.40, 0.39, 0.15, 0.06])
     interval = rng.choice([15, 30, 30, 30, 60, 90, 90, 120]) if kind == "nuclei" else between(3, 120)
     settings: dict[str, Any] = {
         "frame_interval": interval,
@@ -71,9 +71,9 @@ def random_culture(rng: np.random.Generator) -> Culture:
         "cycle": between(900, 2600) if rng.random() < 0.93 else np.inf,
         "mitosis": between(30, 90),
         "condensation": rng.uniform(0.6, 1.1),
-        "brightening": rng.uniform(0.05, 1),
-        "separation": between(0.8, 1.9),
-        "mitotic_motion": between(0.1, 0.55),
+        "brightening": rng.uniform(0, 1),
+        "separation": between(0.7, 2.1),
+        "mitotic_motion": between(0.08, 0.6),
         "three_way": sometimes(0.5, 0.01, 0.08),
         "deaths": sometimes(0.8, 0.01, 0.4),
         "dying": between(30, 600),
@@ -93,10 +93,10 @@ def random_culture(rng: np.random.Generator) -> Culture:
             "shake": step * interval * between(0.01, 0.3),
             "elongation": between(1.1, 2.2),
             "restlessness": between(0.5, 4),
-            "spacing": between(0.7, 2.2),
+            "spacing": between(0.4, 2.2),
             "cycle": max(interval * between(12, 250), 300) if rng.random() < 0.85 else np.inf,
             "condensation": rng.uniform(0, 1.1) * (rng.random() < 0.8),
-            "separation": between(0.5, 2.2),
+            "separation": between(0.4, 2.4),
             "mitotic_motion": between(0.03, 0.5),
             "deaths": sometimes(0.7, 0.0005, 0.02) * 1440 / interval,
             "dying": interval * between(0.3, 8),
@@ -106,7 +106,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
         excess = max(1, (step + settings["flow"] / 2) * interval / (0.4 * 16 / np.sqrt(cover)))
         settings |= {name: settings[name] / excess for name in ("speed", "flow", "drift")}
     if kind == "tissue":
-        cover, frames_per_cycle = rng.uniform(0.55, 0.85), between(6, 80)
+        cover, frames_per_cycle = rng.uniform(0.55, 0.85), between(5, 35)
         step = between(0.03, 0.22) * 16 / interval
         settings |= {
             "speed": step,
@@ -118,15 +118,17 @@ def random_culture(rng: np.random.Generator) -> Culture:
             "condensation": rng.uniform(0, 0.3),
             "separation": between(0.5, 1),
             "mitotic_motion": between(0.01, 0.1),
-            "deaths": rng.uniform(0.3, 0.9) * 1440 / (interval * frames_per_cycle),
-            "dying": interval * between(0.2, 3),
+            "deaths": rng.uniform(0.3, 1.1) * 1440 / (interval * frames_per_cycle),
+            "dying": interval * between(0.1, 4),
+            "fusions": 0.0,
         }
     faults = rng.choice([0, 0.3, 1, 3], p=[0.35, 0.25, 0.25, 0.15])
     settings |= {
         "missed": faults * sometimes(0.8, 0.001, 0.02),
-        "fragments": faults * sometimes(0.7, 0.001, 0.01) * (0.3 if kind == "tissue" else 1),
-        "debris": faults * sometimes(0.7, 0.001, 0.02),
-        "clumps": faults * sometimes(0.7, 0.01, 0.1) * (0.02 if kind == "tissue" else 1),
+        "fragments": faults * sometimes(0.7, 0.001, 0.01) * (0.1 if kind == "tissue" else 1),
+        "debris": faults * sometimes(0.7, 0.001, 0.06),
+        "clumps": faults * sometimes(0.7, 0.01, 0.1) * (0.01 if kind == "tissue" else min(1, 0.2 / cover)),
+        "stays_missed": rng.uniform(0.05, 0.9),
         "blackouts": sometimes(0.04, 0.04, 0.1),
     }
     cells = between(2, 15) if rng.random() < 0.08 else between(20, 110)
@@ -147,22 +149,27 @@ def simulated(seed: int) -> Example | None:
     if objects["frame"].nunique() < 2:
         return None
 
-    def noise(low: float, high: float) -> np.ndarray:
-        """Measurement error: usually small, now and then large."""
-        return np.exp(rng.uniform(np.log(low), np.log(high))) * rng.standard_t(4, n)
+    def noise(low: float, high: float, mitotic: float = 0.0) -> np.ndarray:
+        """Measurement error: usually small, now and then large, and up to `mitotic` more in mitosis."""
+        extra = mitotic * sloppiness * objects["mitotic"].to_numpy()
+        return np.hypot(np.exp(rng.uniform(np.log(low), np.log(high))), extra) * rng.standard_t(4, n).clip(
+            -6, 6
+        )
 
-    if culture.colonies == 0 and rng.random() < 0.7:
-        objects = _tiled(objects, culture)
-    error = noise(0.01, 0.12)
+    sloppiness, outlines = rng.uniform(0.1, 1), culture.colonies == 0
+    if outlines and rng.random() < 0.7:
+        objects = _tiled(objects, culture, rng.uniform(0.2, 1.3))
+    least = 4 if outlines else 1  # whole cells change their outlines far more than nuclei do
+    error = noise(0.01 * least, 0.15, 0.25)
     objects["area"] *= np.exp(error)
-    objects["brightness"] *= np.exp(noise(0.005, 0.08) - rng.uniform(0, 0.5) * error)
+    objects["brightness"] *= np.exp(noise(0.005, 0.1, 0.2) - rng.uniform(0, 0.5) * error)
     objects["brightness"] += rng.choice([0, 0, 0.1, 0.5])  # a background that was not taken off
-    blur = np.exp(rng.uniform(np.log(0.1), np.log(1.2)))
-    objects[["x", "y"]] += blur * rng.standard_t(5, (n, 2))
+    blur = noise(0.15 * least, 1.8, 2.5) * np.exp(2j * np.pi * rng.random(n))
+    objects[["x", "y"]] += np.column_stack([blur.real, blur.imag])
     stretch = (
         -0.5 * np.log(1 - objects["eccentricity"].clip(upper=0.98) ** 2) * np.exp(2j * objects["orientation"])
     )
-    stretch += noise(0.01, 0.12) * np.exp(2j * np.pi * rng.random(n))
+    stretch += noise(0.015 * least, 0.2, 0.35) * np.exp(2j * np.pi * rng.random(n))
     objects["eccentricity"], objects["orientation"] = (
         np.sqrt(-np.expm1(-2 * np.abs(stretch))),
         np.angle(stretch) / 2,
@@ -175,17 +182,26 @@ def simulated(seed: int) -> Example | None:
     if rng.random() < 0.04:  # transmitted light
         objects["brightness"] = np.exp(noise(0.1, 0.6))
     field = (culture.shape[-1], culture.shape[-2]) if rng.random() < 0.7 else None
-    return example(_some_traits(objects, rng), seen.events, seen.lineage, field)
+    # Many tools and annotators leave out what is near the edge of the image.
+    place = objects[["x", "y"]].to_numpy()
+    room = np.minimum(place, np.array(culture.shape[:-3:-1]) - place).min(axis=1)
+    keep = room > (rng.uniform(3, 25) if rng.random() < 0.35 else -np.inf)
+    if objects["frame"][keep].nunique() < 2:
+        return None
+    events, lineage = (
+        (np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (seen.events, seen.lineage)
+    )
+    return example(_some_traits(objects[keep], rng), events, lineage, field)
 
 
-def _tiled(objects: pd.DataFrame, culture: Culture) -> pd.DataFrame:
+def _tiled(objects: pd.DataFrame, culture: Culture, weight: float) -> pd.DataFrame:
     """Outlines of whole cells in a sheet, which leave no room between them: a power diagram."""
     step = culture.diameter / culture.pixel_size / 6
     grid = np.mgrid[0 : culture.shape[1] : step, 0 : culture.shape[0] : step].reshape(2, -1).T
     objects, owners = objects.copy(), []
     for rows in objects.groupby("frame").indices.values():
         cells = objects.iloc[rows]
-        lift = np.sqrt(1.5 * (cells["area"].max() - cells["area"]) / np.pi)
+        lift = np.sqrt(weight * (cells["area"].max() - cells["area"]) / np.pi)
         owners.append(
             rows[KDTree(np.column_stack([cells[["x", "y"]], lift])).query(np.pad(grid, [(0, 0), (0, 1)]))[1]]
         )

@@ -63,6 +63,7 @@ class Culture:
     missed: float = 0.002  # per nucleus and frame, as are the next two
     fragments: float = 0.002
     debris: float = 0.001
+    stays_missed: float = 0.3  # chance that a missed nucleus is missed again
     blackouts: float = 0.0  # chance that a frame is out of focus, and most of its nuclei are missed
     clumps: float = 0.03  # chance per frame that touching nuclei become one object
     noise: float = 0.03  # of a pixel, relative to a typical nucleus
@@ -103,6 +104,7 @@ def grow(culture: Culture, rng: np.random.Generator) -> pd.DataFrame:
                 "a": a / culture.pixel_size,
                 "b": b / culture.pixel_size,
                 "brightness": brightness,
+                "mitotic": dish.unsettled(),
                 **{name: cells[name].copy() for name in ("angle", "texture", "previous", "fused")},
             }
         )
@@ -188,6 +190,11 @@ class _Dish:
         mitotic = np.clip(1 - (cells["length"] - cells["age"]) / cells["mitosis"], 0, 1)
         return mitotic, np.exp(-cells["age"] / (1.3 * self.culture.mitosis))
 
+    def unsettled(self) -> Floats:
+        """1 during mitosis, and fading after it."""
+        mitotic, newborn = self.condensed()
+        return np.minimum((mitotic > 0) + newborn, 1)
+
     def appearance(self) -> tuple[Floats, Floats, Floats]:
         """The half-axes and the mean brightness."""
         cells, culture = self.cells, self.culture
@@ -219,7 +226,7 @@ class _Dish:
             kept = np.exp(-minutes / memory)
             cells[name] = kept * cells[name] + np.sqrt(1 - kept**2) * rng.normal(size=cells[name].shape)
         mitotic, newborn = self.condensed()
-        alive, unsettled = cells["dead_for"] < 0, np.minimum((mitotic > 0) + newborn, 1)
+        alive, unsettled = cells["dead_for"] < 0, self.unsettled()
         burst = np.exp(culture.bursts * cells["wobble"][:, 3] - culture.bursts**2 / 2)
         pace = cells["speed"] * burst * np.where(alive, 1, 0.4) / np.sqrt(self.ndim - 0.43)
         phase = (

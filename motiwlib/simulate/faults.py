@@ -10,7 +10,7 @@ from motiwlib.simulate.cells import Culture, Floats, reach
 from motiwlib.tracks import Rows
 
 # The chance that a fault lasts another frame.
-STAYS_MISSED, STAYS_BROKEN, STAYS_CLUMPED = 0.3, 0.35, 0.65
+STAYS_BROKEN, STAYS_CLUMPED = 0.35, 0.65
 
 
 class Segmented(NamedTuple):
@@ -44,7 +44,7 @@ def observe(nuclei: pd.DataFrame, culture: Culture, rng: np.random.Generator) ->
         now = slice(starts[t], starts[t + 1])
         before, luck = previous[now], rng.random((2, starts[t + 1] - starts[t]))
         rate = rng.uniform(0.4, 1) if rng.random() < culture.blackouts else culture.missed * dimness[now]
-        stays = STAYS_MISSED if missed[before].sum() < 0.3 * len(before) else 0
+        stays = culture.stays_missed * (missed[before].sum() < 0.3 * len(before))
         missed[now] = luck[0] < np.where(missed[before], stays, rate)
         pairs = touching[pair_starts[t] : pair_starts[t + 1]]
         pairs = pairs[((share[pairs] > 0.15) & ~missed[pairs]).all(axis=1)]
@@ -75,7 +75,7 @@ def observe(nuclei: pd.DataFrame, culture: Culture, rng: np.random.Generator) ->
 def _with_debris(nuclei: pd.DataFrame, culture: Culture, rng: np.random.Generator) -> pd.DataFrame:
     """Add small specks that last one frame, and lie clear of the nuclei."""
     debris = nuclei[rng.random(len(nuclei)) < culture.debris]
-    n, size = len(debris), rng.uniform(0.25, 0.7, len(debris))
+    n, size = len(debris), rng.uniform(0.12, 0.7, len(debris))
     place = {axis: rng.uniform(0, side, n) for axis, side in zip("xyz", culture.shape[::-1], strict=False)}
     debris = debris.assign(**place, a=debris["a"] * size, b=debris["b"] * size, previous=-1, fused=-1)
     debris["brightness"] *= rng.uniform(0.3, 1.2, n)
@@ -150,6 +150,7 @@ def _measured(nuclei: pd.DataFrame, area: Floats, centre: Floats) -> pd.DataFram
             "area": total,
             **ellipse(xx, yy, xy),
             "mean_intensity": mean(light[rows]),
+            "mitotic": mean(nuclei["mitotic"].to_numpy()[rows]),
         }
     )
 

@@ -1,7 +1,8 @@
 """How probable each hypothesis is, given that every object takes part in one at most.
 
 This is fractional belief propagation, half way between the plain kind, which is overconfident about two cells
-that may have swapped, and Sinkhorn's scaling, which converges slowly. For that commonest doubt it is exact.
+that may have swapped, and Sinkhorn's scaling, which converges slowly. For that commonest doubt,
+its limit is exact.
 """
 
 import numpy as np

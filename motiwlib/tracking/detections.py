@@ -1,6 +1,7 @@
 """One movie's objects as scale-free arrays, and the candidate links among them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from motiwlib.tracks import Rows
 AHEAD, BEHIND = 0, 1
 NEIGHBOURS = 8
 CANDIDATES = (7, 4)  # nearest objects in the next frame, and in the previous one
+CONFLUENT = 0.65  # share of the area that objects cover
 LONGEST_BLANK = 10  # empty frames that links may cross
 
 
@@ -104,6 +106,13 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    @cached_property
+    def confluent(self) -> bool:
+        """Whether the objects leave no room between them, as whole cells do in a sheet."""
+        ndim = len(self.position)
+        cover = (NEIGHBOURS + 0.5) * (self.radius / self.distances[-1].clip(1e-6)) ** ndim
+        return self.known[0] and bool(np.median(cover) > CONFLUENT)
 
     def offset(self, origin: Rows, to: Rows) -> Singles:
         return self.position.take(to, axis=1) - self.position.take(origin, axis=1)

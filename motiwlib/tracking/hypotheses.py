@@ -10,7 +10,7 @@ from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, len
 from motiwlib.tracks import Rows
 
 # The least plausibility at which a hypothesis of one, two and three links is scored.
-WORTH = (0.001, 0.003, 0.03)
+WORTH = (0.001, 0.003, 0.012)
 BRANCHES = 4  # the most plausible links of an object, from which its splits or merges are formed
 
 
@@ -113,12 +113,16 @@ def propose(found: Detections, belief: Belief, near: Singles, links: slice) -> H
     A link is plausible if it was probable, or if it is among the shortest of an object left unexplained.
     """
     ends, probable = found.ends[:, links], belief.link[links]
-    wanted = [(1 - belief.moving[way][ends[way]]) * near[way, links] ** 6 for way in (AHEAD, BEHIND)]
-    moves = np.flatnonzero(probable + 0.1 * (wanted[AHEAD] + wanted[BEHIND]) > WORTH[0])
+    loose = np.array([1 - belief.moving[way][ends[way]] for way in (AHEAD, BEHIND)])
+    close = near[:, links] * near[:, links] * near[:, links]
+    wanted = loose * close * np.maximum(close, loose[::-1])
+    moves = np.flatnonzero(probable + 0.1 * wanted.sum(axis=0) > WORTH[0])
     groups = [
         _groups(ends[way][moves], np.maximum(probable, 0.5 * wanted[1 - way])[moves])
         for way in (AHEAD, BEHIND)
     ]
+    if found.confluent:  # neighbours take over the room of a cell that leaves, which looks just like a merge
+        groups[BEHIND] = groups[BEHIND][:0]
     moves += links.start
     return Hypotheses(moves, *(np.where(group >= 0, moves[group], -1) for group in groups))
 

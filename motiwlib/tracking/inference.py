@@ -1,6 +1,7 @@
 """The default model at work: passes that score hypotheses in ever better context, then the exact choice."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -101,7 +102,8 @@ def infer(found: Detections, networks: Networks) -> tuple[Belief, Context]:
         before, belief = belief, latest.run(networks)
         if done > 2 and ((before.link > 0.5) != (belief.link > 0.5)).sum() <= SETTLED * len(found):
             break
-    return belief, latest.context
+    # Doubtful links flip from pass to pass, and the mean of two is better than either.
+    return replace(belief, link=(before.link + belief.link) / 2), latest.context
 
 
 def decide(found: Detections, belief: Belief, time_limit: float) -> Solution:

@@ -5,20 +5,22 @@ otherwise count as divisions.
 """
 
 from collections.abc import Callable
-from itertools import permutations
+from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from motiwlib.tracking.context import Context
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
 from motiwlib.tracking.features import move_features
 from motiwlib.tracking.solver import Flags, solve
-from motiwlib.tracks import Rows, _first_of_stretch
+from motiwlib.tracks import Rows, first_of_stretch
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump
+LONGEST_BREAK = 4  # parts that join again within this many frames were one nucleus all along
+CLUMPING = 0.15  # clumps seen to form and part, per other split
 
 # The log-odds that each source and target are one cell, given whether a clump lies between them.
 Bridge = Callable[[Rows, Rows, bool], Singles]
@@ -47,74 +49,87 @@ def undo_faults(found: Detections, links: Links, fault: Singles, bridge: Bridge,
 
     A clump continues one of its cells. If `remember`, the others are linked across it.
     """
-    source, target = links.ends
+    (source, target), time = links.ends, found.time
     after, before = links.degrees(len(found))
-    first = _first_of_stretch(source, target, len(found))
-    splits, merges = (
-        _grouped(side, degree[side] > 1) for side, degree in ((source, after), (target, before))
-    )
-    keep, pieces = np.ones(len(source), bool), set[int]()
+    first, last = first_of_stretch(source, target, len(found)), first_of_stretch(target, source, len(found))
+    splits, merges = _grouped(source, after[source] > 1), _grouped(target, before[target] > 1)
+    keep = np.ones(len(source), bool)
 
-    def keep_likest(hub: int, rows: Rows, members: Rows, bonus: np.ndarray | float = 0.0) -> None:
-        unlike = np.abs(found.size[members] - found.size[hub]) + np.linalg.norm(
-            found.offset(np.array([hub]), members), axis=0
+    def keep_likest(hub: int, rows: Rows, members: Rows, preferred: Flags | bool = False) -> None:
+        unlike = np.abs(found.size[members] - found.size[hub]) + length(
+            found.offset(np.array([hub]), members)
         )
-        keep[np.delete(rows, np.argmin(unlike - bonus))] = False
+        keep[np.delete(rows, np.argmin(unlike - 10 * preferred))] = False
 
-    clumps = []
+    clumps = [
+        (merges.pop(first[mother]), splits.pop(mother))
+        for mother in list(splits)
+        if first[mother] in merges
+        and fault[mother] > 0.1
+        and time[mother] - time[first[mother]] < LONGEST_CLUMP
+    ]
+    # Parts that all live on are daughters, unless this segmentation is seen to clump cells.
+    clumping = len(clumps) > CLUMPING * len(splits)
+    merges_into = np.full(len(found), -1)
+    merges_into[source] = np.where(before[target] > 1, target, -1)
+    fleeting = (merges_into[last] >= 0) | ((time[last] - time < 2) & (time[last] < time[-1]))
     for mother, rows in splits.items():
-        entering = merges.get(first[mother])
-        brief = found.time[mother] - found.time[first[mother]] < LONGEST_CLUMP
-        if entering is not None and brief and fault[mother] > 0.1:
-            clumps.append((first[mother], merges.pop(first[mother]), rows))
-        elif fault[mother] > 0.5:
+        fates = merges_into[last[target[rows]]]
+        if fates.min() == fates.max() >= 0 and time[fates[0]] - time[mother] <= LONGEST_BREAK:
             keep_likest(mother, rows, target[rows])
-            pieces.update(target[rows])
+        elif fault[mother] > 0.5 and (clumping or fleeting[target[rows]].any()):
+            keep_likest(mother, rows, target[rows])
+            links.confidence[rows] *= fault[mother]
+        else:
+            links.confidence[rows] *= 1 - fault[mother] / 2
+    bridges, sureness = _through_clumps(found, links, clumps, bridge, keep)
 
-    # Which cell that went into each clump is which that came out?
-    pairs = [(source[i], target[j]) for *_, entering, leaving in clumps for i in entering for j in leaving]
-    odds = iter(bridge(np.array(pairs)[:, 0], np.array(pairs)[:, 1], True) if pairs else ())
-    bridges, sureness = [], []
-    for start, entering, leaving in clumps:
-        table = np.array([[next(odds) for _ in leaving] for _ in entering])
-        paired = min(table.shape)
-        ways = [
-            (list(i), list(j))
-            for i in permutations(range(len(entering)), paired)
-            for j in permutations(range(len(leaving)), paired)
-            if sorted(i) == list(i)
-        ]
-        chances = softmax([table[way].sum() for way in ways])
-        into, out = (
-            rows[chosen] for rows, chosen in zip((entering, leaving), ways[chances.argmax()], strict=True)
-        )
-        main = np.argmax(
-            found.size[source[into]]
-            + found.size[target[out]]
-            + 9 * (keep[into] & keep[out])
-            - 0.1 * np.linalg.norm(found.offset(source[into], np.array([start])), axis=0)
-        )
-        keep[entering[entering != into[main]]] = keep[leaving[leaving != out[main]]] = False
-        links.confidence[out[main]] *= chances.max()
-        pieces.update(np.setdiff1d(target[leaving], target[out]))
-        for i, j in zip(np.delete(into, main), np.delete(out, main), strict=True):
-            if remember:
-                bridges.append((source[i], target[j]))
-                sureness.append(chances.max() * min(links.confidence[i], links.confidence[j]))
-
-    # What broke off a nucleus, or was never seen before, has not merged with it.
-    for product, rows in merges.items():
+    # What broke off a nucleus, or was hardly seen before, has not merged with it.
+    rooted = np.bincount(target[keep], minlength=len(found)) > 0
+    rooted[bridges[BEHIND]] = True
+    for merged, rows in merges.items():
         rows = rows[keep[rows]]
         origin = first[source[rows]]
-        age = found.time[product] - found.time[origin]
-        stray = np.isin(origin, list(pieces & {*origin})) | (
-            (before[origin] == 0) & (age <= 2) & (found.time[origin] > 0)
+        new = (time[merged] - time[origin] <= 2) & (time[origin] > 0)
+        if (~rooted[origin] & (new | (before[origin] > 0))).any():
+            keep_likest(merged, rows, source[rows], rooted[origin])
+        else:  # more often a lasting clump than a fusion
+            links.confidence[rows] /= 2
+    return links.changed(keep, bridges[:, : len(sureness) * remember], sureness[: len(sureness) * remember])
+
+
+def _through_clumps(
+    found: Detections, links: Links, clumps: list[tuple[Rows, Rows]], bridge: Bridge, keep: Flags
+) -> Links:
+    """Which cell that went into each clump is which that came out?
+
+    Unflags the links of all but one in `keep`, and returns the others' links across the clump.
+    """
+    source, target = links.ends
+    pairs = np.array(
+        [(i, j) for entering, leaving in clumps for i in entering for j in leaving], int
+    ).reshape(-1, 2)
+    odds = iter(bridge(source[pairs[:, 0]], target[pairs[:, 1]], True))
+    bridges, sureness = [], []
+    for entering, leaving in clumps:
+        table = np.array([[next(odds) for _ in leaving] for _ in entering])
+        count = min(table.shape)
+        ways = list(
+            product(combinations(range(len(entering)), count), permutations(range(len(leaving)), count))
         )
-        if stray.any():
-            keep_likest(
-                product, rows, source[rows], 10 * np.isin(origin, target[keep & np.isin(target, origin)])
-            )
-    return links.changed(keep, np.array(bridges, np.int64).reshape(-1, 2).T, np.array(sureness))
+        weights = np.exp([table[way].sum() - count * table.max() for way in ways], dtype=np.float64) + 1e-300
+        went, came = ways[weights.argmax()]
+        into, out, chance = entering[list(went)], leaving[list(came)], weights.max() / weights.sum()
+        # The clump is mostly its largest cell, or else the one at its centre.
+        away = length(found.offset(source[into], target[into]))
+        main = np.argmax(found.size[source[into]] + found.size[target[out]] - 0.1 * away)
+        keep[entering[entering != into[main]]] = keep[leaving[leaving != out[main]]] = False
+        links.confidence[out[main]] *= chance
+        for i, j in zip(into, out, strict=True):
+            if i != into[main]:
+                bridges.append((source[i], target[j]))
+                sureness.append(chance * min(links.confidence[i], links.confidence[j]))
+    return Links(np.array(bridges, np.int64).reshape(-1, 2).T, np.array(sureness))
 
 
 def _grouped(hub: Rows, use: Flags) -> dict[int, Rows]:

@@ -3,7 +3,8 @@
     minimise  sum of cost[h] z[h]  +  the disappear and appear costs of the objects left over
     so that   every source and every target is in at most one chosen hypothesis,  z[h] in {0, 1}
 
-Most of the problem falls to exact reductions and to the linear relaxation; mip gets what stays fractional.
+Most of the problem falls to exact reductions and to the linear relaxation; what stays fractional is searched
+if it is tiny, and otherwise goes to mip.
 Frame pairs are independent, so any number of them may be solved in one call.
 """
 
@@ -26,6 +27,7 @@ TIME_LIMIT = 60.0
 # The simplex method is slower than linear, so independent parts go to it in batches of about this size.
 BATCH = 4000
 INTEGRAL = 1e-6
+SEARCH_STEPS = 5000  # about as long as mip takes to start
 
 log = logging.getLogger(__name__)
 _mip_lock = threading.Lock()  # CBC keeps global state
@@ -46,12 +48,13 @@ def solve(
     appear: ArrayLike = 0.0,
     *,
     time_limit: float = TIME_LIMIT,
+    rounding: bool = False,
 ) -> Solution:
     """Choose the cheapest set of hypotheses that uses no object twice.
 
     `sources` and `targets` hold one row of object numbers per hypothesis, padded with -1 (or one number
     each). `disappear[i]` is paid if source `i` is left over and `appear[j]` if target `j` is; either may be
-    one number for all. `time_limit` is in seconds.
+    one number for all. `time_limit` is in seconds. With `rounding`, what stays fractional is only rounded.
     """
     gain = -np.asarray(cost, np.float64)
     if len(gain) == 0:
@@ -78,9 +81,9 @@ def solve(
         batch = (np.cumsum(np.bincount(part)) // BATCH)[part]
         for rows in _groups(batch):
             picked = undecided[rows]
-            chosen[picked], proven = _optimise(_incidence(members[picked]), gain[picked], deadline)
+            chosen[picked], proven = _optimise(_incidence(members[picked]), gain[picked], deadline, rounding)
             optimal &= proven
-    if not optimal:
+    if not (optimal or rounding):
         log.warning(
             "The solver stopped at its time limit of %g s; some links may not be the best.", time_limit
         )
@@ -125,7 +128,7 @@ def _groups(key: Rows) -> list[Rows]:
     return np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
 
 
-def _optimise(uses: sparse.csr_array, gain: Floats, deadline: float) -> Solution:
+def _optimise(uses: sparse.csr_array, gain: Floats, deadline: float, rounding: bool) -> Solution:
     relaxed = _relax(uses, gain, deadline)
     if relaxed is None:
         return Solution(_greedy(uses, gain), False)
@@ -139,12 +142,15 @@ def _optimise(uses: sparse.csr_array, gain: Floats, deadline: float) -> Solution
     part = _components(uses)
     rows = np.flatnonzero(np.isin(part, part[fractional]))
     chosen[rows] = _greedy(uses[rows], share[rows] + INTEGRAL * gain[rows] / gain.max())
+    if rounding:
+        return Solution(chosen, False)
     slack = np.bincount(part, gain * (share - chosen))[part] - (uses @ price - gain)
     rows = rows[(slack[rows] > -INTEGRAL) | chosen[rows]]
     for group in _groups(_components(uses[rows])):
         picked = rows[group]
         if fractional[picked].any() or (chosen[picked] != (share[picked] > 0.5)).any():
-            better, proven = _branch(uses[picked], gain[picked], deadline)
+            rest = uses[picked], gain[picked]
+            better, proven = _search(*rest, price) or _branch(*rest, deadline)
             optimal &= proven
             if gain[picked] @ better > gain[picked] @ chosen[picked]:
                 chosen[picked] = better
@@ -171,6 +177,33 @@ def _relax(uses: sparse.csr_array, gain: Floats, deadline: float) -> tuple[Float
         return None
     solution = highs.getSolution()
     return np.array(solution.col_value), -np.array(solution.row_dual)
+
+
+def _search(uses: sparse.csr_array, gain: Floats, price: Floats) -> Solution | None:
+    """Depth-first search, bounded by the prices of the objects still free. None if it takes too long."""
+    order = np.argsort(uses @ price - gain)
+    if len(order) > 100:
+        return None
+    objects, local = np.unique(uses.indices, return_inverse=True)
+    masks = [sum(1 << k for k in row.tolist()) for row in np.split(local, uses.indptr[1:-1])]
+    options = [
+        (h, masks[h], gain[h], spent) for h, spent in zip(order.tolist(), (uses @ price)[order], strict=True)
+    ]
+    best, best_value, steps = [], 0.0, 0
+    stack: list[tuple[list[int], float, float, list]] = [([], 0.0, price[objects].sum(), options)]
+    while stack:
+        taken, value, unspent, options = stack.pop()
+        if value > best_value:
+            best, best_value = taken, value
+        if options and value + unspent > best_value + INTEGRAL:
+            if (steps := steps + 1) > SEARCH_STEPS:
+                return None
+            (h, mask, gained, spent), *others = options
+            free = [option for option in others if not option[1] & mask]
+            if len(free) < len(others):
+                stack.append((taken, value, unspent, others))
+            stack.append(([*taken, h], value + gained, unspent - spent, free))
+    return Solution(np.isin(np.arange(len(gain)), best), True)
 
 
 def _branch(uses: sparse.csr_array, gain: Floats, deadline: float) -> Solution:

@@ -3,9 +3,9 @@
     minimise  |w|^2 / 2  +  C sum of slacks
     so that   score(truth) - score(rival)  >=  true events that the rival misses  -  slack
 
-Each round finds the most violated rival matching with the exact solver. Where it differs from the truth falls
-into independent places, and each becomes a constraint with its own slack. The events of objects that nobody
-annotated are latent: the truth is completed with the best ones under the current weights.
+Each round finds the most violated rival matching by rounding the relaxation. Where it differs from the truth
+falls into independent places, and each becomes a constraint with its own slack. The events of objects
+that nobody annotated are latent: the truth is completed with the best ones under the current weights.
 """
 
 import warnings
@@ -20,7 +20,7 @@ from motiwlib.tracking.network import Network
 from motiwlib.tracking.paper import Matches
 from motiwlib.tracking.solver import Flags, Floats, components, solve
 
-C = 10**1.5
+C = 2.0  # per event missed
 ROUNDS = 25
 TOLERANCE = 0.1  # of the margin
 
@@ -49,7 +49,7 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
     parts[0][distance], parts[3][-1], parts[4][-1] = -4, -2, -2
 
     def best(gain: Floats, among: Flags | slice) -> Flags:
-        return solve(sources[among], targets[among], -gain[among]).chosen
+        return solve(sources[among], targets[among], -gain[among], rounding=True).chosen
 
     rows, margins, seen = [], [], set[bytes]()
     for _ in range(ROUNDS):
@@ -81,7 +81,7 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
         seen.update(difference[k].tobytes() for k in new)
         rows.append(difference[new])
         margins.append(missed[new])
-        if len(new) <= 0.002 * true.sum() and len(rows) > 1 or not seen:
+        if len(new) <= 0.0005 * true.sum() and len(rows) > 1 or not seen:
             break
         weights[:] = _separate(np.vstack(rows), np.concatenate(margins))
     for network, part in zip(networks.values(), parts, strict=True):

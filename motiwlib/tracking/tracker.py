@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike as PathType
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -91,7 +92,8 @@ def scenes_of(
             raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
     given = {name: value for name, value in told.items() if value}
     labels, images = (
-        None if frames is None else replace(as_movie(frames), **given) for frames in (masks, movie)
+        None if frames is None else replace(as_movie(cast(Frames, frames)), **given)
+        for frames in (masks, movie)
     )
     return [scene_of_masks(labels, images, features)]
 

@@ -84,7 +84,10 @@ def annotate(scene: Scene, found: Detections, truth: Tracks) -> Annotation:
     return Annotation(links[:, usable], known, np.zeros(usable.sum(), bool))
 
 
-def train(taught: list[Taught], method: Method, seed: int = 0) -> TrackingModel:
+def train(
+    taught: list[Taught], method: Method, seed: int = 0, start: TrackingModel | None = None
+) -> TrackingModel:
+    """`start` is the model to adapt, if not the default."""
     links = sum(annotation.links.shape[1] for *_, annotation in taught)
     if links < FEWEST_LINKS:
         raise MotiwError(
@@ -98,7 +101,7 @@ def train(taught: list[Taught], method: Method, seed: int = 0) -> TrackingModel:
         return _paper_model(taught, description, rng)
     # An annotation with merges records the segmentation's faults as events, and so will the model.
     repair = not any((annotation.degrees()[BEHIND] > 1).any() for *_, annotation in taught)
-    networks = copy.deepcopy(dict(TrackingModel.default().networks))
+    networks = copy.deepcopy((start or TrackingModel.default()).networks)
     if not repair:
         taught = [(scene, found, annotation._replace(faulty=None)) for scene, found, annotation in taught]
     beliefs: list[Any] = [None] * len(taught)

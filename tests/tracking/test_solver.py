@@ -37,10 +37,12 @@ def test_agrees_with_trying_every_choice(seed):
     assert total(solve(*case).chosen, *case) == pytest.approx(best)
 
 
-def test_agrees_with_mip_on_the_whole_problem(monkeypatch):
+@pytest.mark.parametrize("search_steps", [0, 5000])
+def test_agrees_with_mip_on_the_whole_problem(monkeypatch, search_steps):
+    monkeypatch.setattr(solver, "SEARCH_STEPS", search_steps)
     branched, branch = [], solver._branch
     monkeypatch.setattr(solver, "_branch", lambda *arguments: branched.append(1) or branch(*arguments))
-    for seed in range(8):
+    for seed in range(4):
         case = sources, targets, cost, disappear, appear = problem(seed, 40, 200)
         model = mip.Model(solver_name=mip.CBC)
         model.verbose = 0
@@ -53,7 +55,7 @@ def test_agrees_with_mip_on_the_whole_problem(monkeypatch):
         solution = solve(*case)
         assert solution.optimal
         assert total(solution.chosen, *case) == pytest.approx(model.objective_value)
-    assert branched
+    assert branched or search_steps
 
 
 def test_plain_assignment_agrees_with_scipy():

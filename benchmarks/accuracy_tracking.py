@@ -1,0 +1,132 @@
+"""The figures of docs/tracking.md.
+
+python -m benchmarks.accuracy_tracking [real unseen simulated events folds]
+
+The real sets need MOTIW_DATA, and the baselines need the `peers` extra.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import motiwlib as mw
+from benchmarks.harness import real_data
+from motiwlib.io.ctc import ctc_masks
+from motiwlib.report.tracking_validation import FIRST_SEED, Validation, simulated_movies
+from motiwlib.tracking.resample import every
+from motiwlib.tracking.scenes import Scene, scene_of_masks, scenes_of_table
+from motiwlib.tracking.tracker import link
+from motiwlib.tracking.validation import LAP, best_baseline, cross_validate
+
+HELD_OUT = Path(__file__).parents[1] / "tests" / "tracking" / "held_out"
+CASES = (("migration", 1), ("migration", 4), ("epidermis", 1), ("c2c12", 12))
+HEADER = (
+    "| movie | links | MotIW | laptrack | ratio | expected wrong | wrong |\n|---|---|---|---|---|---|---|"
+)
+
+
+def real_case(data: Path, name: str, step: int) -> tuple[Scene, mw.Tracks]:
+    """The masks with their labels shuffled, or else the bare positions."""
+    truth = every(mw.read_tracks(data / "linking" / name), step)
+    masks = ctc_masks(data / "linking" / name)
+    if masks is None:
+        return positions(truth), truth
+
+    def shuffled(t: int) -> np.ndarray:
+        return np.append(0, 1 + np.random.default_rng(t).permutation(masks[t].max()))[masks[t]]
+
+    return scene_of_masks(replace(masks, read_frame=shuffled)[::step], None), truth
+
+
+def positions(truth: mw.Tracks) -> Scene:
+    table = truth.spots[["frame", *truth.axes]].sample(frac=1, random_state=0)
+    table.attrs["space_unit"] = truth.space_unit
+    return scenes_of_table(table)[0]
+
+
+def compare(name: str, scene: Scene, truth: mw.Tracks, model: mw.TrackingModel) -> float:
+    tracks = link(scene, model)
+    ours, theirs = mw.score_tracks(tracks, truth), best_baseline(scene, truth, LAP)[1]
+    ratio = ours.link_errors / max(theirs.link_errors, 1)
+    cells = " | ".join(f"{scores.link_errors:,} / {scores.division_f1:.2f}" for scores in (ours, theirs))
+    doubt = f"{(1 - tracks.links['confidence']).sum():.0f} | {ours.wrong.sum()}"
+    print(f"| {name} | {len(truth.links):,} | {cells} | {ratio:.2f} | {doubt} |", flush=True)
+    return ratio
+
+
+def real(data: Path) -> None:
+    print(f"Link errors / division F1, each from a model trained without that set\n{HEADER}")
+    ratios = [
+        compare(
+            f"{name}, every {step}",
+            *real_case(data, name, step),
+            mw.TrackingModel.load(HELD_OUT / f"without_{name}.npz"),
+        )
+        for name, step in CASES
+    ]
+    print(f"Mean ratio: {np.mean(ratios):.2f}")
+
+
+def unseen(data: Path) -> None:
+    """Positions from sets that played no part in training or in the design."""
+    print(f"Sets never used in development\n{HEADER}")
+    embryo = min((data / "embryos" / "lineages").iterdir())
+    for name, path, step, frames in (
+        ("MDCK, tracked by btrack", data / "formats/python-tables/btrack_examples_tracks.head.csv", 8, 60),
+        ("T98G, tracked by Usiigaci", data / "formats/python-tables/trackpy_usiigaci_T98G_tracks.csv", 2, 60),
+        ("C. elegans, 3D, curated", embryo, 1, 130),
+    ):
+        truth = every(mw.read_tracks(path), step)
+        truth = truth.select(truth.spots["frame"] < frames)
+        compare(f"{name}, every {step}", positions(truth), truth, mw.TrackingModel.default())
+
+
+def simulated() -> None:
+    print(f"Simulated H2B movies, with segmentation faults\n{HEADER}")
+    for interval, frames in ((30, 48), (90, 16)):
+        movie = mw.simulate.movie(
+            seed=FIRST_SEED, shape=(700, 1100), cells=170, frames=frames, frame_interval=interval
+        )
+        scenes = {
+            "masks and images": scene_of_masks(movie.masks, movie.images),
+            "masks": scene_of_masks(movie.masks, None),
+            "positions": positions(movie.truth),
+        }
+        for name, scene in scenes.items():
+            compare(f"{interval} min, {name}", scene, movie.truth, mw.TrackingModel.default())
+
+
+def events() -> None:
+    print("Table 1 on simulated movies: 10 folds, with the geometry and intensity features")
+    movies = simulated_movies(2, ["geometry", "intensity"], 100)
+    outcomes = cross_validate([m.scene for m in movies], [m.events for m in movies], 10)
+    print(Validation(movies, 10, outcomes, {}).table_1().to_string())
+
+
+def folds(data: Path) -> None:
+    print("Table 1 on the real sets: 10 blocks of time; the default is the model trained without that set")
+    for name, step in CASES[1:]:
+        scene, truth = real_case(data, name, step)
+        outcomes = cross_validate(
+            [scene], [truth], 10, default=mw.TrackingModel.load(HELD_OUT / f"without_{name}.npz")
+        )
+        print(
+            f"{name}, every {step}\n{Validation([], 10, outcomes, {}).table_1().iloc[:, :2].to_string()}",
+            flush=True,
+        )
+
+
+def main() -> None:
+    asked, data = sys.argv[1:], real_data()
+    for part in (simulated, events):
+        if not asked or part.__name__ in asked:
+            part()
+    for real_part in (real, unseen, folds):
+        if data and (not asked or real_part.__name__ in asked):
+            real_part(data)
+
+
+if __name__ == "__main__":
+    main()

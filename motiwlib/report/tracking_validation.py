@@ -1,0 +1,192 @@
+"""The data, tables and sentences of the `tracking_validation` notebook."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.imaging.segmentation import segment
+from motiwlib.io.ctc import ctc_masks, read_ctc
+from motiwlib.io.movie import read_movie
+from motiwlib.movie import Movie
+from motiwlib.simulate.movies import movie as simulate
+from motiwlib.tracking import resample, validation
+from motiwlib.tracking.model import TrackingModel
+from motiwlib.tracking.scenes import Scene, scene_of_masks, scenes_of_table
+from motiwlib.tracking.scores import TrackScores, event_table, score_tracks
+from motiwlib.tracking.tracker import link
+from motiwlib.tracking.validation import ADAPTED, DEFAULT, LAP, NEAREST, PAPER, installed
+from motiwlib.tracks import Tracks
+
+# Table 1 of the paper: mean recall and precision, in per cent, on its own annotated Mitocheck movies.
+PUBLISHED = {NEAREST: (72.7, 62.8), LAP: (78.3, 73.0), PAPER: (91.1, 91.5)}
+MASKS = ("auto", "segment", "silver", "truth")
+FIRST_SEED = 1_000_000
+
+
+class Annotated(NamedTuple):
+    """One movie. `events` is the truth of its frame pairs, and `picture` what tracks are drawn over."""
+
+    scene: Scene
+    events: Tracks
+    lineage: Tracks
+    picture: Movie | None
+    origin: str
+
+
+def simulated_movies(count: int, features: Sequence[str], seed: int, **settings: Any) -> list[Annotated]:
+    movies = [
+        simulate(seed=FIRST_SEED + seed + k, name=f"simulated {k + 1}", **settings) for k in range(count)
+    ]
+    origin = "simulated H2B movies, whose masks have segmentation faults"
+    return [
+        Annotated(scene_of_masks(m.masks, m.images, features), m.events, m.truth, m.images, origin)
+        for m in movies
+    ]
+
+
+def challenge_movie(folder: str, masks: str, features: Sequence[str], every: int = 1) -> Annotated:
+    """A sequence such as `Fluo-N2DL-HeLa/01` with `01_GT` beside it, or a folder that holds only a truth."""
+    if masks not in MASKS:
+        raise MotiwError(f"masks is {masks!r}. {suggestion(masks, MASKS)}")
+    if every < 1:
+        raise MotiwError(f"every is {every}. Give 1 to use all frames, 2 for every second, and so on.")
+    path = Path(folder)
+    if (path / "01_GT").is_dir():
+        path /= "01"
+    sequence = path.with_name(path.name.removesuffix("_GT"))
+    truth = resample.every(read_ctc(path), every)
+    images = read_movie(sequence) if any(sequence.glob("t[0-9]*.tif*")) else None
+    if masks == "auto":
+        masks = "segment" if images and images.ndim == 3 else "truth"
+    if masks == "segment" and images is None:
+        raise MotiwError(f"{sequence} holds no images to segment. Set masks to 'truth'.")
+    labels, source = ctc_masks(path), "the truth's own objects"
+    if masks == "silver":
+        labels, source = read_movie(sequence.with_name(f"{sequence.name}_ST") / "SEG"), "the silver masks"
+    elif masks == "segment" and images:
+        labels, source = segment(images), "MotIW's segmentation, paired with the truth's markers"
+    origin = f"real data, with {source}"
+    if labels is None:
+        return Annotated(scenes_of_table(truth)[0], truth, truth, None, origin)
+    labels, images = labels[::every], images and images[::every]
+    scene = scene_of_masks(labels, images, features if labels.ndim == 3 else ())
+    outlines = replace(labels, read_frame=lambda t: np.where(labels[t] > 0, 2 + labels[t] % 3, 0))
+    return Annotated(scene, truth, truth, images or outlines, origin)
+
+
+def annotated_movies(
+    folders: Sequence[str],
+    masks: str,
+    every: int,
+    features: Sequence[str],
+    count: int,
+    seed: int,
+    **settings: Any,
+) -> list[Annotated]:
+    """The folders given, or else simulated movies."""
+    if folders:
+        return [challenge_movie(folder, masks, features, every) for folder in folders]
+    if count < 1:
+        raise MotiwError(f"movies is {count}. Simulate at least one, or give folders.")
+    return simulated_movies(count, features, seed, **settings)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """`outcomes` are the cross-validated events. `runs` hold each untrained tracker's whole lineages."""
+
+    movies: list[Annotated]
+    folds: int
+    outcomes: pd.DataFrame
+    runs: dict[str, list[tuple[Tracks, TrackScores]]]
+
+    def per_event(self) -> pd.DataFrame:
+        table = self.outcomes.groupby("method", sort=False).apply(event_table)
+        table[["recall", "precision"]] = (100 * table[["recall", "precision"]]).round(1)
+        return table[table["true"] + table["found"] > 0].rename(
+            columns={"recall": "recall (%)", "precision": "precision (%)"}
+        )
+
+    def table_1(self) -> pd.DataFrame:
+        """Means over the event types that the truth has. A type that a tracker never finds counts as zero."""
+        events = self.per_event().query("true > 0").filter(like="%").fillna(0)
+        table = events.groupby("method", sort=False).mean().round(1).add_prefix("mean ")
+        published = pd.DataFrame(PUBLISHED, ["the paper's recall (%)", "the paper's precision (%)"]).T
+        return table.join(published)
+
+    def lineages(self) -> pd.DataFrame:
+        rows = {}
+        for method, runs in self.runs.items():
+            scores = [scored for _, scored in runs]
+            splits = pd.concat(scored.outcomes for scored in scores).query("event == 'split'")
+            errors, links = sum(s.link_errors for s in scores), sum(len(s.missed) for s in scores)
+            rows[method] = {
+                "link errors": errors,
+                "per 1,000 links": round(1000 * errors / links, 1),
+                "division F1": round(splits["correct"].mean(), 2),
+            }
+            if installed("traccuracy"):
+                each = [
+                    validation.challenge_scores(tracks, movie.lineage, scored)
+                    for (tracks, scored), movie in zip(runs, self.movies, strict=True)
+                ]
+                rows[method] |= pd.DataFrame(each).mean().round(4).to_dict()
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
+
+    def answer(self, lineages: pd.DataFrame) -> str:
+        rival = lineages.drop(DEFAULT)["link errors"].idxmin()
+        (ours, our_f1), (theirs, their_f1) = lineages.loc[
+            [DEFAULT, rival], ["per 1,000 links", "division F1"]
+        ].values
+        paper, adapted = (
+            f"{row[0]:.1f}% and {row[1]:.1f}%" for row in self.table_1().loc[[PAPER, ADAPTED]].values
+        )
+        spots, count = sum(len(movie.lineage.spots) for movie in self.movies), len(self.movies)
+        return (
+            f"Untuned, MotIW makes {ours:g} link errors per 1,000, with a division F1 of {our_f1:.2f}.\n"
+            f"The best baseline, tuned, makes {theirs:g} with an F1 of {their_f1:.2f}: {rival}.\n"
+            f"Under {self.folds}-fold cross-validation, mean recall and precision over event types are "
+            f"{paper} for the paper's SVM, and {adapted} for the adapted default. "
+            "The paper reports 91.1% and 91.5% on its own movies.\n"
+            f"Measured on {self.movies[0].origin}: {count} movie{'s' * (count > 1)}, {spots:,} true spots."
+        )
+
+    def caution(self) -> str:
+        notes = []
+        names = {movie.lineage.movies["movie_id"].iloc[0] for movie in self.movies}
+        if self.movies[0].origin.startswith("simulated"):
+            notes.append(
+                "The default model learned from this simulator, so real movies will be harder for it."
+            )
+        elif seen := names.intersection(TrackingModel.default().description.replace(",", "").split()):
+            notes.append(f"The default model was trained on {listing(sorted(seen))}, which flatters it here.")
+        for package, what in (("laptrack", "Jaqaman's LAP"), ("traccuracy", "TRA and DET")):
+            if not installed(package):
+                notes.append(f'To add {what}, run pip install ".[peers]" in the MotIW folder.')
+        return "\n".join(notes)
+
+    def confidence(self) -> tuple[np.ndarray, np.ndarray]:
+        """The default model's confidence in each link, and whether the link is wrong."""
+        pairs = [(tracks.links["confidence"], scores.wrong) for tracks, scores in self.runs[DEFAULT]]
+        confidence, wrong = map(np.concatenate, zip(*pairs, strict=True))
+        return confidence, wrong
+
+
+def validate(movies: list[Annotated], folds: int, quick: bool) -> Validation:
+    outcomes = validation.cross_validate(
+        [m.scene for m in movies], [m.events for m in movies], folds, quick=quick
+    )
+    runs = {
+        name: [validation.best_baseline(m.scene, m.lineage, name, quick=quick) for m in movies]
+        for name in (NEAREST, LAP)[: 1 + installed("laptrack")]
+    }
+    found = [link(m.scene, TrackingModel.default()) for m in movies]
+    runs[DEFAULT] = [
+        (tracks, score_tracks(tracks, m.lineage)) for tracks, m in zip(found, movies, strict=True)
+    ]
+    return Validation(movies, folds, outcomes, runs)

@@ -1,0 +1,152 @@
+"""The paper's Table 1: every tracker on the same objects, under cross-validation."""
+
+import importlib.util
+import io
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.compute import map_threads
+from motiwlib.errors import MotiwError, import_extra
+from motiwlib.tracking import baselines
+from motiwlib.tracking.model import Method, TrackingModel
+from motiwlib.tracking.scenes import Scene
+from motiwlib.tracking.scores import TrackScores, score_tracks
+from motiwlib.tracking.tracker import link
+from motiwlib.tracking.training import annotate, train
+from motiwlib.tracks import Rows, Tracks
+
+NEAREST, LAP = "Constrained nearest neighbour", "Jaqaman's LAP (laptrack)"
+PAPER, DEFAULT, ADAPTED = "MotIW, the paper's SVM", "MotIW, default (no training)", "MotIW, default adapted"
+
+
+def installed(package: str) -> bool:
+    return importlib.util.find_spec(package) is not None
+
+
+def fold_of_frames(scenes: Sequence[Scene], folds: int) -> list[Rows]:
+    """For each movie, the fold of the frame pair that starts at each frame.
+
+    Folds are whole movies if there are enough, and otherwise contiguous blocks of time.
+    """
+    pairs = [int(scene.objects["frame"].max()) if len(scene.objects) else 0 for scene in scenes]
+    if not 2 <= folds <= sum(pairs):
+        raise MotiwError(
+            f"{folds} folds cannot be made from {sum(pairs)} frame pairs. Give from 2 to that many."
+        )
+    if len(scenes) >= folds:
+        return [np.full(count + 1, k % folds) for k, count in enumerate(pairs)]
+    blocks = np.split(np.arange(sum(pairs)) * folds // sum(pairs), np.cumsum(pairs)[:-1])
+    return [np.append(block, -1) for block in blocks]
+
+
+def cross_validate(
+    scenes: Sequence[Scene],
+    truths: Sequence[Tracks],
+    folds: int = 10,
+    *,
+    quick: bool = False,
+    default: TrackingModel | None = None,
+) -> pd.DataFrame:
+    """The outcome of every event (see `TrackScores.outcomes`) by `method` and `fold`.
+
+    Each fold is judged by models trained, and baselines tuned, on the other folds alone. Events are those of
+    frame pairs, as in the paper, so no gap is closed. `quick` tries fewer settings of laptrack. `default`
+    stands in for the shipped model, on movies which that was trained on.
+    """
+    fold_of, found = fold_of_frames(scenes, folds), [scene.detections() for scene in scenes]
+    annotations = [annotate(*movie) for movie in zip(scenes, found, truths, strict=True)]
+    merges = any(truth.counts()["merges"] for truth in truths)
+
+    def judged(tracker: Callable[[Scene], Tracks], fold: int | None = None) -> pd.DataFrame:
+        parts = []
+        for scene, truth, frame_fold in zip(scenes, truths, fold_of, strict=True):
+            if fold is None or fold in frame_fold:
+                outcomes = score_tracks(tracker(scene), _without_gaps(truth)).outcomes
+                start = outcomes["frame"] - outcomes["event"].isin(["appear", "merge"])
+                parts.append(outcomes.assign(fold=frame_fold[start.clip(0, len(frame_fold) - 1)]))
+        outcomes = pd.concat(parts)
+        return outcomes if fold is None else outcomes[outcomes["fold"] == fold]
+
+    def tuned(baseline: Callable[..., Tracks], grid: list[dict[str, float]]) -> pd.DataFrame:
+        tried = [judged(partial(baseline, **settings)) for settings in grid]
+        best = [max(tried, key=lambda one: _mean_f1(one[one["fold"] != fold])) for fold in range(folds)]
+        return pd.concat(one[one["fold"] == fold] for fold, one in enumerate(best))
+
+    def trained(method: Method, fold: int) -> pd.DataFrame:
+        taught = []
+        for scene, objects, annotation, frame_fold in zip(scenes, found, annotations, fold_of, strict=True):
+            frame = scene.objects["frame"].to_numpy()
+            taught.append((scene, objects, annotation.hiding(frame_fold[[frame, frame - 1]] == fold)))
+        return judged(
+            partial(
+                link,
+                model=train(taught, method, start=default),
+                max_gap=0,
+                repair=not merges and method != "paper",
+            ),
+            fold,
+        )
+
+    spacing = float(np.median([objects.unit for objects in found]))
+    results = {NEAREST: tuned(baselines.nearest_neighbour, baselines.nearest_neighbour_grid(spacing))}
+    if installed("laptrack"):
+        results[LAP] = tuned(baselines.lap, baselines.lap_grid(spacing, merges=merges, quick=quick))
+    results[PAPER] = pd.concat(map_threads(partial(trained, "paper"), range(folds)))
+    results[DEFAULT] = judged(
+        partial(link, model=default or TrackingModel.default(), max_gap=0, repair=not merges)
+    )
+    results[ADAPTED] = pd.concat(map_threads(partial(trained, "network"), range(folds)))
+    return pd.concat(results, names=["method"]).reset_index(level=0).reset_index(drop=True)
+
+
+def _without_gaps(truth: Tracks) -> Tracks:
+    source, target = truth.link_rows()
+    frame = truth.spots["frame"].to_numpy()
+    links = truth.links[frame[target] - frame[source] == 1]
+    return Tracks(truth.movies, truth.spots, links, truth.space_unit, truth.time_unit)
+
+
+def _mean_f1(outcomes: pd.DataFrame) -> float:
+    return float(outcomes.groupby("event")["correct"].mean().mean())
+
+
+def best_baseline(
+    scene: Scene, truth: Tracks, name: str, *, quick: bool = False
+) -> tuple[Tracks, TrackScores]:
+    """A baseline at the settings that make the fewest link errors on this very movie, which flatters it."""
+    spacing, counts = scene.detections().unit, truth.counts()
+    tracker: Callable[..., Tracks] = baselines.nearest_neighbour
+    grid = baselines.nearest_neighbour_grid(spacing)
+    if name == LAP:
+        tracker, grid = baselines.lap, baselines.lap_grid(spacing, gaps=counts["gaps"] > 0, quick=quick)
+    tried = (tracker(scene, **settings) for settings in grid)
+    return min(
+        ((tracks, score_tracks(tracks, truth)) for tracks in tried), key=lambda one: one[1].link_errors
+    )
+
+
+def challenge_scores(found: Tracks, truth: Tracks, scores: TrackScores) -> dict[str, float]:
+    """The Cell Tracking Challenge's TRA and DET by traccuracy, on the spots as `score_tracks` paired them."""
+    traccuracy = import_extra("traccuracy", "peers")
+    import networkx
+    from traccuracy.matchers import Matched
+    from traccuracy.metrics import CTCMetrics
+
+    def graph(tracks: Tracks) -> object:
+        nodes = tracks.spots[["frame", "x", "y"]].rename(columns={"frame": "t"}).to_dict("records")
+        lineage = networkx.DiGraph()
+        lineage.add_nodes_from(enumerate(nodes))
+        lineage.add_edges_from(np.column_stack(tracks.link_rows()).tolist())
+        return traccuracy.TrackingGraph(lineage, label_key=None)
+
+    pairs = [(true, row) for row, true in enumerate(scores.match.tolist()) if true >= 0]
+    matched = Matched(graph(truth), graph(found), pairs, {"name": "position", "matching type": "one-to-one"})
+    # traccuracy's progress bars have no switch.
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        results = CTCMetrics().compute(matched).results
+    return {name: results[name] for name in ("TRA", "DET")}

@@ -1,0 +1,119 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import motiwlib as mw
+from motiwlib.tracking import validation
+from motiwlib.tracking.beliefs import marginals
+from motiwlib.tracking.network import Network
+from motiwlib.tracking.scenes import scene_of_masks
+
+QUICK = ["geometry", "intensity"]
+
+
+@pytest.fixture(scope="module")
+def other():
+    return mw.simulate.movie(seed=5_000_002, frames=30, cells=80)
+
+
+def test_gradients_agree_with_finite_differences():
+    rng = np.random.default_rng(0)
+    inputs, slope = rng.normal(3, 2, (5, 40)), rng.normal(size=(2, 40))
+    network = Network.untrained(inputs, (6, 4, 2), rng)
+    network.layers = [layer + rng.normal(0, 0.1, layer.shape) for layer in network.layers]
+    for layer, gradient in zip(
+        network.layers, network.gradients(network.activations(inputs), slope), strict=True
+    ):
+        before, nudge = (network(inputs) * slope).sum(), 1e-7 * rng.normal(size=layer.shape)
+        layer += nudge
+        assert (network(inputs) * slope).sum() - before == pytest.approx((gradient * nudge).sum(), rel=1e-3)
+
+
+def test_a_possible_swap_gets_nearly_its_exact_probability():
+    members, gain = np.array([[0, 2], [1, 3], [0, 3], [1, 2]]), np.array([12.0, 12.5, 11.5, 12.0])
+    valid = [
+        c
+        for c in itertools.product([False, True], repeat=4)
+        if np.bincount(members[list(c)].ravel(), minlength=1).max() <= 1
+    ]
+    weight = np.exp(np.array(valid) @ gain)
+    assert marginals(members, gain) == pytest.approx(weight @ valid / weight.sum(), abs=0.03)
+
+
+def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):
+    model = mw.train_tracker(other.events, other.masks, other.images, method="paper", features=QUICK)
+    model.save(tmp_path / "model")
+    tracks = mw.track(movie.masks, movie.images, model=tmp_path / "model", max_gap=0)
+    assert tracks.links.equals(mw.track(movie.masks, movie.images, model=model, max_gap=0).links)
+    events = mw.score_tracks(tracks, movie.events).events
+    assert events["true"].min() > 5 and events[["recall", "precision"]].mean().min() > 0.8
+    assert mw.track(movie.masks, movie.images, model=model).counts()["gaps"] > 0
+    with pytest.raises(mw.MotiwError, match="Give the movie"):
+        mw.track(movie.masks, model=model)
+
+
+@pytest.mark.parametrize("method", ["network", "paper"])
+def test_partial_annotation_of_two_movies(movie, other, clean, method):
+    truths = [m.truth.select(m.truth.spots["x"] < 130) for m in (other, clean)]
+    model = mw.train_tracker(truths, [other.masks, clean.masks], method=method, features=QUICK[:1])
+    assert (
+        mw.score_tracks(mw.track(movie.masks, model=model, repair=True), movie.truth).link_error_rate < 0.04
+    )
+
+
+def test_adapting_follows_the_annotation_against_the_default(other):
+    source, _ = other.truth.link_rows()
+    childless = other.truth.links[other.truth.degrees()[1][source] == 1]
+    truth = mw.Tracks.from_links(other.truth.spots, childless, other.truth.movies, space_unit="µm")
+    model = mw.train_tracker([truth] * 4)
+    divisions = [mw.track(spots=other.truth, model=one).counts()["divisions"] for one in (model, None)]
+    assert divisions[0] < divisions[1] / 2
+
+
+def test_a_truth_that_does_not_fit_is_refused(clean):
+    elsewhere = clean.truth.spots.assign(x=lambda spots: spots["x"] + 5000)
+    truth = mw.Tracks.from_links(elsewhere, clean.truth.links, clean.truth.movies, space_unit="µm")
+    with pytest.raises(mw.MotiwError, match="Only 0 of the truth's links"):
+        mw.train_tracker(truth, clean.masks)
+
+
+def test_train_on_the_command_line(motiw, clean, tmp_path):
+    clean.save(tmp_path)
+    assert motiw("train", tmp_path, "--out", tmp_path / "model.npz")[0] == 0
+    assert (
+        motiw("track", tmp_path / "masks.tif", "--model", tmp_path / "model.npz", "--out", tmp_path / "t")[0]
+        == 0
+    )
+    assert mw.score_tracks(mw.Tracks.load(tmp_path / "t"), clean.truth).link_error_rate < 0.02
+    code, printed = motiw("train", tmp_path, "--out", tmp_path / "masks.tif")
+    assert code == 1 and "is an input" in printed
+
+
+def test_cross_validation_never_trains_on_the_fold_it_judges(clean, monkeypatch):
+    seen, train = [], validation.train
+
+    def spy(taught, method, start):
+        scene, _, annotation = taught[0]
+        frame = scene.objects["frame"].to_numpy()
+        seen.append(
+            {*frame[annotation.links[0]], *frame[annotation.known[0]], *(frame[annotation.known[1]] - 1)}
+        )
+        return train(taught, method, start=start)
+
+    monkeypatch.setenv("MOTIW_THREADS", "1")
+    monkeypatch.setattr(validation, "train", spy)
+    monkeypatch.setattr(validation, "installed", lambda package: False)
+    outcomes = validation.cross_validate([scene_of_masks(clean.masks, None)], [clean.truth], 2)
+    assert seen == [set(range(7, 13)), set(range(7))] * 2
+    true_events = outcomes[outcomes["side"] == "truth"].groupby("method").size()
+    assert len(true_events) == 4 and true_events.nunique() == 1
+
+
+def test_challenge_scores_follow_the_published_weights(clean):
+    pytest.importorskip("traccuracy")
+    truth = clean.truth
+    found = mw.Tracks(truth.movies, truth.spots, truth.links.iloc[:0], truth.space_unit)
+    scores = validation.challenge_scores(found, truth, mw.score_tracks(found, truth))
+    links, spots = len(truth.links), len(truth.spots)
+    assert scores == pytest.approx({"DET": 1, "TRA": 1 - 1.5 * links / (10 * spots + 1.5 * links)})
