@@ -11,6 +11,7 @@ from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
 
 THRESHOLD = 0.2  # of the strong peaks' response
+LEAST_SIGNAL = 4.0  # standard deviations of the noise
 CUTOFF = 4.0  # µm
 SPLITTING_CUTOFF = 5.0
 
@@ -45,6 +46,9 @@ def link_with_laptrack(
 
 def _peaks(stack: Volume, voxel: Floats, radius: float) -> Floats:
     response = difference_of_gaussians(stack, voxel, radius)
+    # Most of each plane is background. The outer planes are blurred less, and so are noisier.
+    noise = 1.48 * np.median(np.abs(response[:, ::4, ::4]), axis=(1, 2), keepdims=True)
+    response = np.where(response > LEAST_SIGNAL * noise, response, 0)
     peaks = peak_local_max(response, threshold_rel=0.03, exclude_border=False)
     heights = response[tuple(peaks.T)]
     strong = np.median(heights[heights > 0.3 * heights.max(initial=0)]) if len(peaks) else 0

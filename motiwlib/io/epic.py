@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motiwlib.embryo.sulston import mother_of, standard_spelling
+from motiwlib.embryo.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables import read_table
 from motiwlib.storage import PathLike
@@ -47,6 +47,10 @@ def read_epic(
         tracks = Tracks.from_links(spots, links_from_names(spots), movies)
     except MotiwError as error:
         raise MotiwError(f"{path}: {error}") from error
+    if others := [name for name in spots["name"].unique() if not is_sulston_name(name)]:
+        tracks = tracks.noting(
+            f"These are not Sulston names, so their cells have no mother: {listing(others)}."
+        )
     return tracks.calibrated(
         PIXEL_SIZE if pixel_size is None else pixel_size, frame_interval, Z_STEP if z_step is None else z_step
     )

@@ -48,6 +48,10 @@ def test_epic_links_follow_from_names(tmp_path, text):
     assert second.tolist() == pytest.approx([2, 9, 18, 10.5, 3.6])
 
 
+def test_epic_reports_a_name_that_it_cannot_link(tmp_path):
+    assert "'Ea.'" in read_epic(written(tmp_path / "a.csv", EPIC.replace("Ea", "Ea."))).notes[0]
+
+
 def test_epic_is_cut_at_its_peak(tmp_path):
     assert read_epic(written(tmp_path / "a.csv", EPIC), until_peak=True).spots["frame"].max() == 3
 
