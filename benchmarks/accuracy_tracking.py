@@ -17,6 +17,7 @@ from motiwlib.io.ctc import ctc_masks
 from motiwlib.report.tracking_validation import FIRST_SEED, Validation, simulated_movies
 from motiwlib.tracking.resample import every
 from motiwlib.tracking.scenes import Scene, scene_of_masks, scenes_of_table
+from motiwlib.tracking.scores import TrackScores
 from motiwlib.tracking.tracker import link
 from motiwlib.tracking.validation import LAP, best_baseline, cross_validate
 
@@ -46,9 +47,11 @@ def positions(truth: mw.Tracks) -> Scene:
     return scenes_of_table(table)[0]
 
 
-def compare(name: str, scene: Scene, truth: mw.Tracks, model: mw.TrackingModel) -> float:
+def compare(
+    name: str, scene: Scene, truth: mw.Tracks, model: mw.TrackingModel, theirs: TrackScores | None = None
+) -> float:
     tracks = link(scene, model)
-    ours, theirs = mw.score_tracks(tracks, truth), best_baseline(scene, truth, LAP)[1]
+    ours, theirs = mw.score_tracks(tracks, truth), theirs or best_baseline(scene, truth, LAP)[1]
     ratio = ours.link_errors / max(theirs.link_errors, 1)
     cells = " | ".join(f"{scores.link_errors:,} / {scores.division_f1:.2f}" for scores in (ours, theirs))
     doubt = f"{(1 - tracks.links['confidence']).sum():.0f} | {ours.wrong.sum()}"
@@ -85,7 +88,7 @@ def unseen(data: Path) -> None:
 
 def simulated() -> None:
     print(f"Simulated H2B movies, with segmentation faults\n{HEADER}")
-    for interval, frames in ((30, 48), (90, 16)):
+    for interval, frames in ((30, 40), (90, 20)):
         movie = mw.simulate.movie(
             seed=FIRST_SEED, shape=(700, 1100), cells=170, frames=frames, frame_interval=interval
         )
@@ -94,8 +97,9 @@ def simulated() -> None:
             "masks": scene_of_masks(movie.masks, None),
             "positions": positions(movie.truth),
         }
+        theirs = best_baseline(scenes["masks"], movie.truth, LAP)[1]  # it uses only positions
         for name, scene in scenes.items():
-            compare(f"{interval} min, {name}", scene, movie.truth, mw.TrackingModel.default())
+            compare(f"{interval} min, {name}", scene, movie.truth, mw.TrackingModel.default(), theirs)
 
 
 def events() -> None:

@@ -16,7 +16,7 @@ from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracking.inference import Pass
 from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
 from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
-from motiwlib.tracking.network import Adam, Network
+from motiwlib.tracking.network import Adam, Network, one_blas_thread
 from motiwlib.tracking.repair import bridge_features
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated
@@ -118,6 +118,7 @@ def from_simulation(
     return networks, first, later
 
 
+@one_blas_thread()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds linking/")

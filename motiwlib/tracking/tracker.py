@@ -14,6 +14,7 @@ from motiwlib.imaging.regions import as_movie
 from motiwlib.storage import PathLike
 from motiwlib.tracking import default, paper
 from motiwlib.tracking.model import TrackingModel
+from motiwlib.tracking.network import one_blas_thread
 from motiwlib.tracking.scenes import Frames, Scene, Table, scene_of_masks, scenes_of_table
 from motiwlib.tracking.solver import TIME_LIMIT
 from motiwlib.tracks import Tracks
@@ -98,6 +99,7 @@ def scenes_of(
     return [scene_of_masks(labels, images, features)]
 
 
+@one_blas_thread()
 def link(
     scene: Scene,
     model: TrackingModel,

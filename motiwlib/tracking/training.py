@@ -13,6 +13,7 @@ from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
 from motiwlib.tracking.inference import Pass
 from motiwlib.tracking.learning import BATCH, fit, lessons
 from motiwlib.tracking.model import Method, TrackingModel
+from motiwlib.tracking.network import one_blas_thread
 from motiwlib.tracking.paper import Matcher, Matches
 from motiwlib.tracking.scenes import Frames, Scene, Table
 from motiwlib.tracking.scores import match_spots
@@ -84,6 +85,7 @@ def annotate(scene: Scene, found: Detections, truth: Tracks) -> Annotation:
     return Annotation(links[:, usable], known, np.zeros(usable.sum(), bool))
 
 
+@one_blas_thread()
 def train(
     taught: list[Taught], method: Method, seed: int = 0, start: TrackingModel | None = None
 ) -> TrackingModel:
