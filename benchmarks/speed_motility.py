@@ -56,7 +56,7 @@ def scipy_loop():
         for ours, sample, reference in zip(
             distances[row], samples[compared[row]], pooled[split_of[row]], strict=True
         ):
-            assert abs(ks_2samp(sample, reference, method="asymp").statistic - ours) < 1e-12
+            assert abs(ks_2samp(sample, reference).statistic - ours) < 1e-12
 
 
 loop = {

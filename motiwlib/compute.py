@@ -18,6 +18,7 @@ import loky
 import numba
 import numpy as np
 from numba.core import event
+from threadpoolctl import ThreadpoolController
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -25,6 +26,9 @@ Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 _thread = threading.local()
+_blas = functools.cache(ThreadpoolController)
+_blas_limits: list[Any] = []
+_blas_lock = threading.RLock()
 
 
 def kernel(function: Function) -> Function:
@@ -57,11 +61,25 @@ def plain(array: Any) -> Any:
 
 
 @contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """On small matrices BLAS's own threads only fight ours, and make the work several times slower."""
+    # The setting is global, so the first thread in makes it and the last one out restores it.
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()
+
+
+@contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep the work inside on this thread, because the cores are already shared out above it."""
     before, _thread.serial = getattr(_thread, "serial", False), True
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
         _thread.serial = before
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.compute import one_blas_thread
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.motility.names import axis_label
 from motiwlib.stats.design import Design
@@ -141,6 +142,7 @@ class Hits:
         return self.summary()
 
 
+@one_blas_thread()
 def call_hits(
     cells: pd.DataFrame | Iterable[pd.DataFrame] | WellSummaries,
     control: str | Sequence[str] | None = None,

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
+from motiwlib.compute import one_blas_thread
 from motiwlib.errors import MotiwError, listing
 from motiwlib.motility.names import SETTINGS
 from motiwlib.stats.columns import choose_features
@@ -109,6 +110,7 @@ class Ontology:
         return self.summary()
 
 
+@one_blas_thread()
 def fit_ontology(
     cells: pd.DataFrame,
     hits: Hits | None = None,

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
+from motiwlib.compute import one_blas_thread
 from motiwlib.stats.hits import Hits
 from motiwlib.stats.kmeans import (
     FIT_POINTS,
@@ -23,6 +24,7 @@ from motiwlib.stats.ontology import Ontology
 MIXTURE_POINTS = 3000
 
 
+@one_blas_thread()
 def mixture_curve(ontology: Ontology, cells: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """The silhouette of a Gaussian mixture against k, in the ontology's own space."""
     points = sample_rows(ontology.space.project(cells), MIXTURE_POINTS, np.random.default_rng(seed))

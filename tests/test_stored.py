@@ -1,0 +1,48 @@
+"""Every released format still opens. The samples in stored/ are simulated data, and must never be rewritten."""
+
+from pathlib import Path
+
+import pytest
+
+import motiwlib as mw
+
+VERSION_1 = Path(__file__).parent / "stored/1"
+
+
+def test_tracks():
+    tracks = mw.Tracks.load(VERSION_1 / "tracks")
+    expected = {"movies": 1, "tracks": 17, "spots": 95, "links": 84, "divisions": 3, "merges": 0, "gaps": 1}
+    assert (tracks.counts(), tracks.space_unit, tracks.time_unit) == (expected, "µm", "min")
+
+
+def test_screen_results():
+    results = mw.ScreenResults.load(VERSION_1 / "screen")
+    assert results.conditions.set_index("condition")["speed_ratio"]["si001a"] == pytest.approx(1.05141)
+    assert (len(results.features), results.genes["gene"].tolist()) == (59, ["GENE001"])
+    assert results.tracks(results.movies["movie_id"].tolist()).counts()["spots"] == 2504
+    assert results.exclusions["reason"].tolist() == ["debris"]
+    assert results.ontology.n_tracks == 59
+
+
+def test_ontology():
+    labels = mw.Ontology.load(VERSION_1 / "ontology.json").predict(
+        mw.ScreenResults.load(VERSION_1 / "screen").features
+    )
+    assert labels[:12].tolist() == [0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("method", ["paper", "network"])
+def test_tracking_models(method):
+    model = mw.TrackingModel.load(VERSION_1 / f"tracker-{method}.npz")
+    movie = mw.simulate.movie(frames=10, shape=(300, 300), cells=30, seed=9)
+    assert model.method == method
+    assert mw.score_tracks(mw.track(movie.masks, model=model), movie.truth).link_errors < 0.05 * len(
+        movie.truth.links
+    )
+
+
+def test_a_later_version_is_refused_with_advice(tmp_path):
+    text = (VERSION_1 / "ontology.json").read_text(encoding="utf-8")
+    (tmp_path / "later.json").write_text(text.replace('"version": 1', '"version": 99'), encoding="utf-8")
+    with pytest.raises(mw.MotiwError, match="Upgrade MotIW"):
+        mw.Ontology.load(tmp_path / "later.json")
