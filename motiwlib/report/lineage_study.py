@@ -292,7 +292,9 @@ class LineageStudy:
         if self.comparison is None:
             return "The cells have no names, so they cannot be compared with the wild type."
         flagged = self.comparison["name"][self.comparison["flag"] != ""]
-        worst = f", most of all {', '.join(flagged[:5])}" if len(flagged) else ""
+        if flagged.empty:
+            return f"None of the {len(self.comparison):,} named cells departs from the wild type."
+        worst = f", most of all {', '.join(flagged[:5])}"
         return (
             f"{len(flagged):,} of {len(self.comparison):,} named cells depart from the wild type{worst}. "
             "A tracing error can look like a departure, so check those cells in the images."
