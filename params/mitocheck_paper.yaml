@@ -10,5 +10,6 @@ frame_interval: 30
 method: paper
 fdr: 0.02
 subtract_drift: true
+detailed: 50
 from_pixels: true
 simulation: {genes: 40, hits: 12, crowded: 4, cells: 50, size: 512}

@@ -18,7 +18,7 @@ def demo(out: OutFolder = Path("reports")) -> None:
     from motiwlib.report.params import BUNDLE
     from motiwlib.report.render import render_reports
 
-    print(f"Rendering {len(DEMO)} reports. The first run also compiles, which takes a few minutes more.")
+    print(f"Rendering {len(DEMO)} reports.", flush=True)
     print(f"Open {render_reports([BUNDLE / 'params' / f'{name}.yaml' for name in DEMO], out, {})}")
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -89,6 +90,7 @@ def render_job(job: Job, out: PathLike) -> Path:
             kernel_name="python3",
             language="python",
             progress_bar=False,
+            stderr_file=sys.stderr,
             request_save_on_cell_execute=False,
             kernel_manager_class=_ThisInterpreter,
         )

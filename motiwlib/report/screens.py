@@ -64,8 +64,24 @@ def provenance(results: ScreenResults) -> str:
     return text
 
 
-def show_conditions(page: Page, results: ScreenResults, detailed: pd.DataFrame, caption: str) -> None:
-    """The table of conditions, whose `detailed` rows link to their sections."""
+def effects_per_plate(results: ScreenResults) -> str:
+    """Where movies stand in for wells, the plates are the only sure replicates, so each is spelt out."""
+    if "well" in results.movies:
+        return ""
+    hits, lines = results.hits, []
+    conditions, means = hits.strongest(5), hits.well_means
+    baseline = means[means["role"] == "negative"].groupby("plate")["mean_speed"].mean()
+    for label, (_, condition) in zip(hits.labels(conditions), conditions.iterrows(), strict=True):
+        changes = (
+            hits.rows_of(means, condition).groupby("plate")["mean_speed"].mean() / baseline - 1
+        ).dropna()
+        each = ", ".join(f"{change:+z.0%} ({plate})" for plate, change in changes.head(12).items())
+        lines.append(f"Mean speed of {label} against the controls, plate by plate: {each}.")
+    return "\n".join(lines)
+
+
+def show_conditions(page: Page, results: ScreenResults, linked: pd.DataFrame, caption: str) -> None:
+    """The table of conditions, whose `linked` rows link to their sections."""
     table = results.conditions[results.conditions["role"] == "test"]
 
     order = [
@@ -85,7 +101,7 @@ def show_conditions(page: Page, results: ScreenResults, detailed: pd.DataFrame, 
         table.filter(order),
         "hit_table",
         caption,
-        links={index: f"condition-{index}" for index in detailed.index},
+        links={index: f"condition-{index}" for index in linked.index},
     )
 
 
@@ -97,37 +113,41 @@ def cluster_key(results: ScreenResults) -> str:
     return f"Colours are clusters of the ontology. {' '.join(f'{c.capitalize()}: {w}.' for c, w in zip(COLOUR_NAMES, words, strict=False))}"
 
 
-def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame) -> None:
-    """A folded section per condition: its wells, and its tracks beside a control's from the same plate."""
-    hits, sections = results.hits, []
-    controls = hits.wells[hits.wells["role"] == "negative"]
-    for _, condition in conditions.iterrows():
-        wells = hits.rows_of(hits.wells, condition)
-        movies = results.movies_of(wells).sort_values("kept", ascending=False, kind="stable")
-        # One movie from each plate, before a second from any.
-        movies = movies.iloc[movies.groupby("plate").cumcount().argsort(kind="stable")].head(
-            PICTURES_PER_CONDITION - 1
-        )
-        control = results.movies_of(controls[controls["plate"] == movies["plate"].iloc[0]]).nlargest(
-            1, "kept"
-        )
-        sections.append((wells, pd.concat([movies, control])))
-    pictures = movie_pictures(
-        results, pd.concat([movies for _, movies in sections]).drop_duplicates("movie_id")
-    )
-    for label, (index, condition), (wells, movies) in zip(
-        hits.labels(conditions), conditions.iterrows(), sections, strict=True
-    ):
-        captions = [
-            f"{m.condition}{' (negative control)' * (m.role == 'negative')}: plate {m.plate}, well {m.well}"
-            for m in movies.itertuples()
-        ]
+def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame, pictured: int) -> None:
+    """A folded section per condition with its wells. The first `pictured` also show their tracks."""
+    hits = results.hits
+    wells = hits.wells[hits.wells["condition"].isin(conditions["condition"])]
+    own_wells = {index: hits.rows_of(wells, condition) for index, condition in conditions.iterrows()}
+    chosen = {index: _movies_to_show(results, own_wells[index]) for index in conditions.index[:pictured]}
+    pictures = movie_pictures(results, pd.concat(chosen).drop_duplicates("movie_id")) if chosen else {}
+    for index, label in hits.labels(conditions).items():
         shown = {
-            caption if captions.count(caption) == 1 else f"{caption}, {movie}": pictures[movie]
-            for caption, movie in zip(captions, movies["movie_id"], strict=True)
+            _caption(movie): pictures[movie["movie_id"]]
+            for _, movie in chosen.get(index, wells[:0]).iterrows()
         }
-        table = wells[["plate", "well", "n_tracks", "hit", "p", "top_feature", "effect", "flags"]].head(100)
-        page.details(f"condition-{index}", f"{label}: {condition['change'] or 'not a hit'}", table, shown)
+        table = own_wells[index][["plate", "well", "n_tracks", "hit", "p", "top_feature", "effect", "flags"]]
+        page.details(
+            f"condition-{index}",
+            f"{label}: {conditions['change'][index] or 'not a hit'}",
+            table.head(100),
+            shown,
+        )
+
+
+def _movies_to_show(results: ScreenResults, wells: pd.DataFrame) -> pd.DataFrame:
+    """The fullest movie of each plate before a second of any, and then a control from the first one's plate."""
+    movies = results.movies_of(wells).sort_values("kept", ascending=False, kind="stable")
+    movies = movies.iloc[movies.groupby("plate").cumcount().argsort(kind="stable")].head(
+        PICTURES_PER_CONDITION - 1
+    )
+    on_plate = results.wells[results.wells["plate"] == movies["plate"].iloc[0]]
+    return pd.concat(
+        [movies, results.movies_of(on_plate[on_plate["role"] == "negative"]).nlargest(1, "kept")]
+    )
+
+
+def _caption(movie: pd.Series) -> str:
+    return f"{movie['condition']}{' (negative control)' * (movie['role'] == 'negative')}: {movie['movie_id']}"
 
 
 def movie_quality(results: ScreenResults) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
@@ -155,6 +156,9 @@ class ScreenResults:
     def summary(self) -> str:
         lines = "\n".join([self.what_was_read(), self.hits.summary(), self.warnings()]).splitlines()
         return "\n".join(dict.fromkeys(lines))
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.summary(), self.conditions)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.compute import one_blas_thread
+from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.motility.names import axis_label
 from motiwlib.stats.design import Design
@@ -137,6 +138,9 @@ class Hits:
         tables, meta = load_tables(path, "results", FORMAT_VERSION)
         stored: dict[str, Any] = {"genes": pd.DataFrame(), "statistics": pd.DataFrame(), **meta, **tables}
         return cls(**{part.name: stored[part.name] for part in fields(cls)})
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.summary(), self.conditions)
 
     def __repr__(self) -> str:
         return self.summary()

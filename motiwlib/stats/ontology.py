@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
 from motiwlib.compute import one_blas_thread
+from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing
 from motiwlib.motility.names import SETTINGS
 from motiwlib.stats.columns import choose_features
@@ -105,6 +106,9 @@ class Ontology:
             raise MotiwError(
                 f"{path} is damaged ({error!r}). Restore it, or fit the ontology again."
             ) from error
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.summary(), self.clusters)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -41,6 +41,7 @@ def test_the_command_the_screen_and_the_library_agree(folder, motiw):
     alone = mw.track_features(mw.read_tracks(folder / "data/B4.csv", pixel_size=0.5, frame_interval=10))
     assert results.features_of(["B4"])["msd"].tolist() == alone["msd"].tolist()
     assert results.features["track_id"].is_unique
+    assert "<td>faster</td>" in results._repr_html_()
     assert (
         motiw("hits", folder / "out/features.parquet", "--control", "DMSO", "--out", folder / "again")[0] == 0
     )
