@@ -126,7 +126,7 @@ class Corrections:
 
 def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     """The rows that have an action, with numbers wherever that action needs them."""
-    table = table.rename(columns=lambda name: str(name).strip().casefold()).reset_index(drop=True)
+    table = table.rename(columns=lambda name: "_".join(str(name).casefold().split())).reset_index(drop=True)
     place = ["frame", *(axis for axis in "xyz" if axis in candidates)]
     if missing := [name for name in ["action", *place] if name not in table]:
         raise MotiwError(

@@ -89,7 +89,7 @@ class Detector:
         return Sightings(centre, unit, answer, brightness)
 
     def candidates(self, apart: float = 0.5) -> Floats:
-        """One row of `COLUMNS` per candidate, at least `apart` radii from the next. `score` is in log odds."""
+        """One row of `COLUMNS` per candidate, `apart` radii or more from the next. `score` is log odds."""
         seen = self.look(*self.pyramid.blobs(), None)
         score = seen.answer[:, net.NEAR]
         rows = distinct(seen.moved(net.OFFSET), seen.radius, score, 1.0, -2.5, 0.5)

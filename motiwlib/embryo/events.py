@@ -15,10 +15,11 @@ from motiwlib.tracks import Rows
 # Costs are in natural logarithms, so one unit makes an event 2.7 times less likely.
 # Some depend on the number of dimensions: in a projection, nuclei meet by chance and hide each other.
 LINK_REWARD = {2: 3.0, 3: 4.5}  # for a nucleus exactly where one was expected
-DIVISION = 3.5
+DIVISION = 3.0
 END = 22.0
 START = 24.0  # no cell enters an embryo
 HIDDEN_AT_EDGE = 6.0  # for each frame that a track misses at either end of the movie
+USUAL_MISSES = 0.002  # per nucleus and frame, where the movie has few links to judge by
 STILL_HIDDEN = 0.7  # for each missed frame after the first
 LONGEST_GAP = {2: 12, 3: 5}
 MIDPOINT_SPREAD = 1.5  # the daughters' midpoint strays this much further than a moving nucleus
@@ -75,7 +76,7 @@ class Costs:
         linked = np.flatnonzero(forest.parent >= 0)
         gaps = nuclei.time[linked] - nuclei.time[forest.parent[linked]] > 1
         unsure = 0.1 * expit(-nuclei.score[linked])
-        self.miss = -np.log(nuclei.trend(linked, gaps + unsure, 0.02, 20, width=5) + 1e-4)
+        self.miss = -np.log(nuclei.trend(linked, gaps + unsure, USUAL_MISSES, 20, width=5) + 1e-4)
 
         moved = np.flatnonzero(forest.before != np.arange(len(nuclei)))
         near = np.flatnonzero(nuclei.neighbours[:, 1] >= 0)
@@ -110,7 +111,8 @@ class Costs:
         off_centre = sum((along[first] + along[second]) ** 2 for along in by_axis) / 4
         pair, source = np.nonzero(off_centre < np.where(second < near.shape[1], 7, 5)[:, None] ** 2)
         divisions = self.divisions(source, daughters[source, first[pair]], daughters[source, second[pair]])
-        false = Events.of(everyone, everyone, -1, nuclei.score)
+        # The detector's odds include being a little off centre. That a clear nucleus is none is far rarer.
+        false = Events.of(everyone, everyone, -1, nuclei.score + np.maximum(nuclei.score - 3, 0))
         return Events.joined([*parts, divisions.take(divisions.cost < DEAREST_DIVISION), false])
 
     def _moves_to(self, source: Rows, targets: Rows) -> Events:

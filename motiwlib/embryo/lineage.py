@@ -19,7 +19,7 @@ from motiwlib.tracks import Tracks
 
 METHODS = ("default", "paper")
 # A spot in a user's table is taken to be this sure, in log odds.
-GIVEN_SCORE = 9.0
+GIVEN_SCORE = 7.0
 # Noise alone gives no candidate as sure as this.
 CLEAR_SCORE = 2.0
 NO_LINKS = pd.DataFrame({"source": [], "target": []})

@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from motiwlib.compute import fast_kernel
+from motiwlib.embryo.stacks import Floats, Volume, binned
 from motiwlib.movie import Image
-
-Floats = NDArray[np.float64]
-Volume = NDArray[np.float32]
 
 # Finer voxels are binned to about this: a third of the radius of the smallest nuclei.
 WORKING_VOXEL = np.array([0.7, 0.45, 0.45])
@@ -38,7 +36,9 @@ class Pyramid:
 
     def __init__(self, stack: Image, voxel: Floats) -> None:
         binning = np.clip(np.round(WORKING_VOXEL / voxel), 1, stack.shape).astype(int)
-        image = _binned(stack, binning)
+        image = binned(stack[: len(stack) // binning[0] * binning[0]], binning[2])
+        if binning[0] > 1:
+            image = image.reshape(-1, binning[0], *image.shape[1:]).mean(axis=1)
         self.origin = (binning - 1) * voxel / 2
         self.extent = (np.array(stack.shape) - 1) * voxel
         self.is_flat = len(image) == 1
@@ -127,15 +127,6 @@ def patch_grid(is_flat: bool) -> tuple[NDArray[np.uint8], Volume]:
         inside = (squared < 2.45**2) & (core | (steps.sum(axis=1) % 2 == 0))
     weights = np.exp(-squared[inside] / 2)
     return (steps[inside] + PATCH_REACH).astype(np.uint8), (weights / weights.sum()).astype(np.float32)
-
-
-def _binned(stack: Image, binning: NDArray[np.int64]) -> Volume:
-    depth, height, width = stack.shape // binning
-    image = np.empty((depth * binning[0], height, width), np.float32)
-    for small, plane in zip(image, stack, strict=False):
-        whole_bins = plane[: height * binning[1], : width * binning[2]].astype(np.float32)
-        cv2.resize(whole_bins, (width, height), dst=small, interpolation=cv2.INTER_AREA)
-    return image if binning[0] == 1 else image.reshape(depth, -1, height, width).mean(axis=1)
 
 
 def _blurred(level: Level, blur: float) -> Level:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from motiwlib.tracks import Tracks
 
-LEAST_DOUBT = 0.05
+LEAST_DOUBT = 0.01
 # No cell enters an embryo, and none divides twice in quick succession. A few do die.
 DOUBTS = {"appears": 0.95, "short cycle": 0.9, "ends": 0.7}
 

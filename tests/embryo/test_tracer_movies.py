@@ -93,7 +93,7 @@ def test_real_stacks_of_the_held_out_mouse_embryo(data):
         found = mw.trace_lineage(tifffile.imread(file)[None], voxel_size=voxel)
         match = match_spots(found, mw.Tracks.from_ids(spots, space_unit="µm"), radius=7)
         counts += 2 * (match >= 0).sum(), len(match) + len(centres)
-    assert counts[0] / counts[1] > 0.85
+    assert counts[0] / counts[1] > 0.93
 
 
 def test_a_frame_of_camera_noise_is_reported_and_bridged(embryo):
