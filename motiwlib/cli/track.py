@@ -1,5 +1,6 @@
 """`motiw track`, `motiw train` and `motiw simulate movie`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -34,6 +35,8 @@ def _open(
 
     images = read_movie(movie, channel=channel, **calibration) if movie else None
     labels = ((is_ctc(masks) and ctc_masks(masks)) or read_movie(masks, **calibration)) if masks else None
+    if labels is not None and masks and is_ctc(masks):
+        labels = replace(labels, name=masks.absolute().name)
     if labels is None and images is not None and is_label_movie(images):
         labels, images = images, None
     for role, frames in (("Masks", labels), ("Images", images)):
@@ -121,8 +124,6 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Learn a tracking model from movies in which all cells, or only some, were followed."""
-    from dataclasses import replace
-
     from motiwlib.io.ctc import ctc_masks, is_ctc
     from motiwlib.io.read import read_tracks
     from motiwlib.storage import refuse_overwrite
@@ -141,7 +142,7 @@ def train(
         if all((path / name).exists() for name in ("truth", "masks.tif", "images.tif")):
             mask_path, movie_path = mask_path or path / "masks.tif", movie_path or path / "images.tif"
             path /= "events" if method == "paper" else "truth"
-        elif not mask_path and is_ctc(path) and ctc_masks(path) is not None:
+        elif not (mask_path or movie_path) and is_ctc(path) and ctc_masks(path) is not None:
             mask_path = path
         tracks = read_tracks(path, columns=pairs(column), **calibration)
         print(f"{path}: {tracks.summary()}")

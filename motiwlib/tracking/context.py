@@ -18,6 +18,7 @@ from motiwlib.tracks import Rows
 SAMPLE = 20_000  # links that the movie's scales are estimated from
 # How much of a track's memory survives each frame: for its usual looks and motion, and for events.
 SHORT, LONG = 0.65, 0.9
+OLDEST = 100  # frames; far beyond the training movies, the networks would be guessing
 
 
 class Scales(NamedTuple):
@@ -213,7 +214,7 @@ def _history(
     pace, size, shine = values[5:8] / weight
     share = values[4] / weight
     return {
-        "frames": values[0],
+        "frames": values[0].clip(max=OLDEST),
         "events": values[1:4],
         "pace": pace,
         "size": size - share * found.size,
