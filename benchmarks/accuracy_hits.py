@@ -18,10 +18,6 @@ FURTHER = {
 
 print(stress_summary(stress_test(SEEDS)).round(3).to_string(index=False), flush=True)
 print(stress_summary(stress_test(SEEDS, FURTHER, ["default"])).round(3).to_string(index=False), flush=True)
-empty = stress_test(
-    SEEDS, {name: replace(scenario, hits=0) for name, scenario in SCENARIOS.items()}, ["default"]
-)
+empty = stress_test(SEEDS, {name: replace(scenario, hits=0) for name, scenario in SCENARIOS.items()}, ["default"])
 print("Screens with a call, of 50 with no true hit:")
-print(
-    (empty["called"] > 0)[empty["nominal"] == 0.05].groupby(empty["scenario"], sort=False).sum().to_string()
-)
+print((empty["called"] > 0)[empty["nominal"] == 0.05].groupby(empty["scenario"], sort=False).sum().to_string())

@@ -51,9 +51,7 @@ def naming(embryos: list[mw.Tracks]) -> None:
     for label, (cut, trace) in cases.items():
         truths = [cut(turned(embryo, seed)) for seed, embryo in enumerate(embryos)]
         shares = [rightly_named(name_cells(trace(truth)), truth) for truth in truths]
-        print(
-            f"{label}: {np.mean(shares):.1%} rightly named, {min(shares):.1%} in the worst embryo", flush=True
-        )
+        print(f"{label}: {np.mean(shares):.1%} rightly named, {min(shares):.1%} in the worst embryo", flush=True)
 
 
 def other_laboratories(data: Path) -> None:

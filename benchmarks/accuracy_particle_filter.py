@@ -23,9 +23,7 @@ def main() -> None:
         ours, baseline, named = [], [], []
         for seed, lineage in enumerate(curated[-count:]):
             movie, truth = mw.simulate.embryo(lineage, quality=quality, seed=seed)
-            movie = replace(
-                movie, read_frame=list(map_threads(movie.read_frame, range(len(movie)))).__getitem__
-            )
+            movie = replace(movie, read_frame=list(map_threads(movie.read_frame, range(len(movie)))).__getitem__)
             found = mw.trace_lineage(movie, method="paper")
             ours.append(errors_by_stage(found, truth))
             named.append(rightly_named(found, truth))

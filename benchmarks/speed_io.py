@@ -22,9 +22,7 @@ def screen_table(rows: int, rng: np.random.Generator) -> pa.Table:
     track = np.arange(rows) // FRAMES
     well = track // TRACKS_PER_WELL
     names = pa.array([f"{row}{column:02d}" for row in "ABCDEFGHIJKLMNOP" for column in range(1, 25)])
-    walks = rng.uniform(0, 1000, (2, rows // FRAMES, 1)) + rng.normal(
-        0, 3, (2, rows // FRAMES, FRAMES)
-    ).cumsum(2)
+    walks = rng.uniform(0, 1000, (2, rows // FRAMES, 1)) + rng.normal(0, 3, (2, rows // FRAMES, FRAMES)).cumsum(2)
     return pa.table(
         {
             "plate": pa.array([f"P{plate}" for plate in range(well[-1] // 384 + 1)]).take(well // 384),
@@ -47,24 +45,16 @@ def tables(folder: Path, rng: np.random.Generator) -> None:
         table = screen_table(rows, rng)
         path = write(table, folder / "tracks.csv")
         # Trackers that work frame by frame list each movie's rows in that order.
-        by_frame = np.argsort(
-            np.arange(rows) // (FRAMES * TRACKS_PER_WELL) * FRAMES + table["frame"], kind="stable"
-        )
+        by_frame = np.argsort(np.arange(rows) // (FRAMES * TRACKS_PER_WELL) * FRAMES + table["frame"], kind="stable")
         other = write(table.take(by_frame), folder / "by_frame.csv")
         del table, by_frame
         peer = ("pyarrow.csv.read_csv alone", partial(pyarrow.csv.read_csv, path))
         mw.read_tracks(path), peer[1]()
-        bench(
-            f"read_table, {rows:,} rows", partial(read_table, path, text=["plate", "well"]), *peer, repeat=2
-        )
+        bench(f"read_table, {rows:,} rows", partial(read_table, path, text=["plate", "well"]), *peer, repeat=2)
         bench(f"read_tracks, {rows:,} rows", partial(mw.read_tracks, path), *peer, repeat=2)
-        bench(
-            f"read_tracks, {rows:,} rows in order of frame", partial(mw.read_tracks, other), *peer, repeat=2
-        )
+        bench(f"read_tracks, {rows:,} rows in order of frame", partial(mw.read_tracks, other), *peer, repeat=2)
         if rows == 1_000_000:
-            bench(
-                f"motiw convert, {rows:,} rows", partial(motiw, "convert", path, "--out", folder / "tracks")
-            )
+            bench(f"motiw convert, {rows:,} rows", partial(motiw, "convert", path, "--out", folder / "tracks"))
 
 
 def small_files(folder: Path, rng: np.random.Generator) -> None:
@@ -88,21 +78,13 @@ def exchange(folder: Path, rng: np.random.Generator) -> None:
 
     warnings.filterwarnings("ignore", category=UserWarning)
 
-    tracks = mw.Tracks.from_table(
-        screen_table(50_000, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:]
-    )
+    tracks = mw.Tracks.from_table(screen_table(50_000, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:])
     mw.write_tracks(tracks, folder / "warm.geff", "geff")
     for to, name in (("trackmate", "tracks.xml"), ("geff", "tracks.geff"), ("ctc", "01_RES")):
         bench(f"write 50,000 spots as {to}", partial(mw.write_tracks, tracks, folder / name, to))
         mw.read_tracks(folder / name)
-        peer = (
-            partial(from_trackmate_xml_to_geff, folder / name, folder / "peer.geff")
-            if to == "trackmate"
-            else None
-        )
-        bench(
-            f"read 50,000 spots from {to}", partial(mw.read_tracks, folder / name), "geff's converter", peer
-        )
+        peer = partial(from_trackmate_xml_to_geff, folder / name, folder / "peer.geff") if to == "trackmate" else None
+        bench(f"read 50,000 spots from {to}", partial(mw.read_tracks, folder / name), "geff's converter", peer)
 
 
 def main() -> None:

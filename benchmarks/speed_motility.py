@@ -53,9 +53,7 @@ sampled = np.arange(0, len(compared), 8)
 
 def scipy_loop():
     for row in sampled:
-        for ours, sample, reference in zip(
-            distances[row], samples[compared[row]], pooled[split_of[row]], strict=True
-        ):
+        for ours, sample, reference in zip(distances[row], samples[compared[row]], pooled[split_of[row]], strict=True):
             assert abs(ks_2samp(sample, reference).statistic - ours) < 1e-12
 
 
@@ -66,11 +64,7 @@ loop = {
     "repeat": 7,
 }
 bench("the paper's statistics on that plate", lambda: fisher_statistics(one_plate(), 15, 0), **loop)
-bench(
-    '`call_hits(method="paper")`, with effects and tables',
-    lambda: mw.call_hits(features, method="paper"),
-    **loop,
-)
+bench('`call_hits(method="paper")`, with effects and tables', lambda: mw.call_hits(features, method="paper"), **loop)
 bench("`call_hits`, one 384-well plate", lambda: mw.call_hits(features), repeat=3)
 large = mw.simulate.screen(layouts=6, wells=384, seed=seed).features().head(1_100_000)
 bench(f"`call_hits`, {large['plate'].nunique()} plates", lambda: mw.call_hits(large))
@@ -98,13 +92,9 @@ bench("`plan_power`, its defaults", lambda: mw.simulate.plan_power(seed=seed))
 
 plate.save(scratch / "plate", "parquet")
 bench(
-    "`motiw features`, that plate",
-    lambda: motiw("features", scratch / "plate", "--out", scratch / "features.parquet"),
+    "`motiw features`, that plate", lambda: motiw("features", scratch / "plate", "--out", scratch / "features.parquet")
 )
+bench("`motiw hits`, that plate", lambda: motiw("hits", scratch / "features.parquet", "--out", scratch / "hits"))
 bench(
-    "`motiw hits`, that plate", lambda: motiw("hits", scratch / "features.parquet", "--out", scratch / "hits")
-)
-bench(
-    "`motiw ontology`, that plate",
-    lambda: motiw("ontology", scratch / "features.parquet", "--out", scratch / "kinds"),
+    "`motiw ontology`, that plate", lambda: motiw("ontology", scratch / "features.parquet", "--out", scratch / "kinds")
 )

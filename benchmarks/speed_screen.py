@@ -16,24 +16,14 @@ scratch = Path(folder.name)
 
 def linked_screen(name, movie, plates, wells):
     """A screen in which every well is a link to one movie. Returns the arguments of `motiw screen`."""
-    places = [
-        (f"P{plate:03}", well_name(*divmod(well, 24))) for plate in range(plates) for well in range(wells)
-    ]
+    places = [(f"P{plate:03}", well_name(*divmod(well, 24))) for plate in range(plates) for well in range(wells)]
     for plate, well in places:
         (scratch / name / plate).mkdir(parents=True, exist_ok=True)
         (scratch / name / plate / f"{well}.tif").symlink_to(movie)
     layout = pd.DataFrame(places, columns=["plate", "well"])
     layout["condition"] = layout["well"].mask(layout.index % wells < 4, "control")
     layout.to_csv(scratch / f"{name}.csv", index=False)
-    return [
-        "screen",
-        scratch / name,
-        "--layout",
-        scratch / f"{name}.csv",
-        "--control",
-        "control",
-        "--no-report",
-    ]
+    return ["screen", scratch / name, "--layout", scratch / f"{name}.csv", "--control", "control", "--no-report"]
 
 
 def simulated(name, **settings):
@@ -43,9 +33,7 @@ def simulated(name, **settings):
 
 tiny = simulated("tiny.tif", frames=12, shape=(160, 160), cells=8)
 full = simulated("full.tif", frames=93, shape=(1024, 1344), cells=100)
-mw.run_screen(
-    *linked_screen("warm", tiny, 1, 6)[1:4:2], control="control", out=scratch / "warm-out", workers=1
-)
+mw.run_screen(*linked_screen("warm", tiny, 1, 6)[1:4:2], control="control", out=scratch / "warm-out", workers=1)
 
 mitocheck = linked_screen("full", full, 1, 24)
 bench(
@@ -67,14 +55,5 @@ bench(
 
 if real := real_data():
     rpe1 = real / "screens/rpe1-sirna"
-    arguments = [
-        "screen",
-        rpe1,
-        "--layout",
-        rpe1 / "layout.csv",
-        "--control",
-        "GL2",
-        "--out",
-        scratch / "rpe1",
-    ]
+    arguments = ["screen", rpe1, "--layout", rpe1 / "layout.csv", "--control", "GL2", "--out", scratch / "rpe1"]
     bench("`motiw screen` on 160 real track files, with its report", lambda: motiw(*arguments))

@@ -29,10 +29,7 @@ def segment_every_frame(movie: mw.Movie) -> None:
 def run(folder: Path, frames: int, shape: tuple[int, int], cells: int) -> None:
     simulated = mw.simulate.movie(seed=fresh_seed(), frames=frames, shape=shape, cells=cells, cycle=np.inf)
     write_movie(simulated.images, folder / "images.tif")
-    movie, size = (
-        mw.read_movie(folder / "images.tif"),
-        f"{frames} x {shape[0]} x {shape[1]}, {cells:,} nuclei",
-    )
+    movie, size = (mw.read_movie(folder / "images.tif"), f"{frames} x {shape[0]} x {shape[1]}, {cells:,} nuclei")
     segment_every_frame(movie[:1])
     sample = movie[: max(frames // 10, 1)]
     share = len(sample) / frames
@@ -43,10 +40,7 @@ def run(folder: Path, frames: int, shape: tuple[int, int], cells: int) -> None:
         lambda: [threshold_and_watershed(frame, DIAMETER) for frame in sample],
         peer_share=share,
     )
-    bench(
-        f"`motiw segment` {size}",
-        partial(motiw, "segment", folder / "images.tif", "--out", folder / "masks.tif"),
-    )
+    bench(f"`motiw segment` {size}", partial(motiw, "segment", folder / "images.tif", "--out", folder / "masks.tif"))
     masks = mw.read_movie(folder / "masks.tif")
     mw.measure_objects(masks[:1], movie[:1])
     bench(

@@ -1,6 +1,10 @@
 from . import plots as plots
 from . import simulate as simulate
+from .embryo.comparison import compare_with_wild_type as compare_with_wild_type
+from .embryo.errors import errors_by_stage as errors_by_stage
 from .embryo.lineage import trace_lineage as trace_lineage
+from .embryo.naming import name_cells as name_cells
+from .embryo.review import doubtful_events as doubtful_events
 from .errors import MotiwError as MotiwError
 from .imaging.objects import measure_objects as measure_objects
 from .imaging.segmentation import segment as segment
@@ -29,7 +33,3 @@ from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track
 from .tracking.training import train_tracker as train_tracker
 from .tracks import Tracks as Tracks
-from .embryo.comparison import compare_with_wild_type as compare_with_wild_type
-from .embryo.errors import errors_by_stage as errors_by_stage
-from .embryo.naming import name_cells as name_cells
-from .embryo.review import doubtful_events as doubtful_events

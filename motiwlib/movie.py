@@ -61,13 +61,7 @@ class Movie:
         interval = self.frame_interval and self.frame_interval * abs(chosen.step)
         shape = (len(chosen), *self.shape[1:])
         return Movie(
-            lambda t: self.read_frame(chosen[t]),
-            shape,
-            self.dtype,
-            self.pixel_size,
-            self.z_step,
-            interval,
-            self.name,
+            lambda t: self.read_frame(chosen[t]), shape, self.dtype, self.pixel_size, self.z_step, interval, self.name
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Image:
@@ -78,7 +72,5 @@ class Movie:
 
     def __repr__(self) -> str:
         known = {"µm/px": self.pixel_size, "µm/plane": self.z_step, "min/frame": self.frame_interval}
-        calibration = (
-            ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
-        )
+        calibration = ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
         return f"Movie {self.name}: {len(self)} frames of {' x '.join(map(str, self.shape[1:]))} {self.dtype}, {calibration}"

@@ -67,9 +67,7 @@ def atomic_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
                 partial.rename(path)
                 return
         # The stamp goes first, so that a folder left half done is still known as ours to write again.
-        files = sorted(
-            (file for file in partial.rglob("*") if file.is_file()), key=lambda f: f.name != "meta.json"
-        )
+        files = sorted((file for file in partial.rglob("*") if file.is_file()), key=lambda f: f.name != "meta.json")
         moves = {file: path / file.relative_to(partial) for file in files}
         refuse_overwrite(moves.values(), inputs)
         for file, target in moves.items():
@@ -96,8 +94,7 @@ def load_json(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         raise MotiwError(f"{path} does not hold MotIW {kind}. Check the path.")
     if content.get("version") not in range(1, version + 1):
         raise MotiwError(
-            f"{path} has format version {content.get('version')}, and this MotIW reads up to {version}. "
-            "Upgrade MotIW."
+            f"{path} has format version {content.get('version')}, and this MotIW reads up to {version}. Upgrade MotIW."
         )
     return content
 
@@ -156,9 +153,7 @@ def load_tables(path: PathLike, kind: str, version: int) -> tuple[dict[str, pd.D
         try:
             tables[name] = _load_table(file, entry["columns"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise MotiwError(
-                f"{file} is missing or damaged ({error}). Restore it or write it again."
-            ) from error
+            raise MotiwError(f"{file} is missing or damaged ({error}). Restore it or write it again.") from error
     return tables, meta
 
 

@@ -198,6 +198,8 @@ class Tracks:
             movie = self.spots["movie_id"].cat.codes.to_numpy()
             scaled = {name: self.spots[name] * movies[by].to_numpy()[movie] for name, by in scales.items()}
             result = replace(result, movies=movies, spots=self.spots.assign(**scaled), space_unit="µm")
+            if self.ndim == 3 and z_step is None:
+                result = result.noting("z was scaled by the pixel size too, which is wrong if it counts planes.")
         if frame_interval is not None:
             movies = result.movies.assign(frame_interval=self._per_movie("frame interval", frame_interval))
             result = replace(result, movies=movies, time_unit="min")
@@ -212,9 +214,7 @@ class Tracks:
             raise MotiwError(f"The {name} of {movies} is {found}. Give a number above zero.")
         return values.copy()
 
-    def save(
-        self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()
-    ) -> None:
+    def save(self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write a folder of three tables and `meta.json`, without overwriting any of `inputs`."""
         tables = {"movies": self.movies, "spots": self.spots, "links": self.links}
         meta = {"space_unit": self.space_unit, "time_unit": self.time_unit, "notes": self.notes}
@@ -223,11 +223,7 @@ class Tracks:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         tables, meta = load_tables(path, "tracks", FORMAT_VERSION)
-        details = {
-            "space_unit": meta["space_unit"],
-            "time_unit": meta["time_unit"],
-            "notes": (*meta["notes"],),
-        }
+        details = {"space_unit": meta["space_unit"], "time_unit": meta["time_unit"], "notes": (*meta["notes"],)}
         movies, spots, links = tables["movies"], tables["spots"], tables["links"]
         if meta["tables"]["spots"]["file"].endswith(".parquet"):
             spots["movie_id"] = spots["movie_id"].astype("category").cat.set_categories(movies["movie_id"])
@@ -237,9 +233,7 @@ class Tracks:
             linked = cls.from_links(spots, links, movies, **details)
         except MotiwError as error:
             raise MotiwError(f"{path}: {error}") from error
-        derived = pd.factorize(linked.spots["track_id"].to_numpy()[_rows_of(linked.spots, spots["spot_id"])])[
-            0
-        ]
+        derived = pd.factorize(linked.spots["track_id"].to_numpy()[_rows_of(linked.spots, spots["spot_id"])])[0]
         if not np.array_equal(derived, spots["track_id"]):
             return linked
         return replace(linked, spots=_sorted(_checked(spots, movies)[0], derived))
@@ -252,9 +246,7 @@ class Tracks:
             if count or name == "tracks"
         )
         time = "minutes" if self.time_unit == "min" else "frames"
-        return "\n".join(
-            [f"{counts}; {self.ndim}D, positions in {self.space_unit}, time in {time}.", *self.notes]
-        )
+        return "\n".join([f"{counts}; {self.ndim}D, positions in {self.space_unit}, time in {time}.", *self.notes])
 
     def __repr__(self) -> str:
         return f"Tracks: {self.summary()}"
@@ -273,9 +265,7 @@ def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataF
         movies = pd.DataFrame({"movie_id": list(movie.unique()) or [DEFAULT_MOVIE]})
     movies = _typed(movies, {"movie_id": "str"}).reset_index(drop=True)
     if (repeated := movies["movie_id"].duplicated()).any():
-        raise MotiwError(
-            f"Two movies are both called {listing(movies['movie_id'][repeated], 1)}. Rename one."
-        )
+        raise MotiwError(f"Two movies are both called {listing(movies['movie_id'][repeated], 1)}. Rename one.")
     spots["movie_id"] = movie.cat.set_categories(movies["movie_id"])
     if spots["movie_id"].isna().any():
         raise MotiwError("A spot belongs to a movie that is not in the movies table. Add the movie.")

@@ -51,11 +51,7 @@ def examples(tmp_path_factory):
     nuclei.to_csv(folder / "nuclei.csv", index=False)
     variables = {"detections": detections, "table": nuclei, "array": np.asarray(stacks[:3]), "mw": mw}
     for number in (1, 2):
-        variables |= {
-            f"truth_{number}": movie.truth,
-            f"masks_{number}": movie.masks,
-            f"movie_{number}": movie.images,
-        }
+        variables |= {f"truth_{number}": movie.truth, f"masks_{number}": movie.masks, f"movie_{number}": movie.images}
     return folder, variables
 
 
@@ -84,9 +80,7 @@ def test_commands_and_options_exist(page):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[arguments.pop(0)]
-        known = {
-            name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)
-        }
+        known = {name for parameter in command.params for name in (*parameter.opts, *parameter.secondary_opts)}
         assert {word for word in arguments if word.startswith("--")} <= known
 
 
@@ -97,9 +91,7 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_the_api_page_has_every_public_name():

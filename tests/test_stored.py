@@ -25,9 +25,7 @@ def test_screen_results():
 
 
 def test_ontology():
-    labels = mw.Ontology.load(VERSION_1 / "ontology.json").predict(
-        mw.ScreenResults.load(VERSION_1 / "screen").features
-    )
+    labels = mw.Ontology.load(VERSION_1 / "ontology.json").predict(mw.ScreenResults.load(VERSION_1 / "screen").features)
     assert labels[:12].tolist() == [0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0]
 
 
@@ -36,9 +34,9 @@ def test_tracking_models(method, trained_on):
     model = mw.TrackingModel.load(VERSION_1 / f"tracker-{method}.npz")
     movie = mw.simulate.movie(frames=10, shape=(300, 300), cells=30, seed=9)
     assert model.method == method
-    assert mw.score_tracks(
-        mw.track(movie.masks, model=model), getattr(movie, trained_on)
-    ).link_errors < 0.05 * len(movie.truth.links)
+    assert mw.score_tracks(mw.track(movie.masks, model=model), getattr(movie, trained_on)).link_errors < 0.05 * len(
+        movie.truth.links
+    )
 
 
 def test_a_later_version_is_refused_with_advice(tmp_path):

@@ -24,9 +24,7 @@ def test_a_track_continues_exactly_where_there_is_no_branch(seed):
     tracks = mw.Tracks.from_links(spots, links)
     track = tracks.spots.set_index("spot_id")["track_id"]
     unbranched = ~links["source"].duplicated(keep=False) & ~links["target"].duplicated(keep=False)
-    assert (
-        track[links["source"]].to_numpy() == track[links["target"]].to_numpy()
-    ).tolist() == unbranched.tolist()
+    assert (track[links["source"]].to_numpy() == track[links["target"]].to_numpy()).tolist() == unbranched.tolist()
     assert tracks.n_tracks == len(spots) - unbranched.sum()
 
 

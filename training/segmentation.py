@@ -132,9 +132,7 @@ def train(examples: list[Image], steps: int, rng: np.random.Generator, out: Path
             np.savez(out, **network.weights())
 
 
-def main(
-    stills: Path, out: Path = WEIGHTS, scene_count: int = 5000, steps: int = 15_000, seed: int = 0
-) -> None:
+def main(stills: Path, out: Path = WEIGHTS, scene_count: int = 5000, steps: int = 15_000, seed: int = 0) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(seed)

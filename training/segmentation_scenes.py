@@ -62,9 +62,7 @@ def _drawn_nucleus(rng: np.random.Generator, radius: float, kind: str, angle: fl
     across += rng.normal(0, 2 * style["lobes"] + 0.03) * (along**2 - 0.3) / np.sqrt(aspect)  # Kidney shapes.
     along, across = along / np.sqrt(aspect), across * np.sqrt(aspect)
     turn, lobes = np.arctan2(across, along), style["lobes"] if kind == "interphase" else 0.08
-    outline = 1 + sum(
-        rng.normal(0, lobes * 2.5 / k) * np.cos(k * turn + rng.uniform(0, 7)) for k in (3, 4, 6)
-    )
+    outline = 1 + sum(rng.normal(0, lobes * 2.5 / k) * np.cos(k * turn + rng.uniform(0, 7)) for k in (3, 4, 6))
     depth = (np.hypot(along, across) / outline).astype(np.float32)
     inside = depth < 1
     texture = style["texture"] if kind == "interphase" else rng.uniform(0.1, 0.45)
@@ -142,9 +140,7 @@ def drawn_scene(rng: np.random.Generator, cutouts: list[list[Still]]) -> tuple[I
                 own = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 3)
                 labels[box][own > depth[box]] = len(placed) + 1
                 depth[box] = np.maximum(depth[box], own)
-                light[box] = np.maximum(light[box], gain * patch) + adds * np.minimum(
-                    light[box], gain * patch
-                )
+                light[box] = np.maximum(light[box], gain * patch) + adds * np.minimum(light[box], gain * patch)
                 placed.append((np.array([y, x]), np.sqrt(inside.sum() / np.pi), gain))
                 return placed[-1][0]
         return None
@@ -153,10 +149,7 @@ def drawn_scene(rng: np.random.Generator, cutouts: list[list[Still]]) -> tuple[I
     for _ in range(int(cover * side**2 / (np.pi * radius**2))):
         size = radius * np.exp(np.clip(rng.normal(0, size_spread), -0.55, 0.55))
         gain, angle = np.exp(np.clip(rng.normal(0, spread), -2.6, 2)), rng.uniform(0, 2 * np.pi)
-        heading, at = (
-            np.array([np.sin(angle), np.cos(angle)]),
-            margin + rng.uniform(-radius, side + radius, 2),
-        )
+        heading, at = (np.array([np.sin(angle), np.cos(angle)]), margin + rng.uniform(-radius, side + radius, 2))
         if placed and rng.random() < clumping:
             centre, reach, sister_gain = placed[rng.integers(len(placed))]
             at = centre + heading * (reach + size) * 0.7

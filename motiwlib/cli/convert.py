@@ -12,9 +12,7 @@ _BY_SUFFIX = {".csv": "csv", ".geff": "geff", ".xml": "trackmate", ".zip": "acet
 
 @app.command()
 def convert(
-    tracks: Annotated[
-        Path, typer.Argument(help="A file or folder of tracks, in any format that MotIW reads.")
-    ],
+    tracks: Annotated[Path, typer.Argument(help="A file or folder of tracks, in any format that MotIW reads.")],
     out: Annotated[Path, typer.Option("--out", metavar="PATH", help="File or folder to write.")],
     to: Annotated[
         str | None,
@@ -25,9 +23,7 @@ def convert(
         ),
     ] = None,
     masks: Annotated[Path | None, typer.Option(help="For ctc: the label images to relabel by track.")] = None,
-    movie: Annotated[
-        Path | None, typer.Option(help="For trackmate: the movie that Fiji should open.")
-    ] = None,
+    movie: Annotated[Path | None, typer.Option(help="For trackmate: the movie that Fiji should open.")] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
     column: Columns = None,
@@ -35,9 +31,7 @@ def convert(
     """Convert tracks from one tool's format to another's."""
     import motiwlib as mw
 
-    found = mw.read_tracks(
-        tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval
-    )
+    found = mw.read_tracks(tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval)
     print(found.summary())
     to = to or _BY_SUFFIX.get(out.suffix.lower(), "motiw")
     labels = None if masks is None else mw.read_movie(masks)

@@ -7,23 +7,17 @@ import typer
 
 from motiwlib.cli.app import Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs
 
-Layout = Annotated[
-    Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")
-]
+Layout = Annotated[Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")]
 Control = Annotated[list[str] | None, typer.Option(metavar="NAME", help="The negative control. May repeat.")]
 Method = Annotated[str, typer.Option(help="'default', or 'paper' to reproduce the paper's procedure.")]
-Features = Annotated[
-    list[str] | None, typer.Option(metavar="NAMES", help="Columns to use, separated by commas.")
-]
+Features = Annotated[list[str] | None, typer.Option(metavar="NAMES", help="Columns to use, separated by commas.")]
 Fdr = Annotated[float, typer.Option(help="False discovery rate.")]
 MinPoints = Annotated[int, typer.Option(min=2, help="Drop tracks with fewer points.")]
 Trim = Annotated[int, typer.Option(min=0, help="Drop this many points beside each division or merge.")]
 SubtractDrift = Annotated[
     bool, typer.Option("--subtract-drift", help="Remove each movie's mean step from every frame.")
 ]
-BallRadii = Annotated[
-    tuple[float, float] | None, typer.Option(help="Instead of 2.5 and 12 µm, or 4 and 18 px.")
-]
+BallRadii = Annotated[tuple[float, float] | None, typer.Option(help="Instead of 2.5 and 12 µm, or 4 and 18 px.")]
 
 
 def _names(features: list[str] | None) -> list[str]:
@@ -32,25 +26,17 @@ def _names(features: list[str] | None) -> list[str]:
 
 @app.command()
 def screen(
-    data: Annotated[
-        Path, typer.Argument(help="A folder of movies, masks or track files, or one table of tracks.")
-    ],
+    data: Annotated[Path, typer.Argument(help="A folder of movies, masks or track files, or one table of tracks.")],
     out: OutFolder,
     layout: Layout = None,
     control: Control = None,
     columns: Columns = None,
-    pattern: Annotated[
-        str | None, typer.Option(help="Keys in the paths, as in '{plate}/{well}_s{field}'.")
-    ] = None,
+    pattern: Annotated[str | None, typer.Option(help="Keys in the paths, as in '{plate}/{well}_s{field}'.")] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
-    channel: Annotated[
-        str | None, typer.Option(help="The nuclear channel's name, or its number from 0.")
-    ] = None,
+    channel: Annotated[str | None, typer.Option(help="The nuclear channel's name, or its number from 0.")] = None,
     model: Annotated[Path | None, typer.Option(help="A tracking model from 'motiw train'.")] = None,
-    exclude: Annotated[
-        Path | None, typer.Option(help="Table of wells, movies or tracks to leave out.")
-    ] = None,
+    exclude: Annotated[Path | None, typer.Option(help="Table of wells, movies or tracks to leave out.")] = None,
     min_points: MinPoints = 10,
     trim: Trim = 0,
     subtract_drift: SubtractDrift = False,
@@ -60,9 +46,7 @@ def screen(
     fdr: Fdr = 0.05,
     seed: Seed = 0,
     workers: Annotated[int | None, typer.Option(min=1, help="Local processes. All cores by default.")] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     report: Annotated[bool, typer.Option(help="Also render report.html.")] = True,
 ) -> None:
     """Find the conditions that changed how cells move. Run it again to resume."""
@@ -125,9 +109,7 @@ def hits(
         cells = cells if wells is None else cells_with_layout(cells, wells)
         found = call_hits(cells, control, method=method, features=_names(features), fdr=fdr, seed=seed)
     found.save(out, inputs=[table, layout])
-    print(
-        f"Read {len(cells):,} cells in {len(found.wells):,} wells.\n{found.summary()}\nWrote the tables to {out}"
-    )
+    print(f"Read {len(cells):,} cells in {len(found.wells):,} wells.\n{found.summary()}\nWrote the tables to {out}")
 
 
 @app.command("features")
@@ -149,9 +131,7 @@ def describe(
 
     read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)
     print(read.summary())
-    table = track_features(
-        read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii
-    )
+    table = track_features(read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii)
     write_table(table, out, inputs=[tracks, *tracks.rglob("*")])
     print(f"Wrote {len(table):,} trajectories to {out}")
 

@@ -30,9 +30,7 @@ def simulate_screen(
     faults = {"plate_effect": plate_effect, "well_effect": well_effect, "edge_effect": edge_effect}
     tracking = {"count_spread": count_spread, "short_share": short_share, "gaps": gaps, "noise": noise}
     data = screen(layouts, replicates, wells, controls, tracks, seed=seed, **faults, **tracking).save(out)  # type: ignore[arg-type]
-    print(
-        f"Wrote {layouts * replicates:,} plates. Next: motiw screen {data} --layout {out / 'layout.csv'} --out DIR"
-    )
+    print(f"Wrote {layouts * replicates:,} plates. Next: motiw screen {data} --layout {out / 'layout.csv'} --out DIR")
 
 
 @simulate_app.command("movie-screen")

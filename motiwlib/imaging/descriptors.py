@@ -108,14 +108,10 @@ def _thin_parts(inside: Image, pixels: Image) -> list[float]:
 
 GROUPS = {
     "outline": Group(
-        ["perimeter", "circularity", "extent", "min_radius", "mean_radius", "max_radius", "std_radius"],
-        _outline,
-        False,
+        ["perimeter", "circularity", "extent", "min_radius", "mean_radius", "max_radius", "std_radius"], _outline, False
     ),
     "hull": Group(
-        ["convex_area", "solidity", "max_feret", "min_feret", "concavities", "largest_concavity"],
-        _hull,
-        False,
+        ["convex_area", "solidity", "max_feret", "min_feret", "concavities", "largest_concavity"], _hull, False
     ),
     "moments": Group(_HU, _moments, False),
     "thin_parts": Group([f"thin_r{r}" for r in _RADII], _thin_parts, False),
@@ -125,9 +121,7 @@ GROUPS = {
         _histogram,
         True,
     ),
-    "granulometry": Group(
-        [f"{kind}_r{r}" for kind in ("opening", "closing") for r in _RADII], _granulometry, True
-    ),
+    "granulometry": Group([f"{kind}_r{r}" for kind in ("opening", "closing") for r in _RADII], _granulometry, True),
     **{
         f"haralick_d{distance}": Group(
             [f"{name}_d{distance}{across}" for across in ("", "_range") for name in haralick.NAMES],
@@ -154,10 +148,7 @@ def describe(runs: Runs, mask: Image, image: Image | None, groups: Sequence[Grou
 
 def _boxes(runs: Runs, width: int) -> Iterator[tuple[slice, slice]]:
     row, column = np.divmod(runs.start, width)
-    low, high = (
-        np.full((len(runs.labels), 2), np.iinfo(np.int64).max),
-        np.zeros((len(runs.labels), 2), np.int64),
-    )
+    low, high = (np.full((len(runs.labels), 2), np.iinfo(np.int64).max), np.zeros((len(runs.labels), 2), np.int64))
     np.minimum.at(low, runs.owner, np.column_stack([row, column]))
     np.maximum.at(high, runs.owner, np.column_stack([row + 1, column + runs.length]))
     return ((slice(a[0], b[0]), slice(a[1], b[1])) for a, b in zip(low, high, strict=True))

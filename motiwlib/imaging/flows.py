@@ -129,9 +129,7 @@ def enlarge_labels(labels: Image, maps: Image, shape: tuple[int, ...], dtype: np
 
 
 @kernel
-def _paint(
-    result: Image, labels: Image, maps: Image, rows: Image, down: Image, columns: Image, across: Image
-) -> None:
+def _paint(result: Image, labels: Image, maps: Image, rows: Image, down: Image, columns: Image, across: Image) -> None:
     """Fill the full-size pixels between each four working pixels. The label with most weight wins."""
     for y in range(len(rows) - 1):
         for x in range(len(columns) - 1):

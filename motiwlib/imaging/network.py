@@ -113,10 +113,7 @@ def _convolve(maps: Image, weight: Image, bias: Image, stride: int, floor: float
     height, width = (len(maps) - 2) // stride + 2, (full_width - 2) // stride + 2
     side, outputs = len(weight), len(bias)
     result = np.empty((height, width, outputs), np.float32)
-    pixels, step = (
-        maps.reshape(-1),
-        np.uintp(stride * inputs),
-    )  # Unsigned indices are not checked for wrapping.
+    pixels, step = (maps.reshape(-1), np.uintp(stride * inputs))  # Unsigned indices are not checked for wrapping.
     for y in range(1, height - 1):
         for block in range(1, width - 1, 6):
             x = min(block, width - 7)

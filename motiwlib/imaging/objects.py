@@ -22,9 +22,7 @@ IMAGE_FEATURES = frozenset(INTENSITY).union(*(group.names for group in GROUPS.va
 def feature_names(features: Sequence[str] | str | None, has_image: bool, ndim: int = 2) -> list[str]:
     """Spell out a request: features, groups, "all" for all that apply, or None for the quick set."""
     possible = [
-        name
-        for name in (FEATURES if ndim == 2 else GEOMETRY + INTENSITY)
-        if has_image or name not in IMAGE_FEATURES
+        name for name in (FEATURES if ndim == 2 else GEOMETRY + INTENSITY) if has_image or name not in IMAGE_FEATURES
     ]
     if features is None:
         return [name for name in possible if name in GEOMETRY + INTENSITY]
@@ -60,9 +58,7 @@ def measure_frame(
     found = {"area": size, **_ellipse(covariance, mask.ndim)}
     if not set(INTENSITY).isdisjoint(names):
         pixels = np.array(image, np.float32, order="C").reshape(-1)
-        found.update(
-            zip(INTENSITY, region_intensities(owner, start, length, len(labels), pixels), strict=True)
-        )
+        found.update(zip(INTENSITY, region_intensities(owner, start, length, len(labels), pixels), strict=True))
     if rest := set(names) - set(found):
         found |= describe(runs, mask, image, [g for g in GROUPS.values() if not rest.isdisjoint(g.names)])
     return keys | {name: found[name] for name in names}
@@ -86,9 +82,7 @@ def _ellipse(covariance: Image, ndim: int) -> dict[str, Image]:
 
 
 def measure_objects(
-    masks: Movie | ArrayLike,
-    movie: Movie | ArrayLike | None = None,
-    features: Sequence[str] | str | None = None,
+    masks: Movie | ArrayLike, movie: Movie | ArrayLike | None = None, features: Sequence[str] | str | None = None
 ) -> pd.DataFrame:
     """One row per object and frame: `frame`, `label`, `x`, `y`, `z` if 3D, and features, all in pixels.
 

@@ -15,11 +15,7 @@ def match_counts(found: Image, truth: Image) -> tuple[int, int, int]:
     pairs, shared = np.unique(found_index[both] * len(true_labels) + true_index[both], return_counts=True)
     i, j = np.divmod(pairs, len(true_labels))
     matched = int(np.sum(3 * shared > found_area[i] + true_area[j]))
-    return (
-        matched,
-        int(np.count_nonzero(found_labels)) - matched,
-        int(np.count_nonzero(true_labels)) - matched,
-    )
+    return (matched, int(np.count_nonzero(found_labels)) - matched, int(np.count_nonzero(true_labels)) - matched)
 
 
 def f1_score(counts: Iterable[tuple[int, int, int]]) -> float:

@@ -28,11 +28,7 @@ _NUMBERS = ["row", "status", "predecessor", "first", "second", "x", "y", "z", "d
 
 
 def read_acetree(
-    path: PathLike,
-    *,
-    pixel_size: float | None = None,
-    z_step: float | None = None,
-    frame_interval: float | None = None,
+    path: PathLike, *, pixel_size: float | None = None, z_step: float | None = None, frame_interval: float | None = None
 ) -> Tracks:
     """Read the live nuclei and their links. The first plane is z = 0.
 
@@ -44,9 +40,7 @@ def read_acetree(
         with zipfile.ZipFile(path) as archive:
             rows, comment = _rows(archive, path), archive.comment
     except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise MotiwError(
-            f"{path} cannot be read as a zip ({error}). Check the path, or copy it again."
-        ) from error
+        raise MotiwError(f"{path} cannot be read as a zip ({error}). Check the path, or copy it again.") from error
     stored_pixel_size, stored_z_step = _resolution(path, comment)
     pixel_size = stored_pixel_size if pixel_size is None else pixel_size
     z_step = stored_z_step if z_step is None else z_step
@@ -112,9 +106,7 @@ def _resolution(path: Path, comment: bytes) -> tuple[float | None, float | None]
             if (element := ElementTree.fromstring(text).find("resolution")) is not None:
                 return float(element.attrib["xyRes"]), float(element.attrib["zRes"])
         except (ElementTree.ParseError, ValueError, KeyError) as error:
-            raise MotiwError(
-                f"The resolution in {config or path} cannot be read ({error}). Repair it."
-            ) from error
+            raise MotiwError(f"The resolution in {config or path} cannot be read ({error}). Repair it.") from error
     return None, None
 
 
@@ -130,9 +122,7 @@ def write_acetree(tracks: Tracks, path: PathLike, *, inputs: Iterable[PathLike |
         raise MotiwError("AceTree cannot hold merges or three-way divisions. Choose another format.")
     known = tracks.movies.iloc[0].dropna()
     in_microns = tracks.space_unit == "µm"
-    pixel, plane = (
-        (known.get("pixel_size", PIXEL_SIZE), known.get("z_step", Z_STEP)) if in_microns else (1, 1)
-    )
+    pixel, plane = (known.get("pixel_size", PIXEL_SIZE), known.get("z_step", Z_STEP)) if in_microns else (1, 1)
     spots = _without_gaps(tracks)
     diameter = (2 * spots["radius"] / pixel).fillna(DEFAULT_DIAMETER / (pixel if in_microns else PIXEL_SIZE))
     row, mother = spots.groupby("frame").cumcount().to_numpy() + 1, spots["mother"].to_numpy()

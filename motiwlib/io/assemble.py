@@ -16,9 +16,7 @@ from motiwlib.tracks import Tracks
 Integers = NDArray[np.int64]
 
 
-def assemble(
-    reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None
-) -> Tracks:
+def assemble(reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None) -> Tracks:
     """Link the rows and convert their units. The two arguments calibrate what the file does not."""
     rows = clean_rows(reading, need_id="track_id" in reading.columns)
     in_microns = settle_units(reading, rows)
@@ -26,9 +24,7 @@ def assemble(
         links = _link_by_ids(reading, rows)
     else:
         links = _link_as_listed(reading, rows, *reading.links)
-    stated = {
-        name: rows.movies.pop(name).to_numpy() for name in list(rows.movies) if name.startswith("stated ")
-    }
+    stated = {name: rows.movies.pop(name).to_numpy() for name in list(rows.movies) if name.startswith("stated ")}
     details: dict[str, Any] = {
         "space_unit": "µm" if in_microns else "px",
         "time_unit": "min" if "frame_interval" in rows.movies else "frame",
@@ -86,9 +82,7 @@ def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
 def _spots(rows: Rows) -> pd.DataFrame:
     movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"], validate=False)
     columns = {"spot_id": np.arange(len(rows)), "movie_id": movie}
-    columns |= {
-        name: rows[name] for name in ("frame", "x", "y", "z", "label", "radius", "name") if name in rows
-    }
+    columns |= {name: rows[name] for name in ("frame", "x", "y", "z", "label", "radius", "name") if name in rows}
     if "track_id" in rows:
         ids = rows["track_id"]
         whole = ids.dtype.kind == "f" and is_whole(ids)
@@ -189,9 +183,7 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
     chosen: list[str] = []
     left = n_repeats
     while left and values.keys() - chosen:
-        remaining = {
-            name: len(rows) - count(slot, *map(values.__getitem__, [*chosen, name])) for name in values
-        }
+        remaining = {name: len(rows) - count(slot, *map(values.__getitem__, [*chosen, name])) for name in values}
         best = min(remaining, key=remaining.__getitem__)
         if remaining[best] > 0.9 * left:
             break
@@ -234,9 +226,7 @@ def _resolve_repeats(reading: Reading, rows: Rows) -> None:
             f"{added:,} more tracks. No divisions were inferred",
         )
     else:
-        drop(
-            slips, "dropped {} row[s] that repeated a track's frame, keeping the one nearer to its neighbours"
-        )
+        drop(slips, "dropped {} row[s] that repeated a track's frame, keeping the one nearer to its neighbours")
 
 
 def _family_links(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
@@ -265,9 +255,7 @@ def _comparable(ids: Any) -> NDArray[np.object_]:
     return pd.Series(ids).astype("str").str.removesuffix(".0").to_numpy(object)
 
 
-def _link_as_listed(
-    reading: Reading, rows: Rows, source: Integers, target: Integers
-) -> tuple[Integers, Integers]:
+def _link_as_listed(reading: Reading, rows: Rows, source: Integers, target: Integers) -> tuple[Integers, Integers]:
     n_listed = len(reading.columns["x"])
     _sort(rows, rows["movie"])
     settle_frames(reading, rows, rows["movie"])

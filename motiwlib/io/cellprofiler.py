@@ -53,34 +53,24 @@ def read_cellprofiler(
     images, parents = numbers(index if image is None else image), numbers(tracked("parentobjectnumber"))
     before = tracked("parentimagenumber") if image is not None else None
     rows = rows_of(
-        [groups, images - 1 if before is None else numbers(before), parents],
-        [groups, images, numbers(number)],
+        [groups, images - 1 if before is None else numbers(before), parents], [groups, images, numbers(number)]
     )
     has_parent = np.flatnonzero(parents > 0)
 
-    found = find_columns(
-        table.columns, [*KEYS, "row", "column", "x", "y", "z"], columns, missing_ok=missing_ok
-    )
-    reading = Reading(
-        {ours: table[theirs] for ours, theirs in found.items()}, name, table=table, first_frame=0
-    )
+    found = find_columns(table.columns, [*KEYS, "row", "column", "x", "y", "z"], columns, missing_ok=missing_ok)
+    reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table, first_frame=0)
     reading.links = rows[has_parent], has_parent
     for axis in {"x", "y", "z"} - (columns or {}).keys():
         reading.columns.pop(axis, None)
         if (position := find(f"locationcenter{axis}", f"areashapecenter{axis}")) is not None:
             reading.columns[axis] = position
     if not {"x", "y"} <= reading.columns.keys():
-        _add_up_steps(
-            reading, [tracked(f"trajectory{axis}") for axis in "xy"], np.where(parents > 0, rows, -1)
-        )
+        _add_up_steps(reading, [tracked(f"trajectory{axis}") for axis in "xy"], np.where(parents > 0, rows, -1))
     if "file" not in (columns or {}):
         reading.columns.pop("file", None)
     movie = _movies(images, parents) if group is None else groups
     keys = [reading.columns[key] for key in KEYS if key in reading.columns]
-    if (
-        pd.Series(movie).groupby(keys or np.zeros(len(movie)), dropna=False, observed=True).nunique().max()
-        > 1
-    ):
+    if pd.Series(movie).groupby(keys or np.zeros(len(movie)), dropna=False, observed=True).nunique().max() > 1:
         reading.columns["movie_id"] = name + "_" + pd.Series(movie).astype("Int64").astype("str")
     start = pd.Series(images).groupby(movie).transform("min")
     reading.columns["frame"] = images - start if index is None else pd.Series(numbers(index) - 1)
@@ -96,9 +86,7 @@ def _movies(images: np.ndarray, parents: np.ndarray) -> np.ndarray:
 
 def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.ndarray) -> None:
     if steps[0] is None or steps[1] is None:
-        raise MotiwError(
-            "There are no positions. In ExportToSpreadsheet, select Location_Center_X and _Y too."
-        )
+        raise MotiwError("There are no positions. In ExportToSpreadsheet, select Location_Center_X and _Y too.")
     total = np.where((parent >= 0)[:, None], np.column_stack([numbers(step) for step in steps]), 0)
     # Each round doubles the number of ancestors whose steps are included.
     for _ in range(len(parent).bit_length()):
@@ -111,14 +99,10 @@ def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.nd
     )
 
 
-def _with_image_metadata(
-    table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet], columns: Columns
-) -> pd.DataFrame:
+def _with_image_metadata(table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet], columns: Columns) -> pd.DataFrame:
     """Wells and groups are in the table of images, unless the user had them copied into that of objects."""
     image = next((name for name in table if simplified(name) == "imagenumber"), None)
-    beside = sheets_beside(
-        sheet, workbook, lambda h: {"imagenumber", "groupnumber"} <= h and "objectnumber" not in h
-    )
+    beside = sheets_beside(sheet, workbook, lambda h: {"imagenumber", "groupnumber"} <= h and "objectnumber" not in h)
     # CellProfiler names the tables of one run PREFIX_Image and PREFIX_Objects.
     prefix = sheet.path.stem.rpartition("_")[0]
     ours = [opened(b) for b in beside if isinstance(b, Sheet) or b.stem.rpartition("_")[0] == prefix]
@@ -127,7 +111,5 @@ def _with_image_metadata(
     images = parse_sheet(ours[0], text=usual_names(KEYS, columns), expect=HEADER)
     own = next(name for name in images if simplified(name) == "imagenumber")
     rows = rows_of([table[image]], [images[own]])
-    added = [
-        name for name in images if name.lower().startswith(("metadata_", "group_")) and name not in table
-    ]
+    added = [name for name in images if name.lower().startswith(("metadata_", "group_")) and name not in table]
     return table if (rows < 0).any() else table.join(images[added].take(rows).reset_index(drop=True))

@@ -17,8 +17,7 @@ _AXIS = (
 )
 # Each name is written as `simplified` leaves it, and earlier names win.
 _USUAL = {
-    "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno batch "
-    "experiment",
+    "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno batch experiment",
     "well": "well wellid wellname wellposition wells wellpos destinationwell",
     "field": "field fieldid fieldofview fov site",
     "condition": "condition conditions conditionname treatment treatments sirna sirnaid compound "
@@ -34,8 +33,7 @@ _USUAL = {
     "particleid trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid cell "
     "cellno cellnumber cellname id objectid object label",
     "parent": "parenttrackid parenttrack parent parentid mother motherid",
-    "frame": "frame frameid frameno framenr framenum framenumber frameindex frameidx framen frames "
-    "timeindex timeframe",
+    "frame": "frame frameid frameno framenr framenum framenumber frameindex frameidx framen frames timeindex timeframe",
     "time": "time t positiont elapsedtime timeelapsed elapsed timestamp reltime seconds sec minutes hours "
     "timepoint timestep slice slicen sliceno slicenumber",
     **{axis: _AXIS.replace("#", axis) for axis in "xyz"},
@@ -61,10 +59,7 @@ def simplified(name: object) -> str:
 def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:
     """Every name that the columns we want may have."""
     overrides = _overrides(columns)
-    named = [
-        (*USUAL_NAMES[ours], overrides.get(ours, ours), *overrides.get(ours, "").split("+"))
-        for ours in wanted
-    ]
+    named = [(*USUAL_NAMES[ours], overrides.get(ours, ours), *overrides.get(ours, "").split("+")) for ours in wanted]
     return [name for names in named for name in names if name]
 
 
@@ -91,11 +86,7 @@ def find_columns(
     for ours in wanted:
         usual = [name for name in USUAL_NAMES[ours] if name in present]
         if ours in ("x", "y", "z") and not usual:
-            usual = [
-                name
-                for name in map(simplified, free)
-                if name.endswith(ours) and _OF_OBJECT.fullmatch(name[:-1])
-            ]
+            usual = [name for name in map(simplified, free) if name.endswith(ours) and _OF_OBJECT.fullmatch(name[:-1])]
         candidates = (name for simple in usual for name in _named(free, simple))
         if ours not in found and (chosen := next(candidates, None)):
             found[ours] = chosen
@@ -138,7 +129,6 @@ def _overrides(columns: Columns) -> dict[str, str]:
     overrides = {short.get(ours.lower(), ours.lower()): theirs for ours, theirs in (columns or {}).items()}
     for ours in overrides.keys() - USUAL_NAMES.keys():
         raise MotiwError(
-            f"MotIW has no column called {ours!r}; a mapping is written OURS=THEIRS. "
-            f"{suggestion(ours, USUAL_NAMES)}"
+            f"MotIW has no column called {ours!r}; a mapping is written OURS=THEIRS. {suggestion(ours, USUAL_NAMES)}"
         )
     return overrides

@@ -11,20 +11,7 @@ from motiwlib.io.columns import simplified
 from motiwlib.io.sheets import Sheet, open_sheets
 from motiwlib.io.tables import header_names
 
-TABLE_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".tab",
-    ".xls",
-    ".xlsx",
-    ".xlsm",
-    ".ods",
-    ".parquet",
-    ".gz",
-    ".xz",
-    ".bz2",
-}
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".gz", ".xz", ".bz2"}
 _MOST_CANDIDATES = 5
 
 
@@ -42,8 +29,7 @@ def by_likeness(path: Path, others: list[Path]) -> list[Path]:
 
     near = sorted(sorted(others), key=shared_ends, reverse=True)[: 4 * _MOST_CANDIDATES]
     near.sort(
-        key=lambda other: (shared_ends(other), SequenceMatcher(None, path.name, other.name).ratio()),
-        reverse=True,
+        key=lambda other: (shared_ends(other), SequenceMatcher(None, path.name, other.name).ratio()), reverse=True
     )
     return near[:_MOST_CANDIDATES]
 
@@ -52,16 +38,11 @@ def files_beside(path: Path, suffixes: set[str]) -> list[Path]:
     return [
         other
         for other in path.parent.iterdir()
-        if other.suffix.lower() in suffixes
-        and other.name != path.name
-        and not is_hidden(other)
-        and other.is_file()
+        if other.suffix.lower() in suffixes and other.name != path.name and not is_hidden(other) and other.is_file()
     ]
 
 
-def sheets_beside(
-    sheet: Sheet, workbook: list[Sheet], wanted: Callable[[frozenset[str]], bool]
-) -> list[Path | Sheet]:
+def sheets_beside(sheet: Sheet, workbook: list[Sheet], wanted: Callable[[frozenset[str]], bool]) -> list[Path | Sheet]:
     """The workbook's other sheets, then the folder's other files, whose simplified header is `wanted`."""
     own = [other for other in workbook if other is not sheet and wanted(simple_header(other))]
     files = [

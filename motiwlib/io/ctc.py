@@ -39,26 +39,16 @@ def read_ctc(path: PathLike) -> Tracks:
         folder = file.absolute().parent
         name = folder.parent.name if folder.name == "TRA" else folder.name
         masks = ctc_masks(path)
-        reading = (
-            _from_table(folder, name)
-            if masks is None
-            else _from_masks(masks, name, _mask_files(folder)[0][0])
-        )
+        reading = _from_table(folder, name) if masks is None else _from_masks(masks, name, _mask_files(folder)[0][0])
         seen = pd.unique(reading.columns["track_id"])
         if len(unlisted := np.setdiff1d(seen, label)):
-            raise MotiwError(
-                f"{file} lacks the tracks {listing(unlisted, 3)}, so it is cut short. Copy it again."
-            )
+            raise MotiwError(f"{file} lacks the tracks {listing(unlisted, 3)}, so it is cut short. Copy it again.")
         reading.report(len(np.setdiff1d(label, seen)), f"{{}} track[s] of {file.name} had no object")
         if last.max() > (final := reading.columns["frame"].max()):
-            reading.notes.append(
-                f"{name}: {file.name} runs to frame {last.max()}, but the objects end at {final}."
-            )
+            reading.notes.append(f"{name}: {file.name} runs to frame {last.max()}, but the objects end at {final}.")
         reading.families = label[parent > 0], parent[parent > 0]
         tracks = assemble(reading)
-    return (
-        tracks if masks is None else tracks.calibrated(masks.pixel_size, masks.frame_interval, masks.z_step)
-    )
+    return tracks if masks is None else tracks.calibrated(masks.pixel_size, masks.frame_interval, masks.z_step)
 
 
 def ctc_masks(path: PathLike) -> Movie | None:
@@ -76,23 +66,17 @@ def _track_file(path: Path) -> Path | None:
     if path.name in TRACK_FILES:
         return path
     folders = (path, path / "TRA", path.parent / f"{path.name}_GT" / "TRA")
-    return next(
-        (folder / name for folder in folders for name in TRACK_FILES if (folder / name).is_file()), None
-    )
+    return next((folder / name for folder in folders for name in TRACK_FILES if (folder / name).is_file()), None)
 
 
 def _required_track_file(path: Path) -> Path:
     if file := _track_file(path):
         return file
-    raise MotiwError(
-        f"{path} holds neither {' nor '.join(TRACK_FILES)}. Name a folder such as 01_GT or 01_RES."
-    )
+    raise MotiwError(f"{path} holds neither {' nor '.join(TRACK_FILES)}. Name a folder such as 01_GT or 01_RES.")
 
 
 def _mask_files(folder: Path) -> list[tuple[int, str]]:
-    return sorted(
-        (int(match[2]), file.name) for file in folder.iterdir() if (match := _MASK.fullmatch(file.name))
-    )
+    return sorted((int(match[2]), file.name) for file in folder.iterdir() if (match := _MASK.fullmatch(file.name)))
 
 
 def _lineage(file: Path) -> list[np.ndarray]:
@@ -110,16 +94,12 @@ def _from_masks(masks: Movie, name: str, first_frame: int) -> Reading:
     objects = objects.assign(frame=objects["frame"] + first_frame, label=objects["label"].astype(np.int64))
     shape = ("n_frames", "depth", "height", "width") if masks.ndim == 4 else ("n_frames", "height", "width")
     columns = {**dict(objects.drop(columns="area").items()), "track_id": objects["label"]}
-    return Reading(
-        columns, name, first_frame=0, movie=dict(zip(shape, masks.shape, strict=True)), keep_z=True
-    )
+    return Reading(columns, name, first_frame=0, movie=dict(zip(shape, masks.shape, strict=True)), keep_z=True)
 
 
 def _from_table(folder: Path, name: str) -> Reading:
     if not (folder / "spots.csv").is_file():
-        raise MotiwError(
-            "There are no label images, such as man_track000.tif or mask000.tif. Copy them there."
-        )
+        raise MotiwError("There are no label images, such as man_track000.tif or mask000.tif. Copy them there.")
     reading = table_reading(read_table(folder / "spots.csv", expect=["frame", "x", "y"]), name)
     require_ids(reading)
     if "frame" not in reading.columns:

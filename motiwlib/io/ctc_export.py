@@ -28,9 +28,7 @@ def write_ctc(tracks: Tracks, folder: Path, masks: Movie | None = None) -> list[
     dtype = np.uint16 if label.max() < 2**16 else np.uint32
     known = tracks.movies.iloc[0].dropna()
     rows = pd.Series(label).groupby(tracks.spots["frame"].to_numpy()).indices
-    n_frames = max(
-        max(rows) + 1, min(int(known.get("n_frames", 0)), MAX_FRAME_FILES) if masks is None else len(masks)
-    )
+    n_frames = max(max(rows) + 1, min(int(known.get("n_frames", 0)), MAX_FRAME_FILES) if masks is None else len(masks))
     sizes = _voxel_size(tracks, known, masks)
     centres = tracks.positions()[:, ::-1] / sizes
     notes = []
@@ -44,9 +42,7 @@ def write_ctc(tracks: Tracks, folder: Path, masks: Movie | None = None) -> list[
         shape = tuple(int(size) for size in np.maximum(np.rint(centres.max(axis=0)) + 1, declared))
         notes.append("Without masks, each spot is a small marker at its nearest pixel.")
     if math.prod(shape) > MAX_FRAME_PIXELS:
-        raise MotiwError(
-            f"This would take {n_frames:,} images of {shape} pixels. Check the positions and frames."
-        )
+        raise MotiwError(f"This would take {n_frames:,} images of {shape} pixels. Check the positions and frames.")
     calibration = _calibration(tracks, known, sizes)
 
     def write(frame: int) -> None:
@@ -54,9 +50,7 @@ def write_ctc(tracks: Tracks, folder: Path, masks: Movie | None = None) -> list[
         if masks is None:
             image = _markers(shape, centres[here], label[here].astype(dtype))
         else:
-            image = _relabelled(
-                masks[frame], tracks.spots["label"].to_numpy()[here], label[here].astype(dtype), frame
-            )
+            image = _relabelled(masks[frame], tracks.spots["label"].to_numpy()[here], label[here].astype(dtype), frame)
         name = f"mask{frame:0{max(3, len(str(n_frames - 1)))}d}.tif"
         tifffile.imwrite(
             folder / name,
@@ -123,8 +117,7 @@ def _relabelled(mask: Image, old: np.ndarray, new: np.ndarray, frame: int) -> Im
     spot = pd.Index(old).get_indexer(mask[filled]) if pd.Index(old).is_unique else np.zeros(0, np.int64)
     if not np.bincount(spot + 1, minlength=len(old) + 1)[1:].all():
         raise MotiwError(
-            f"In frame {frame}, not every spot has a label of its own in the masks. Give the masks that "
-            "were tracked."
+            f"In frame {frame}, not every spot has a label of its own in the masks. Give the masks that were tracked."
         )
     image = np.zeros(mask.shape, new.dtype)
     image[filled] = np.append(new, 0)[spot]
@@ -147,11 +140,7 @@ def _markers(shape: tuple[int, ...], centres: np.ndarray, labels: np.ndarray) ->
     for spot in np.flatnonzero(clear == 0):
         place = np.ravel_multi_index(tuple(at[spot]), shape)
         step = next(
-            (
-                s
-                for s in sorted(range(-99, 100), key=abs)
-                if 0 <= place + s < image.size and not image.flat[place + s]
-            ),
+            (s for s in sorted(range(-99, 100), key=abs) if 0 <= place + s < image.size and not image.flat[place + s]),
             None,
         )
         if step is None:

@@ -48,9 +48,7 @@ def read_epic(
     except MotiwError as error:
         raise MotiwError(f"{path}: {error}") from error
     if others := [name for name in spots["name"].unique() if not is_sulston_name(name)]:
-        tracks = tracks.noting(
-            f"These are not Sulston names, so their cells have no mother: {listing(others)}."
-        )
+        tracks = tracks.noting(f"These are not Sulston names, so their cells have no mother: {listing(others)}.")
     return tracks.calibrated(
         PIXEL_SIZE if pixel_size is None else pixel_size, frame_interval, Z_STEP if z_step is None else z_step
     )

@@ -20,9 +20,7 @@ def read_features(path: PathLike, *, columns: Columns = None, missing_ok: bool =
     """
     with naming(path):
         names = usual_names(_WANTED, columns)
-        table = parse_sheet(
-            choose_sheet(open_sheets(path), names), text=usual_names(KEYS, columns), expect=names
-        )
+        table = parse_sheet(choose_sheet(open_sheets(path), names), text=usual_names(KEYS, columns), expect=names)
         attrs = {name: value for name, value in table.attrs.items() if name != "units"}
         table = tidy_keys(rename_columns(table, _WANTED, columns, missing_ok=missing_ok))
         table = without_categories(table)

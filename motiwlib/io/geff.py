@@ -23,10 +23,7 @@ _MOVIE = (*KEYS, "pixel_size", "z_step", "n_frames", "depth", "height", "width")
 
 
 def is_geff(folder: Path) -> bool:
-    return any(
-        file.is_file() and b'"geff' in file.read_bytes()
-        for file in (folder / ".zattrs", folder / "zarr.json")
-    )
+    return any(file.is_file() and b'"geff' in file.read_bytes() for file in (folder / ".zattrs", folder / "zarr.json"))
 
 
 def read_geff(path: Path, name: str) -> Reading:
@@ -38,34 +35,26 @@ def read_geff(path: Path, name: str) -> Reading:
             meta = reader.metadata
             axes = _axes(meta)
             lower = {prop.lower(): prop for prop in reader.node_prop_names}
-            props = {
-                ours: lower[n] for ours, names in _DETAILS.items() for n in reversed(names) if n in lower
-            }
+            props = {ours: lower[n] for ours, names in _DETAILS.items() for n in reversed(names) if n in lower}
             props |= {ours: axis.name for ours, axis in axes.items()}
             props |= {"radius": meta.sphere} if meta.sphere else {}
             tracked = meta.track_node_props or {}
             props |= {"track_id": tracked.get("tracklet") or tracked["lineage"]} if tracked else {}
             reader.read_node_props(set(props.values()))
-            _check_size(
-                path, [reader.nodes, reader.edges, *(p["values"] for p in reader.node_props.values())]
-            )
+            _check_size(path, [reader.nodes, reader.edges, *(p["values"] for p in reader.node_props.values())])
             graph = reader.build()
     except MotiwError:
         raise
     except (ValueError, KeyError, OSError, RuntimeError, TypeError) as error:
         cause = " ".join(str(error).split())[:200]
-        raise MotiwError(
-            f"This GEFF is damaged or of an early version ({cause}). Export it again."
-        ) from error
+        raise MotiwError(f"This GEFF is damaged or of an early version ({cause}). Export it again.") from error
     ids, edges = graph["node_ids"], graph["edge_ids"].reshape(-1, 2)
     if not pd.Index(ids).is_unique:
         raise MotiwError("Node ids repeat, so part of this GEFF is missing. Copy or export it again.")
     columns = {ours: _column(graph["node_props"][prop], prop) for ours, prop in props.items()}
     if "track_id" in columns and (columns["track_id"].isna() | (columns["track_id"] == -1)).any():
         del columns["track_id"]
-    reading = Reading(
-        columns, name, (rows_of([edges[:, 0]], [ids]), rows_of([edges[:, 1]], [ids])), first_frame=0
-    )
+    reading = Reading(columns, name, (rows_of([edges[:, 0]], [ids]), rows_of([edges[:, 1]], [ids])), first_frame=0)
     _apply_units(reading, axes)
     stored = meta.extra.get("motiw", {})
     reading.movie |= {key: stored[key] for key in _MOVIE if key in stored}
@@ -77,12 +66,8 @@ def _axes(meta: Any) -> dict[str, Any]:
     time = [axis for axis in listed if axis.type == "time" or axis.name.lower() in ("t", "time", "frame")]
     space = [axis for axis in listed if axis not in time and axis.type in ("space", None)]
     if not time or len(space) not in (2, 3):
-        raise MotiwError(
-            "This GEFF does not have a time axis and 2 or 3 of space. Export it with its positions."
-        )
-    named = {
-        m[1]: axis for axis in space if (m := re.search(r"(?:^|[\W_])([xyz])(?:$|[\W_])", axis.name.lower()))
-    }
+        raise MotiwError("This GEFF does not have a time axis and 2 or 3 of space. Export it with its positions.")
+    named = {m[1]: axis for axis in space if (m := re.search(r"(?:^|[\W_])([xyz])(?:$|[\W_])", axis.name.lower()))}
     if hints := meta.display_hints:
         hinted = {hints.display_horizontal: "x", hints.display_vertical: "y"}
         named = named if len(named) == len(space) else {hinted.get(axis.name, "z"): axis for axis in space}
@@ -93,21 +78,15 @@ def _axes(meta: Any) -> dict[str, Any]:
 
 def _check_size(path: Path, arrays: list[Any]) -> None:
     declared = sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
-    if declared > size_limit(0) and declared > size_limit(
-        sum(file.stat().st_size for file in path.rglob("*"))
-    ):
-        raise MotiwError(
-            f"This GEFF declares {declared:,} bytes, far more than its files hold. Export it again."
-        )
+    if declared > size_limit(0) and declared > size_limit(sum(file.stat().st_size for file in path.rglob("*"))):
+        raise MotiwError(f"This GEFF declares {declared:,} bytes, far more than its files hold. Export it again.")
 
 
 def _column(prop: dict[str, Any], name: str) -> pd.Series:
     values = prop["values"]
     column = pd.Series(values.tolist() if values.dtype.kind in "UT" else values.ravel(), name=name)
     if len(column) != len(values):
-        raise MotiwError(
-            f"The property {name!r} has several values for each node. Export one property per axis."
-        )
+        raise MotiwError(f"The property {name!r} has several values for each node. Export one property per axis.")
     return column if prop["missing"] is None else column.mask(prop["missing"])
 
 
@@ -127,9 +106,7 @@ def _apply_units(reading: Reading, axes: dict[str, Any]) -> None:
         factors |= {"radius": factors["x"]} if "radius" in columns else {}
         columns |= {name: columns[name] * factor for name, factor in factors.items()}
         scaled = {"pixel_size": "x", "z_step": "z"}
-        reading.movie = {
-            key: factors[name] for key, name in scaled.items() if name in axes and axes[name].scale
-        }
+        reading.movie = {key: factors[name] for key, name in scaled.items() if name in axes and axes[name].scale}
 
 
 def write_geff(tracks: Tracks, path: Path) -> None:
@@ -153,10 +130,7 @@ def write_geff(tracks: Tracks, path: Path) -> None:
         extra={"motiw": known},
     )
     edge_props = {name: _prop(tracks.links[name]) for name in ("confidence",) if name in tracks.links}
-    nodes, edges = (
-        np.arange(len(spots), dtype=np.uint64),
-        np.column_stack(tracks.link_rows()).astype(np.uint64),
-    )
+    nodes, edges = (np.arange(len(spots), dtype=np.uint64), np.column_stack(tracks.link_rows()).astype(np.uint64))
     with warnings.catch_warnings(action="ignore"):
         core.write_arrays(
             path, nodes, {name: _prop(spots[name]) for name in names}, edges, edge_props, meta, overwrite=True
@@ -164,7 +138,5 @@ def write_geff(tracks: Tracks, path: Path) -> None:
 
 
 def _prop(column: pd.Series) -> dict[str, Any]:
-    values = (
-        column.to_numpy() if column.dtype.kind in "iuf" else column.astype("str").fillna("").to_numpy(str)
-    )
+    values = column.to_numpy() if column.dtype.kind in "iuf" else column.astype("str").fillna("").to_numpy(str)
     return {"values": values, "missing": column.isna().to_numpy() if column.hasnans else None}

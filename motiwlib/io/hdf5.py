@@ -38,13 +38,8 @@ def read_hdf5(path: Path) -> Tracks:
         return read_cellh5_tracks(path)
     try:
         with import_extra("h5py", "formats").File(path, "r", locking=False) as file:
-            names = {
-                kind: f"{path.stem}_{kind}" if len(file["tracks"]) > 1 else path.stem
-                for kind in file["tracks"]
-            }
-            found = [
-                _btrack(file, kind, name, size_limit(path.stat().st_size)) for kind, name in names.items()
-            ]
+            names = {kind: f"{path.stem}_{kind}" if len(file["tracks"]) > 1 else path.stem for kind in file["tracks"]}
+            found = [_btrack(file, kind, name, size_limit(path.stat().st_size)) for kind, name in names.items()]
     except (OSError, KeyError, IndexError) as error:
         raise MotiwError(f"This btrack file is damaged ({error}). Export it again.") from error
     return Tracks.concat([assemble(reading) for reading in found])
@@ -62,8 +57,6 @@ def _btrack(file: Any, kind: str, name: str, most_bytes: int) -> Reading:
     seen = objects >= 0
     values = [*coordinates[objects[seen], :4].T, lineage[track[seen], 0], lineage[track[seen], 3]]
     names = ("frame", "x", "y", "z", "track_id", "parent")
-    reading = Reading(
-        {n: pd.Series(v, name=n) for n, v in zip(names, values, strict=True)}, name, first_frame=0
-    )
+    reading = Reading({n: pd.Series(v, name=n) for n, v in zip(names, values, strict=True)}, name, first_frame=0)
     reading.report(int((~seen).sum()), DUMMIES)
     return reading

@@ -50,9 +50,7 @@ def _manual_columns(table: pd.DataFrame) -> dict[str, str]:
     found = {}
     for ours, start in starts_with.items():
         for name in reversed(names):
-            if simplified(name) == start or (
-                start[-1] == "n" and re.fullmatch(f"{start}.?.?", simplified(name))
-            ):
+            if simplified(name) == start or (start[-1] == "n" and re.fullmatch(f"{start}.?.?", simplified(name))):
                 found[ours] = name
     return found if found.keys() >= set(_MANUAL[:4]) else {}
 
@@ -74,9 +72,7 @@ def read_mtrackj(text: str, name: str) -> Reading:
     """Read an `.mdf` file. Positions are in pixels, and track numbers start again in each cluster."""
     lines = [line.split() for line in text.splitlines() if line.strip()]
     if not any(words[0] == "End" for words in lines[-3:]):
-        raise MotiwError(
-            "The line 'End of MTrackJ Data File' is missing, so the file is cut short. Save it again."
-        )
+        raise MotiwError("The line 'End of MTrackJ Data File' is missing, so the file is cut short. Save it again.")
     points, ids, within = [], [], {"Cluster": "1", "Track": "1"}
     for words in lines:
         if words[0] in within and len(words) > 1:

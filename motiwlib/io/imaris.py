@@ -47,9 +47,7 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
         return
     reading.columns["frame"], reading.first_frame = reading.columns.pop("time"), 1
     prefix = sheet.path.stem.rpartition("_")[0]
-    for source in sheets_beside(
-        sheet, workbook, lambda header: {"timesincetrackstart", "time", "unit"} <= header
-    ):
+    for source in sheets_beside(sheet, workbook, lambda header: {"timesincetrackstart", "time", "unit"} <= header):
         if isinstance(source, Sheet) or source.stem.lower() == f"{prefix}_time_since_track_start".lower():
             _take_interval(reading, parse_sheet(opened(source)))
             return

@@ -29,9 +29,7 @@ def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
         keys |= {name: filled_down(keys[name]) for name in keys.keys() - {"dose", "gene", "role"}}
     if "well" in keys:
         keys["well"] = recoded(keys["well"], map(normalize_well, keys["well"].cat.categories))
-    elif (
-        "row" in table and "column" in table and (wells := _wells(table["row"], table["column"])) is not None
-    ):
+    elif "row" in table and "column" in table and (wells := _wells(table["row"], table["column"])) is not None:
         keys["well"] = wells
     if "role" in keys:
         role = keys["role"].cat.remove_unused_categories()
@@ -47,17 +45,12 @@ def filled_down(column: pd.Series) -> pd.Series:
     """Fill in a column whose values are written once, on the first row of each block, and else left blank."""
     head = column[:10_000]
     given = head.notna().to_numpy()
-    if (
-        not (len(head) and given[0] and given.mean() <= 0.5)
-        or (given[1:] & given[:-1]).mean() > 0.1 * given.mean()
-    ):
+    if not (len(head) and given[0] and given.mean() <= 0.5) or (given[1:] & given[:-1]).mean() > 0.1 * given.mean():
         return column
     return column.ffill()
 
 
-def combination_codes(
-    columns: Iterable[pd.Series], length: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def combination_codes(columns: Iterable[pd.Series], length: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Number the distinct combinations as they appear: each row's number, and each number's first row."""
     codes = [column.astype("category").cat.codes.to_numpy() for column in columns]
     # Rows of one movie nearly always lie together, so only the first of each run is looked up.
@@ -110,9 +103,7 @@ def _wells(rows: pd.Series, columns: pd.Series) -> pd.Series | None:
         if str(row).isdecimal() and not 1 <= int(row) <= MAX_ROWS:
             return None
         numbered = str(row).isdecimal()
-        names.append(
-            well_name(int(row) - 1, int(column) - 1) if numbered else normalize_well(f"{row}{column}")
-        )
+        names.append(well_name(int(row) - 1, int(column) - 1) if numbered else normalize_well(f"{row}{column}"))
     return recoded(pd.Series(pd.Categorical.from_codes(number, range(len(names))), index=rows.index), names)
 
 

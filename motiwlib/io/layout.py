@@ -25,15 +25,11 @@ _CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
 _STANDARD = (*KEYS, *_CALIBRATION)
 _WANTED = (*_STANDARD, "row", "column")
 _PLACES = ("plate", "well", "field", "file", "movie_id")
-_BOOKKEEPING = re.compile(
-    "^rep|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build"
-)
+_BOOKKEEPING = re.compile("^rep|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build")
 _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reagentidentifier", "genesymbol")
 
 
-def read_layout(
-    layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False
-) -> pd.DataFrame:
+def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
     """One row per well or file, from a long table, plate grids or an IDR library file.
 
     The result has `condition` and those of `plate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
@@ -58,9 +54,7 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
     if not best and not sheets[0].is_parquet:
         rows = [row for row in sheets[0].top if any(row)]
         if all(len(row) == 2 and well_position(row[0]) for row in rows):
-            return pd.DataFrame(
-                [row for row in sheets[0].rows() if len(row) == 2], columns=["well", "condition"]
-            )
+            return pd.DataFrame([row for row in sheets[0].rows() if len(row) == 2], columns=["well", "condition"])
     tables = {
         sheet.name: parse_sheet(sheet, text=set(header) - set(map(best.get, _CALIBRATION)), expect=expect)
         for sheet, header, names in zip(sheets, headers, found, strict=True)
@@ -83,12 +77,8 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
         if name in table:
             table[name] = _measures(table[name], size, split_unit(found[name])[1] or units.get(found[name]))
     table = tidy_keys(table, fill_down=False)
-    table = table.assign(
-        **{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION}
-    )
-    unused = [
-        name for name in _STANDARD if name in table and name != "condition" and table[name].isna().all()
-    ]
+    table = table.assign(**{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION})
+    unused = [name for name in _STANDARD if name in table and name != "condition" and table[name].isna().all()]
     table = table.drop(columns=unused if len(table) else [])
     places = [name for name in _PLACES if name in table]
     if not places:
@@ -147,9 +137,7 @@ def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(condition=reduce(pd.Series.fillna, reagents))
 
 
-def _measures(
-    column: pd.Series, size_of: Callable[[str | None], float | None], unit: str | None
-) -> np.ndarray:
+def _measures(column: pd.Series, size_of: Callable[[str | None], float | None], unit: str | None) -> np.ndarray:
     """Numbers in µm or minutes, whether the unit is in the heading or in each cell."""
     if column.dtype.kind not in "iuf":
         # No pixel size or interval runs into thousands, so a comma is a decimal mark.
@@ -162,9 +150,7 @@ def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
     if "condition" not in table:
         others = [name for name in table if name not in (*_WANTED, *places)]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
-        if len(stand_ins) == 1 and (
-            stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()
-        ):
+        if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
             table = table.assign(condition=table[stand_ins[0]])
         else:
             raise MotiwError(

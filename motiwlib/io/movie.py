@@ -47,9 +47,7 @@ def read_movie(
         if value is not None and not 0 < value < math.inf:
             raise MotiwError(f"The {name} is {value}, but it must be a number above 0.")
     with reading(path):
-        stack = _name_axes(
-            path, open_stack(path, z_step is not None), channel is not None, z_step is not None
-        )
+        stack = _name_axes(path, open_stack(path, z_step is not None), channel is not None, z_step is not None)
         check_size(path, stack.axes, stack.shape)
         chosen = _choose_channel(path, stack, channel)
     solid = stack.size("Z") > 1

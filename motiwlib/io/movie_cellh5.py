@@ -56,10 +56,7 @@ def _table(path: Path, group: Any, name: str) -> Image:
 
 def _calibration(path: Path, file: Any, position: Any) -> dict[str, Any]:
     """CellCognition leaves the voxel size at zero where it is unknown. Time stamps are in seconds."""
-    channels, times = (
-        _table(path, file, "definition/image/channel"),
-        _table(path, position, "image/time_lapse"),
-    )
+    channels, times = (_table(path, file, "definition/image/channel"), _table(path, position, "image/time_lapse"))
     known = {}
     if len(channels) and "voxel_size" in (channels.dtype.names or ()):
         x, y, z = map(microns, channels["voxel_size"][0])

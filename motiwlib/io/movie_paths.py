@@ -147,9 +147,7 @@ def _is_one_movie(series: Series, solid: bool = False) -> bool:
         with suppress(MotiwError, OSError):
             stack = _open_file(file)
             if len(series.numbers(0)) == 1:  # Channels or planes, perhaps of a whole movie each.
-                return all(
-                    stack.size(axis) == 1 for i, axis in enumerate("TCZ") if len(series.numbers(i)) > 1
-                )
+                return all(stack.size(axis) == 1 for i, axis in enumerate("TCZ") if len(series.numbers(i)) > 1)
             return stack.size("T") == 1 and (stack.size("Q") == 1 or series.named_time or solid)
     return series.named_time
 

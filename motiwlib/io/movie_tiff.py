@@ -34,9 +34,7 @@ def tiff_parts(path: Path) -> list[Path]:
 
 
 def open_tiff(path: Path, field: str) -> Stack:
-    tiff = tifffile.TiffFile(
-        path, is_mmstack=False
-    )  # Micro-Manager's files are read as the OME-TIFF they are.
+    tiff = tifffile.TiffFile(path, is_mmstack=False)  # Micro-Manager's files are read as the OME-TIFF they are.
     try:
         stack = _describe(path, tiff, int(field or 0))
     except BaseException:
@@ -108,9 +106,7 @@ def _axes(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> str:
         axes = axes.replace("S", "Q")  # tifffile stores any three or four planes as colours.
     if series.kind in ("imagej", "stk") and "T" not in axes:
         axes = axes.replace("Z", "Q")
-        if (
-            "C" in axes and series.shape[axes.index("C")] > 7
-        ):  # More than ImageJ can show: tifffile's default.
+        if "C" in axes and series.shape[axes.index("C")] > 7:  # More than ImageJ can show: tifffile's default.
             axes = axes.replace("C", "Q")
     return "".join(axis if axis in "TCZYX" else "C" if axis == "S" else "Q" for axis in axes)
 
@@ -143,17 +139,13 @@ def _reader(
 
     def read(index: Sequence[int | slice]) -> Image:
         chosen = numbers[tuple(index[:-inner])]
-        planes = [
-            read_page(int(n)).reshape(series.shape[-inner:])[tuple(index[-inner:])] for n in chosen.flat
-        ]
+        planes = [read_page(int(n)).reshape(series.shape[-inner:])[tuple(index[-inner:])] for n in chosen.flat]
         return np.reshape(planes if chosen.ndim else planes[0], chosen.shape + planes[0].shape)
 
     return read
 
 
-def _whole_pages(
-    path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, count: int
-) -> list[Any]:
+def _whole_pages(path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, count: int) -> list[Any]:
     pages: list[Any] = list(series)
     for number in range(count):
         page = pages[number] if number < len(pages) else None
@@ -177,9 +169,7 @@ def _check_last_page(path: Path, tiff: tifffile.TiffFile) -> None:
 
 
 def _ome_calibration(pixels: Any) -> dict[str, Any]:
-    x, y, z = (
-        microns(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ"
-    )
+    x, y, z = (microns(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ")
     interval = minutes(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
     starts = {
         int(plane.get("TheT")): minutes(plane.get("DeltaT"), plane.get("DeltaTUnit", "s")) or 0.0

@@ -34,29 +34,20 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
     if isinstance(layer, tuple):
         data, options = layer[:2]
     elif hasattr(layer, "graph"):
-        data, options = (
-            layer.data,
-            {name: getattr(layer, name) for name in ("graph", "metadata", "features", "name")},
-        )
+        data, options = (layer.data, {name: getattr(layer, name) for name in ("graph", "metadata", "features", "name")})
     else:
         data, options = layer, {}
     data = np.asarray(data, float)
     if data.ndim != 2 or data.shape[1] not in (4, 5):
-        raise MotiwError(
-            f"A Tracks layer has the columns id, t, (z,) y and x, but this has the shape {data.shape}."
-        )
+        raise MotiwError(f"A Tracks layer has the columns id, t, (z,) y and x, but this has the shape {data.shape}.")
     names = ["track_id", "frame", *"zyx"[5 - data.shape[1] :]]
     columns = {name: pd.Series(values, name=name) for name, values in zip(names, data.T, strict=True)}
     features = pd.DataFrame(options.get("features")).reset_index(drop=True)
     columns |= {
-        name: features[name]
-        for name in ("label", "radius", "name")
-        if name in features and len(features) == len(data)
+        name: features[name] for name in ("label", "radius", "name") if name in features and len(features) == len(data)
     }
     about = options.get("metadata", {}).get("motiw", {})
-    reading = Reading(
-        columns, options.get("name", DEFAULT_MOVIE), first_frame=0, movie=dict(about.get("movie", {}))
-    )
+    reading = Reading(columns, options.get("name", DEFAULT_MOVIE), first_frame=0, movie=dict(about.get("movie", {})))
     reading.families = _pairs(options.get("graph") or {} if graph is None else graph)
     if about.get("space_unit") == "µm":
         reading.length_unit = "µm"
@@ -83,9 +74,7 @@ def add_graph_beside(reading: Reading, path: Path) -> None:
 
 
 def _pairs(graph: Graph) -> tuple[np.ndarray, np.ndarray] | None:
-    pairs = [
-        (float(child), float(parent)) for child, parents in graph.items() for parent in np.atleast_1d(parents)
-    ]
+    pairs = [(float(child), float(parent)) for child, parents in graph.items() for parent in np.atleast_1d(parents)]
     return (np.array(pairs)[:, 0], np.array(pairs)[:, 1]) if pairs else None
 
 
@@ -93,15 +82,11 @@ def _layer(tracks: Tracks) -> LayerData:
     known = tracks.movies.iloc[0].dropna().to_dict()
     axes = tracks.axes[::-1]
     in_microns = tracks.space_unit == "µm"
-    scale = [
-        known.get("z_step" if axis == "z" else "pixel_size", 1.0) if in_microns else 1.0 for axis in axes
-    ]
+    scale = [known.get("z_step" if axis == "z" else "pixel_size", 1.0) if in_microns else 1.0 for axis in axes]
     data = tracks.spots[["track_id", "frame", *axes]].to_numpy(float) / [1, 1, *scale]
     parent, child = (tracks.spots["track_id"].to_numpy()[rows] for rows in tracks.link_rows())
     graph: dict[int, list[int]] = {}
-    for mother, daughter in zip(
-        parent[parent != child].tolist(), child[parent != child].tolist(), strict=True
-    ):
+    for mother, daughter in zip(parent[parent != child].tolist(), child[parent != child].tolist(), strict=True):
         graph.setdefault(daughter, []).append(mother)
     options = {
         "name": known["movie_id"],

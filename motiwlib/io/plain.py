@@ -41,9 +41,7 @@ def table_reading(
 ) -> Reading:
     """Find our columns in a table, with the units that their headings or a row of units give."""
     if table.columns.has_duplicates:
-        raise MotiwError(
-            f"Two columns are called {listing(table.columns[table.columns.duplicated()], 1)}. Drop one."
-        )
+        raise MotiwError(f"Two columns are called {listing(table.columns[table.columns.duplicated()], 1)}. Drop one.")
     table = with_combined(table, columns)
     found = find_columns(table.columns, SPOT_COLUMNS, columns, missing_ok=missing_ok)
     found = found if "x" in found else _numbered_axes(table) | found
@@ -128,11 +126,7 @@ def _doubt_labels(reading: Reading) -> None:
     from_one = (frames["min"] <= 1) & (frames["max"] - frames["min"] + 1 == frames["nunique"])
     changes = frames["max"].groupby(level=list(range(len(keys)))).diff() if keys else frames["max"].diff()
     # Real tracks are like this only if it is always the highest ids that are lost and then found again.
-    if (
-        from_one.mean() > 0.9
-        and min((changes > 0).sum(), (changes < 0).sum()) >= 2
-        and frames["max"].nunique() > 2
-    ):
+    if from_one.mean() > 0.9 and min((changes > 0).sum(), (changes < 0).sum()) >= 2 and frames["max"].nunique() > 2:
         del reading.columns["track_id"]
 
 
@@ -171,8 +165,7 @@ def _match_lengths(reading: Reading, units: dict[str, str | None]) -> None:
             del reading.columns[name]
         else:
             raise MotiwError(
-                f"{reading.columns['x'].name!r} and {column.name!r} are in different units. Convert one of "
-                "them."
+                f"{reading.columns['x'].name!r} and {column.name!r} are in different units. Convert one of them."
             )
 
 

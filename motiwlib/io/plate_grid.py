@@ -15,9 +15,7 @@ from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, row_index, well_name
 _MOST_ROWS = 100_000
 _ROW = re.compile(r"(?:row ?)?(?:(a[a-f]|[a-z])|(\d{1,2})(?:[.,]0+)?):?", re.IGNORECASE | re.ASCII)
 _COLUMN = re.compile(r"(?:col(?:umn)?\.? ?)?(\d{1,2})(?:[.,]0+)?", re.IGNORECASE | re.ASCII)
-_PLATE = re.compile(
-    r"plate(?![ _-]*(?:map|layout))[ _:#-]*(?:(?:id|name|barcode)\b[ :]*)?(\S+)", re.IGNORECASE
-)
+_PLATE = re.compile(r"plate(?![ _-]*(?:map|layout))[ _:#-]*(?:(?:id|name|barcode)\b[ :]*)?(\S+)", re.IGNORECASE)
 _NO_NAME = re.compile(r"|rows?(col(umn)?s?)?|wells?|(plate)?(map|layout)?|(sheet|tabelle|feuil|hoja)\d*")
 _VARIABLES = ("condition", "dose", "gene", "role", "file", "field", "pixel_size", "frame_interval")
 
@@ -64,11 +62,7 @@ def _meanings(grids: list[_Grid]) -> list[tuple[str, str]]:
     known = {name for ours in _VARIABLES for name in USUAL_NAMES[ours]}
     several_sheets = len({grid.sheet for grid in grids}) > 1
     labels = [
-        [
-            text
-            for text in (g.corner, g.title, g.sheet * several_sheets)
-            if not _NO_NAME.fullmatch(simplified(text))
-        ]
+        [text for text in (g.corner, g.title, g.sheet * several_sheets) if not _NO_NAME.fullmatch(simplified(text))]
         for g in grids
     ]
     any_known = any(simplified(text) in known for texts in labels for text in texts)
@@ -81,12 +75,7 @@ def _meanings(grids: list[_Grid]) -> list[tuple[str, str]]:
         names_variable = others and (any_known or (others[0] == grid.corner and grid.corner.isalpha()))
         if not variable and names_variable and len(grids) > 1:
             variable = others.pop(0)
-        if (
-            not plate
-            and others
-            and len(grids) > 1
-            and (others[-1] == grid.sheet or not any_known and not variable)
-        ):
+        if not plate and others and len(grids) > 1 and (others[-1] == grid.sheet or not any_known and not variable):
             plate = others[-1]
         meanings.append((variable or "condition", plate))
     return meanings
@@ -108,9 +97,7 @@ def _grids(sheet: Sheet) -> Iterator[_Grid]:
         rows[0] = ["", *rows[0]]
     grids = list(_grids_in(rows, sheet.name or ""))
     if turned and not grids and len(rows) <= 2 * MAX_COLUMNS:
-        grids = list(
-            _grids_in([list(column) for column in zip_longest(*rows, fillvalue="")], sheet.name or "")
-        )
+        grids = list(_grids_in([list(column) for column in zip_longest(*rows, fillvalue="")], sheet.name or ""))
     yield from grids
 
 
@@ -146,9 +133,7 @@ def _column_runs(row: list[str]) -> list[tuple[int, list[int]]]:
                 runs[-1][1].append(column)
             else:
                 runs.append((place, [column]))
-    return [
-        (left, columns) for left, columns in runs if len(columns) > 1 and not _ROW.fullmatch(row[left - 1])
-    ]
+    return [(left, columns) for left, columns in runs if len(columns) > 1 and not _ROW.fullmatch(row[left - 1])]
 
 
 def _body(rows: list[list[str]], left: int) -> list[tuple[int, list[str]]]:

@@ -45,7 +45,7 @@ def read_tracks(
         if is_acetree(path):
             from motiwlib.io.acetree import read_acetree
 
-            return calibrate(read_acetree(path), pixel_size, frame_interval)
+            return read_acetree(path, pixel_size=pixel_size, frame_interval=frame_interval)
         sheets = open_sheets(path)
         if not columns and is_epic(sheets[0]):
             from motiwlib.io.epic import read_epic

@@ -144,8 +144,7 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
             values = pd.Series(numbers(reading.columns[name])[rows["row"]]).groupby(rows["movie"])
             if values.nunique().max() > 1:
                 raise MotiwError(
-                    f"The {name} changes within a movie. Correct it, or ignore the column with --column "
-                    f"{name}="
+                    f"The {name} changes within a movie. Correct it, or ignore the column with --column {name}="
                 )
             movies[f"stated {name}"] = values.first().to_numpy()
     rows.movies = pd.DataFrame(movies | {name: [value] for name, value in reading.movie.items()})
@@ -175,9 +174,7 @@ def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
             reading.notes.append("Frames counted from 1 in the file, and count from 0 here.")
         rows.arrays["frame"] = frames - start if start else frames
         if "time" in rows:
-            intervals = timing.interval_between(
-                frames, rows.arrays.pop("time"), rows["movie"], len(rows.movies)
-            )
+            intervals = timing.interval_between(frames, rows.arrays.pop("time"), rows["movie"], len(rows.movies))
     else:
         rows.arrays["frame"], intervals = timing.frames_from_times(when.astype(float), track, rows["movie"])
         if per_unit is None:
@@ -188,10 +185,7 @@ def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
 
 def _explain_steps(reading: Reading, movies: pd.DataFrame, steps: NDArray[np.float64]) -> None:
     name = reading.columns["time"].name
-    if (
-        pd.Series(steps).groupby(movies.get("plate", pd.Series("", movies.index)).fillna("")).nunique().max()
-        > 1
-    ):
+    if pd.Series(steps).groupby(movies.get("plate", pd.Series("", movies.index)).fillna("")).nunique().max() > 1:
         raise MotiwError(
             f"The times in {name!r} advance by {steps.min():g} in one movie and by {steps.max():g} in "
             f"another, in no stated unit. Put the unit in the heading, as in '{name} (min)'."
@@ -223,11 +217,7 @@ def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
 def _details(columns: dict[str, pd.Series]) -> dict[str, Any]:
     """The optional columns, where they hold what their names suggest."""
     details = {}
-    if (
-        "label" in columns
-        and columns["label"].dtype.kind in "iuf"
-        and timing.is_whole(numbers(columns["label"]))
-    ):
+    if "label" in columns and columns["label"].dtype.kind in "iuf" and timing.is_whole(numbers(columns["label"])):
         details["label"] = columns["label"].to_numpy(np.int64, copy=True)
     if "radius" in columns and columns["radius"].dtype.kind in "iuf":
         details["radius"] = numbers(columns["radius"])

@@ -38,9 +38,7 @@ def is_epic(sheet: Sheet) -> bool:
     if not is_table(sheet) or not (header := header_of(sheet)) >= _EPIC:
         return False
     founders = (b"ABa", b"ABp", b"EMS")
-    return not header.isdisjoint({"celltime", "gweight", "blot"}) or any(
-        f in sheet.data[: 2**16] for f in founders
-    )
+    return not header.isdisjoint({"celltime", "gweight", "blot"}) or any(f in sheet.data[: 2**16] for f in founders)
 
 
 def is_table(sheet: Sheet) -> bool:
@@ -75,9 +73,7 @@ def better_export(header: Set[str]) -> str | None:
             "table (Tracks > Spots > Export to CSV) or its XML file."
         )
     if imaris.is_statistics(header) and not imaris.is_positions(header) and "x" not in header:
-        return (
-            "These Imaris statistics have no positions over time. Export 'Position' (Statistics > Detailed)."
-        )
+        return "These Imaris statistics have no positions over time. Export 'Position' (Statistics > Detailed)."
     if cellprofiler.is_other_table(header) and header.isdisjoint(usual_names(["track_id"])):
         return (
             "This CellProfiler table has no tracks. Export the objects that TrackObjects followed, with all "
@@ -86,9 +82,7 @@ def better_export(header: Set[str]) -> str | None:
     return None
 
 
-def readings(
-    sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untracked: bool = False
-) -> list[Reading]:
+def readings(sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untracked: bool = False) -> list[Reading]:
     """What a file holds: one reading, or one for each sheet with positions. `untracked` is for detections."""
     stem, data = file_stem(sheets[0].path), sheets[0].data
     if trackmate_xml.is_xml(data):
@@ -114,16 +108,10 @@ def _table(
     sheet: Sheet, workbook: list[Sheet], name: str, columns: dict[str, str], missing_ok: bool, untracked: bool
 ) -> Reading:
     header = header_of(sheet, columns)
-    if (
-        (advice := better_export(header))
-        and "x" not in columns
-        and not (untracked and "objectnumber" in header)
-    ):
+    if (advice := better_export(header)) and "x" not in columns and not (untracked and "objectnumber" in header):
         raise MotiwError(advice)
     text = [*usual_names(KEYS, columns), "name"]
-    table = parse_sheet(
-        sheet, text=text, expect=_expected(columns), ids=usual_names(["track_id", "parent"], columns)
-    )
+    table = parse_sheet(sheet, text=text, expect=_expected(columns), ids=usual_names(["track_id", "parent"], columns))
     if cellprofiler.is_tracked_objects(header):
         return cellprofiler.read_cellprofiler(table, name, sheet, workbook, columns, missing_ok)
     dummy = table["dummy"].isin([1, True]) if {"dummy", "root"} <= set(table.columns) else None
@@ -148,10 +136,6 @@ def _table(
         trackmate.complete(reading, table, sheet, workbook)
     elif ilastik.is_table(header):
         reading.first_frame = 0
-    elif (
-        "track_id" in reading.columns
-        and reading.columns.keys().isdisjoint([*KEYS, "parent"])
-        and not reading.links
-    ):
+    elif "track_id" in reading.columns and reading.columns.keys().isdisjoint([*KEYS, "parent"]) and not reading.links:
         napari.add_graph_beside(reading, sheet.path)
     return reading

@@ -27,9 +27,7 @@ def copies(track: Integers, frame: Integers, positions: Floats) -> Mask:
     """Rows that repeat an earlier one's position too."""
     same = repeated(track, frame)
     rows = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
-    first = np.unique(
-        np.column_stack([track[rows], frame[rows], positions[rows]]), axis=0, return_index=True
-    )[1]
+    first = np.unique(np.column_stack([track[rows], frame[rows], positions[rows]]), axis=0, return_index=True)[1]
     surplus = np.zeros(len(track), bool)
     surplus[np.delete(rows, first)] = True
     return surplus

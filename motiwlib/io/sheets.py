@@ -34,11 +34,7 @@ _LONGEST_LINE = 2**21
 
 Content = bytes | mmap.mmap
 
-_COMPRESSED: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    b"BZh": bz2.open,
-}
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 # A CSV file that Excel opened as one column and saved again.
 _QUOTED_ROWS = re.compile(rb'(?:"(?:(?:[^"\r\n,;]|""){0,200}[,;]){2,200}(?:[^"\r\n,;]|""){0,200}"\r?\n){3}')
@@ -198,25 +194,13 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
             _check_extent(path, zipfile.ZipFile(io.BytesIO(data)))
         book = calamine.load_workbook(io.BytesIO(data))
         return [
-            Sheet(
-                path,
-                as_csv(_cells(book.get_sheet_by_name(sheet.name, load_merged_cells=has_merges))),
-                sheet.name,
-            )
+            Sheet(path, as_csv(_cells(book.get_sheet_by_name(sheet.name, load_merged_cells=has_merges))), sheet.name)
             for sheet in book.sheets_metadata
-            if sheet.visible == calamine.SheetVisibleEnum.Visible
-            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
     except MotiwError:
         raise
-    except (
-        calamine.CalamineError,
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        RuntimeError,
-        EOFError,
-    ) as error:
+    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ValueError, RuntimeError, EOFError) as error:
         raise MotiwError(
             f"{path} is cut short, damaged or not a workbook ({error}). Open it and save it again."
         ) from error

@@ -19,21 +19,7 @@ from motiwlib.io.tables import header_names, header_row
 from motiwlib.storage import PathLike, stored_kind
 
 # Reading the start of each of a screen's images would cost more than the rest of the search.
-_PICTURES = {
-    ".tif",
-    ".tiff",
-    ".png",
-    ".jpg",
-    ".jpeg",
-    ".nd2",
-    ".czi",
-    ".lif",
-    ".ims",
-    ".avi",
-    ".mov",
-    ".mp4",
-    ".svg",
-}
+_PICTURES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".nd2", ".czi", ".lif", ".ims", ".avi", ".mov", ".mp4", ".svg"}
 # TrackMate's exports of one movie, from the fullest down.
 _MODEL, _SPOTS, _SIMPLE, _OTHER = range(4)
 
@@ -76,14 +62,9 @@ def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:
             elif path.is_file() and (kind := _kind(path, columns)):
                 kinds[kind[0]][path] = kind[1]
         for rank, files in kinds.items():
-            fuller = (
-                [path for better in range(rank) for path in kinds.get(better, ())] if rank != _OTHER else []
-            )
+            fuller = [path for better in range(rank) for path in kinds.get(better, ())] if rank != _OTHER else []
             for path, mark in files.items():
-                if not (
-                    mark
-                    and any(read_bytes(other).find(mark, 0) >= 0 for other in by_likeness(path, fuller)[:2])
-                ):
+                if not (mark and any(read_bytes(other).find(mark, 0) >= 0 for other in by_likeness(path, fuller)[:2])):
                     yield path
 
 

@@ -100,9 +100,7 @@ def parse_sheet(
     if sheet.is_parquet:
         declared = _parquet_metadata(sheet)
         if declared.num_rows * declared.num_columns * 4 > size_limit(len(sheet.data)):
-            raise MotiwError(
-                f"{sheet} declares {declared.num_rows:,} rows, far more than fit its size. Split it."
-            )
+            raise MotiwError(f"{sheet} declares {declared.num_rows:,} rows, far more than fit its size. Split it.")
         with _parquet_errors(sheet):
             table = pd.read_parquet(pa.BufferReader(sheet.data))
         return with_text(table.reset_index() if any(table.index.names) else table, textual)
@@ -114,9 +112,7 @@ def parse_sheet(
     body = start + _count_subheaders(sheet.top[start:], numeric)
     below = sheet.top[body : body + 30]
     sample = [[row[index] for row in below if index < len(row)] for index in numeric]
-    mark = decimal_mark(chain(*sample)) or (
-        "," if sheet.separator == ";" and fits_decimal_comma(sample) else None
-    )
+    mark = decimal_mark(chain(*sample)) or ("," if sheet.separator == ";" and fits_decimal_comma(sample) else None)
     for index in [index for index in numeric if simplified(names[index]) in set(ids)]:
         if any(_SPELT.fullmatch(row[index]) for row in sheet.top[body:] if index < len(row)):
             text_names.append(names[index])
@@ -206,9 +202,7 @@ def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
     """A distinct name for each column, and the row below the header."""
     cells = sheet.top[header]
     if len(cells) > MAX_COLUMNS or b"\0" in sheet.data[:4096]:
-        raise MotiwError(
-            f"{sheet} is not a table of up to {MAX_COLUMNS:,} columns. Check that it is the right file."
-        )
+        raise MotiwError(f"{sheet} is not a table of up to {MAX_COLUMNS:,} columns. Check that it is the right file.")
     words = [cell for cell in cells if not (NUMBER.fullmatch(cell) or cell in MISSING)]
     # A remark beside a row of numbers does not make it a header.
     if not words or (len(words) <= 2 and cells.count("-1") >= 2):

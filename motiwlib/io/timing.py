@@ -113,6 +113,4 @@ def _agreed(intervals: Floats) -> Floats:
     if np.isnan(intervals).all():
         return intervals
     usual = np.nanquantile(intervals, 0.5, method="lower")
-    return np.array(
-        [float(f"{value:.9g}") for value in np.where(abs(intervals / usual - 1) > 0.01, intervals, usual)]
-    )
+    return np.array([float(f"{value:.9g}") for value in np.where(abs(intervals / usual - 1) > 0.01, intervals, usual)])

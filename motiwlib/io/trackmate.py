@@ -48,9 +48,7 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
     if ids is not None and ids.is_unique and "track_id" in reading.columns:
         _link_by_edges(reading, ids, sheet, workbook)
     elif ids is not None and not any(key in reading.columns for key in KEYS):
-        reading.notes.append(
-            "Spot ids repeat, so this table joins several movies and no edges were looked for."
-        )
+        reading.notes.append("Spot ids repeat, so this table joins several movies and no edges were looked for.")
 
 
 def is_default_clock(reading: Reading) -> bool:
@@ -76,9 +74,7 @@ def _is_tracked(reading: Reading) -> np.ndarray:
     return pd.to_numeric(reading.columns["track_id"].astype(object), errors="coerce").notna().to_numpy()
 
 
-def _belong_together(
-    reading: Reading, edges: dict[str, pd.Series], source: np.ndarray, target: np.ndarray
-) -> bool:
+def _belong_together(reading: Reading, edges: dict[str, pd.Series], source: np.ndarray, target: np.ndarray) -> bool:
     """Spot ids recur from movie to movie, so the edges must also lie between these spots."""
     both = (source >= 0) & (target >= 0)
     if not both.any():
@@ -93,7 +89,6 @@ def _belong_together(
         agree = track[source] == track[target]
         if "displacement" in edges:
             agree &= (
-                np.hypot(x[source] - x[target], y[source] - y[target])
-                < numbers(edges["displacement"])[both] + 0.02
+                np.hypot(x[source] - x[target], y[source] - y[target]) < numbers(edges["displacement"])[both] + 0.02
             )
     return bool(agree.mean() > 0.9)

@@ -50,12 +50,7 @@ def _lines(tracks: Tracks, image: Path | None) -> Iterator[str]:
             title, whole = key.replace("_", " ").capitalize(), dimension == "int"
             dimension = "NONE" if whole else dimension
             yield _tag(
-                "Feature",
-                feature=key,
-                name=title,
-                shortname=title,
-                dimension=dimension,
-                isint=str(whole).lower(),
+                "Feature", feature=key, name=title, shortname=title, dimension=dimension, isint=str(whole).lower()
             )
         yield f"</{kind}Features>"
     yield "</FeatureDeclarations>"
@@ -74,11 +69,7 @@ def _spot_lines(tracks: Tracks, interval: float) -> Iterator[str]:
     for frame, group in spots.groupby("frame"):
         yield f'<SpotsInFrame frame="{frame}">'
         for row, _, x, y, z, radius, label, name in group.itertuples():
-            start = (
-                _tag("Spot", "", ID=row, name=name)[:-1]
-                if pd.notna(name)
-                else f'<Spot ID="{row}" name="ID{row}"'
-            )
+            start = _tag("Spot", "", ID=row, name=name)[:-1] if pd.notna(name) else f'<Spot ID="{row}" name="ID{row}"'
             mask = f' MASK_LABEL="{label:.0f}"' if pd.notna(label) else ""
             yield (
                 f'{start} QUALITY="1.0" POSITION_T="{frame * interval}" FRAME="{frame}" VISIBILITY="1" '
@@ -99,9 +90,7 @@ def _track_lines(tracks: Tracks) -> Iterator[str]:
     sizes = np.bincount(family)
     yield "<AllTracks>"
     for index, (number, links) in enumerate(families):
-        yield _tag(
-            "Track", "", name=f"Track_{index}", TRACK_ID=index, TRACK_INDEX=index, NUMBER_SPOTS=sizes[number]
-        )
+        yield _tag("Track", "", name=f"Track_{index}", TRACK_ID=index, TRACK_INDEX=index, NUMBER_SPOTS=sizes[number])
         for start, end in links.to_numpy().tolist():
             yield f'<Edge SPOT_SOURCE_ID="{start}" SPOT_TARGET_ID="{end}" LINK_COST="-1.0"/>'
         yield "</Track>"

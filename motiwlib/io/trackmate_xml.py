@@ -52,17 +52,13 @@ class _Document:
         try:
             parser.Parse(data[:].lstrip(), True)
         except expat.ExpatError as error:
-            raise MotiwError(
-                f"The XML is cut short or damaged ({error}). Save it again from TrackMate."
-            ) from error
+            raise MotiwError(f"The XML is cut short or damaged ({error}). Save it again from TrackMate.") from error
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         get = attributes.get
         self.depth += 1
         if self.depth > _MAX_DEPTH:
-            raise MotiwError(
-                "The XML is nested more deeply than any file of tracks. Check that it is the right file."
-            )
+            raise MotiwError("The XML is nested more deeply than any file of tracks. Check that it is the right file.")
         if tag == "Spot":
             self.spots.append(tuple(map(get, _SPOT.values())))
         elif tag == "Edge":
@@ -80,9 +76,7 @@ class _Document:
         self.depth -= 1
 
     def refuse(self, *declaration: object) -> None:
-        raise MotiwError(
-            "The XML declares a document type or entities, which TrackMate never does. Save it again."
-        )
+        raise MotiwError("The XML declares a document type or entities, which TrackMate never does. Save it again.")
 
 
 def read_trackmate_xml(data: Content, name: str, *, untracked: bool = False) -> Reading:
@@ -96,9 +90,7 @@ def read_trackmate_xml(data: Content, name: str, *, untracked: bool = False) -> 
     elif document.spots:
         reading = _full_model(document, name, untracked)
     else:
-        raise MotiwError(
-            "The XML holds no spots. In TrackMate, use Save, or the action 'Export tracks to XML file'."
-        )
+        raise MotiwError("The XML holds no spots. In TrackMate, use Save, or the action 'Export tracks to XML file'.")
     if is_default_clock(reading) and reading.interval == 1:
         reading.time_unit = None
     return reading
@@ -108,17 +100,13 @@ def _full_model(document: _Document, name: str, untracked: bool) -> Reading:
     spots = _numeric(document.spots, list(_SPOT))
     edges = _numeric(document.edges, ["source", "target", "track"])
     model, image = document.first.get("Model", {}), document.first.get("ImageData", {})
-    reading = Reading(
-        {}, name, length_unit=model.get("spatialunits"), time_unit=model.get("timeunits"), first_frame=0
-    )
+    reading = Reading({}, name, length_unit=model.get("spatialunits"), time_unit=model.get("timeunits"), first_frame=0)
     keep = (spots["visible"] != 0).to_numpy()
     reading.report(int((~keep).sum()), "left out {} spot[s] that the file's filters hide")
     if not untracked:
         if "FilteredTracks" in document.first:
             shown = edges["track"].isin(_numeric([(track,) for track in document.shown], ["track"])["track"])
-            reading.report(
-                edges["track"][~shown].nunique(), "left out {} track[s] that the file's filters hide"
-            )
+            reading.report(edges["track"][~shown].nunique(), "left out {} track[s] that the file's filters hide")
             in_hidden = spots["id"].isin(edges[~shown][["source", "target"]].to_numpy().ravel()).to_numpy()
             edges, keep = edges[shown], keep & ~in_hidden
         if edges.empty:
@@ -146,9 +134,7 @@ def _full_model(document: _Document, name: str, untracked: bool) -> Reading:
 def _describe_image(reading: Reading, image: dict[str, str]) -> None:
     reading.interval = _positive(image, "timeinterval")
     solid = "z" in reading.columns and reading.columns["z"].nunique() > 1
-    shape = {
-        ours: _positive(image, theirs) for ours, theirs in IMAGE_SHAPE.items() if solid or ours != "depth"
-    }
+    shape = {ours: _positive(image, theirs) for ours, theirs in IMAGE_SHAPE.items() if solid or ours != "depth"}
     reading.movie = {name: int(size) for name, size in shape.items() if size and size < 2**31}
     pixel = {"x": "pixelwidth", "y": "pixelheight", "z": "voxeldepth", "radius": "pixelwidth"}
     sizes = {axis: _positive(image, theirs) for axis, theirs in pixel.items()}

@@ -51,10 +51,7 @@ def in_one_unit(column: pd.Series, unit: str | None) -> tuple[pd.Series, str | N
 
     `unit` is that of the heading, and serves for the cells that have none.
     """
-    if (
-        column.dtype.kind in "iufmM"
-        or not column[:1000].astype("str").str.contains(r"\d ?[^\W\d]+(?:/\w+)?$").any()
-    ):
+    if column.dtype.kind in "iufmM" or not column[:1000].astype("str").str.contains(r"\d ?[^\W\d]+(?:/\w+)?$").any():
         return column, unit
     parts = column.astype("str").str.extract(r"^(.*\d) ?([^\W\d]+)(?:/\w+)?$")
     for standard, size_of in (("µm", microns), ("min", minutes)):

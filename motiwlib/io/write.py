@@ -61,9 +61,7 @@ def write_tracks(
         raise MotiwError(f"{path} is not empty, and old files would mix with the new. Choose a new folder.")
     with (atomic_file if is_file else atomic_folder)(path, inputs) as partial:
         for name, part in [("", tracks)] if one else _by_movie(tracks):
-            notes += _write_movie(
-                part, partial if one else partial / f"{name}{_SUFFIXES[to]}", to, masks, image
-            )
+            notes += _write_movie(part, partial if one else partial / f"{name}{_SUFFIXES[to]}", to, masks, image)
     return list(dict.fromkeys(notes))
 
 
@@ -99,8 +97,7 @@ def _within_limits(tracks: Tracks, to: str) -> tuple[Tracks, list[str]]:
     counts = {
         "Cut {} merge[s], which this format cannot hold.": merges.sum(),
         "Cut {} division[s] into three or more, which this format cannot hold.": crowded.sum(),
-        "Filled {} gap[s] along straight lines, because AceTree has none.": tracks.counts()["gaps"]
-        * (to == "acetree"),
+        "Filled {} gap[s] along straight lines, because AceTree has none.": tracks.counts()["gaps"] * (to == "acetree"),
         "{} spot[s] with no link will belong to no track in TrackMate.": (before + after == 0).sum()
         * (to == "trackmate"),
     }

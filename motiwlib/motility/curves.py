@@ -29,9 +29,7 @@ def movie_curves(kept: Trajectories, max_lag: int = MAX_LAG) -> pd.DataFrame:
     return _curves(kept, kept.movie, "movie_id", kept.tracks.movies["movie_id"].to_numpy(), max_lag)
 
 
-def _curves(
-    kept: Trajectories, group: Integers, key: str, names: NDArray[np.generic], max_lag: int
-) -> pd.DataFrame:
+def _curves(kept: Trajectories, group: Integers, key: str, names: NDArray[np.generic], max_lag: int) -> pd.DataFrame:
     sums = np.zeros((4, len(names), max_lag + 1))
     _sum_pairs(plain(kept.positions), plain(kept.frames), kept.starts, plain(group), sums)
     squares, pairs, cosines, step_pairs = sums[:, :, 1:].reshape(4, -1)

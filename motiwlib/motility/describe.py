@@ -20,11 +20,7 @@ BLOCK = 512
 
 
 def describe(
-    positions: Floats,
-    frames: Integers,
-    starts: Integers,
-    radii: tuple[float, float],
-    interval: ArrayLike = 1.0,
+    positions: Floats, frames: Integers, starts: Integers, radii: tuple[float, float], interval: ArrayLike = 1.0
 ) -> Floats:
     """One row per name in `FEATURES`, one column per track.
 
@@ -45,9 +41,7 @@ def describe(
     values = np.empty((len(FEATURES), n_tracks))
     small, large = map(float, radii)
     run_blocks(
-        lambda first, stop: _describe(
-            positions, frames, starts, intervals, small, large, first, stop, values
-        ),
+        lambda first, stop: _describe(positions, frames, starts, intervals, small, large, first, stop, values),
         n_tracks,
         BLOCK,
     )
@@ -73,11 +67,7 @@ def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float,
     sines = cosines = cosines_3d = turns = 0.0
     last_x = last_y = last_z = heading_x = heading_y = 0.0
     for i in range(1, n):
-        dx, dy, dz = (
-            points[0, i] - points[0, i - 1],
-            points[1, i] - points[1, i - 1],
-            points[2, i] - points[2, i - 1],
-        )
+        dx, dy, dz = (points[0, i] - points[0, i - 1], points[1, i] - points[1, i - 1], points[2, i] - points[2, i - 1])
         squared, elapsed = dx * dx + dy * dy + dz * dz, ticks[i] - ticks[i - 1]
         all_squares += squared
         if elapsed == 1:
@@ -93,10 +83,7 @@ def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float,
         in_plane = 1.0 if dz == 0 else math.sqrt(dx * dx + dy * dy)
         if in_plane > 1e-9:
             dx, dy = dx / in_plane, dy / in_plane
-            sines, cosines = (
-                sines + heading_x * dy - heading_y * dx,
-                cosines + heading_x * dx + heading_y * dy,
-            )
+            sines, cosines = (sines + heading_x * dy - heading_y * dx, cosines + heading_x * dx + heading_y * dy)
             heading_x, heading_y = dx, dy
     # Turns on a grid can cancel exactly, and the angle of what rounding leaves means nothing.
     sines = sines if abs(sines) > 1e-9 else 0.0
@@ -122,11 +109,7 @@ def _describe(
         longest = max(longest, starts[track + 1] - starts[track])
     words = (longest + 63) // 64
     points, work, sums = np.empty((3, longest)), np.empty((4, longest)), np.empty((longest, ORDERS + 1))
-    ticks, bound, uncovered = (
-        np.empty(longest, np.int64),
-        np.empty(longest, np.int64),
-        np.empty(words, np.int64),
-    )
+    ticks, bound, uncovered = (np.empty(longest, np.int64), np.empty(longest, np.int64), np.empty(words, np.int64))
     inside = np.empty((2, longest, words), np.int64)
     inside_small, inside_large = inside[0], inside[1]
 

@@ -76,9 +76,7 @@ def quality_control(
         positions, frames = positions.take(rows, axis=0), frames[rows]
 
     rules = {"tracks": np.ones(len(movie), bool), "born_of_merge": merged, "too_short": short, "kept": kept}
-    counts = {
-        rule: np.bincount(movie[chosen], minlength=len(tracks.movies)) for rule, chosen in rules.items()
-    }
+    counts = {rule: np.bincount(movie[chosen], minlength=len(tracks.movies)) for rule, chosen in rules.items()}
     quality = pd.DataFrame({"movie_id": tracks.movies["movie_id"], **counts})
     result = Trajectories(tracks, positions, frames, starts, first[kept], movie[kept], quality)
     quality["drift"] = _drift_speed(result)
@@ -96,9 +94,7 @@ def quality_in_words(quality: pd.DataFrame) -> str:
 def _drift_speed(kept: Trajectories) -> NDArray[np.float64]:
     """The length of each movie's mean velocity."""
     first, last, n_movies = kept.starts[:-1], kept.starts[1:] - 1, len(kept.quality)
-    shifts = [
-        np.bincount(kept.movie, axis, n_movies) for axis in (kept.positions[last] - kept.positions[first]).T
-    ]
+    shifts = [np.bincount(kept.movie, axis, n_movies) for axis in (kept.positions[last] - kept.positions[first]).T]
     time = np.bincount(kept.movie, (kept.frames[last] - kept.frames[first]) * kept.intervals, n_movies)
     return np.linalg.norm(shifts, axis=0) / np.where(time > 0, time, np.nan)
 

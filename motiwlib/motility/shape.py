@@ -89,9 +89,7 @@ def curvature(points: Floats, n: int) -> float:
                 still = still + 1 if step == 0 else 0
         if still < size - 1 and steps > 0:
             cxx, cyy, czz = xx - sx * sx / size, yy - sy * sy / size, zz - sz * sz / size
-            along = _largest_eigenvalue(
-                cxx, cyy, czz, xy - sx * sy / size, xz - sx * sz / size, yz - sy * sz / size
-            )
+            along = _largest_eigenvalue(cxx, cyy, czz, xy - sx * sy / size, xz - sx * sz / size, yz - sy * sz / size)
             total += (cxx + cyy + czz - along) / steps
     mean = total / (n - size + 1)
     return mean if mean > 1e-10 else 0.0

@@ -1,15 +1,13 @@
 from . import embryo as embryo
 from . import tracking as tracking
+from .browser import browse as browse
+from .embryo import lineage_tree as lineage_tree
 from .hits import dose_response as dose_response
 from .hits import effect_map as effect_map
 from .hits import null_against_observed as null_against_observed
 from .hits import plate_maps as plate_maps
 from .hits import replicates as replicates
 from .hits import well_quality as well_quality
-from .trajectories import lag_curves as lag_curves
-from .trajectories import movie_pictures as movie_pictures
-from .trajectories import origin_plots as origin_plots
-from .browser import browse as browse
 from .ontology import cluster_examples as cluster_examples
 from .ontology import cluster_heat_map as cluster_heat_map
 from .ontology import cluster_shares as cluster_shares
@@ -21,4 +19,6 @@ from .simulation import movement_types as movement_types
 from .simulation import power_plan as power_plan
 from .simulation import realised_fdr as realised_fdr
 from .simulation import track_notation as track_notation
-from .embryo import lineage_tree as lineage_tree
+from .trajectories import lag_curves as lag_curves
+from .trajectories import movie_pictures as movie_pictures
+from .trajectories import origin_plots as origin_plots

@@ -22,11 +22,7 @@ def browse(results: ScreenResults) -> widgets.VBox:
         movies = results.movies_of(wells).merge(wells[["well", "hit"]])
         field = (", field " + movies["field"]).fillna("") if "field" in movies else ""
         labels = (
-            movies["well"]
-            + field
-            + ": "
-            + results.hits.labels(movies)
-            + movies["hit"].map({True: " (hit)", False: ""})
+            movies["well"] + field + ": " + results.hits.labels(movies) + movies["hit"].map({True: " (hit)", False: ""})
         )
         well.options = list(zip(labels, movies["movie_id"], strict=True))
         well.index = 0

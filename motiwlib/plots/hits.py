@@ -7,17 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from motiwlib.motility.names import axis_label
-from motiwlib.plots.style import (
-    BLUE,
-    DIVERGING,
-    GREY,
-    RED,
-    new_figure,
-    panels,
-    plain_log_axis,
-    shorten,
-    styled,
-)
+from motiwlib.plots.style import BLUE, DIVERGING, GREY, RED, new_figure, panels, plain_log_axis, shorten, styled
 from motiwlib.stats.geometry import grid_positions, plate_shape
 from motiwlib.stats.hits import Hits
 from motiwlib.wells import well_name
@@ -27,9 +17,7 @@ Units = tuple[str, str]
 
 
 def main_feature(hits: Hits) -> str:
-    return (
-        "mean_speed" if "mean_speed" in hits.well_means else hits.conditions["top_feature"].dropna().iloc[0]
-    )
+    return "mean_speed" if "mean_speed" in hits.well_means else hits.conditions["top_feature"].dropna().iloc[0]
 
 
 @styled
@@ -38,8 +26,7 @@ def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
     conditions = hits.strongest(25) if conditions is None else conditions
     effects = hits.effects[hits.effects["condition"].isin(conditions["condition"])]
     rows = [
-        hits.rows_of(effects, condition).drop_duplicates("feature").head(40)
-        for _, condition in conditions.iterrows()
+        hits.rows_of(effects, condition).drop_duplicates("feature").head(40) for _, condition in conditions.iterrows()
     ]
     size, low, high = (np.array([row[name] for row in rows]) for name in ("effect", "low", "high"))
     figure = new_figure(9, 2.0 + 0.24 * len(rows))
@@ -79,15 +66,10 @@ def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units 
             axes.scatter(x + jitter, wells[feature], s=16, color=colour, alpha=0.75, linewidths=0, label=name)
             means = wells[feature].groupby(x).mean()
             axes.hlines(means, means.index - 0.15, means.index + 0.15, color=colour, linewidth=1.2)
-        tilt: dict[str, Any] = (
-            {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
-        )
+        tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
         axes.set_xticks(range(len(plates)), [shorten(plate, 14) for plate in plates], **tilt)
         axes.set(
-            title=shorten(label),
-            xlabel="plate",
-            ylabel=axis_label(feature, *units),
-            xlim=(-0.55, len(plates) - 0.45),
+            title=shorten(label), xlabel="plate", ylabel=axis_label(feature, *units), xlim=(-0.55, len(plates) - 0.45)
         )
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
@@ -149,12 +131,7 @@ def null_against_observed(hits: Hits) -> Figure:
         ):
             values = statistics["S"][statistics["null"] == is_null]
             left.hist(
-                values,
-                bins,
-                weights=np.full(len(values), 100 / len(values)),
-                color=colour,
-                alpha=0.6,
-                label=name,
+                values, bins, weights=np.full(len(values), 100 / len(values)), color=colour, alpha=0.6, label=name
             )
         left.set(xscale="log", xlabel="Fisher's S", ylabel="% of comparisons")
         plain_log_axis(left.xaxis)
@@ -213,9 +190,7 @@ def dose_response(hits: Hits, feature: str | None = None, most: int = 9) -> Figu
     for axes, name in zip(grid, names, strict=True):
         own = doses[doses["condition"] == name]
         shown = feature or (
-            own["top_feature"].iloc[0]
-            if own["change"].iloc[0] not in ("slower", "faster", "")
-            else main_feature(hits)
+            own["top_feature"].iloc[0] if own["change"].iloc[0] not in ("slower", "faster", "") else main_feature(hits)
         )
         effects = hits.effects[(hits.effects["condition"] == name) & (hits.effects["feature"] == shown)]
         curve = own[["dose", "hit"]].merge(effects).sort_values("dose", key=_amounts, ignore_index=True)
@@ -229,9 +204,7 @@ def dose_response(hits: Hits, feature: str | None = None, most: int = 9) -> Figu
             markersize=4,
         )
         axes.scatter(curve.index[curve["hit"]], curve["effect"][curve["hit"]], color=RED, zorder=3)
-        axes.set_xticks(
-            curve.index, [shorten(dose, 10) for dose in curve["dose"]], rotation=35 * (len(curve) > 4)
-        )
+        axes.set_xticks(curve.index, [shorten(dose, 10) for dose in curve["dose"]], rotation=35 * (len(curve) > 4))
         axes.set(title=shorten(name), xlabel="dose", ylabel=f"{axis_label(shown)} (cell SD)")
     return figure
 

@@ -9,18 +9,7 @@ from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 
 from motiwlib.motility.names import axis_label
-from motiwlib.plots.style import (
-    BLUE,
-    DIVERGING,
-    GREEN,
-    GREY,
-    PALETTE,
-    RED,
-    new_figure,
-    panels,
-    shorten,
-    styled,
-)
+from motiwlib.plots.style import BLUE, DIVERGING, GREEN, GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.plots.trajectories import draw_from_origin, paths_by_id
 from motiwlib.screen.results import ScreenResults
 from motiwlib.stats.hits import Hits
@@ -40,9 +29,7 @@ def feature_correlations(cells: pd.DataFrame, features: list[str]) -> Figure:
     linkage = hierarchy.linkage(correlations.to_numpy(), "ward")
     order = hierarchy.dendrogram(linkage, ax=tree, link_color_func=lambda _: GREY, no_labels=True)["leaves"]
     tree.axis("off")
-    sns.heatmap(
-        correlations.iloc[order, order], ax=heat, cmap=DIVERGING, vmin=-1, vmax=1, linewidths=0.5, cbar=False
-    )
+    sns.heatmap(correlations.iloc[order, order], ax=heat, cmap=DIVERGING, vmin=-1, vmax=1, linewidths=0.5, cbar=False)
     heat.set_xticklabels(heat.get_xticklabels(), rotation=40, ha="right", rotation_mode="anchor")
     figure.colorbar(heat.collections[0], ax=[tree, heat], label="rank correlation", shrink=0.6)
     return figure
@@ -66,21 +53,12 @@ def clustering_curves(ontology: Ontology) -> Figure:
     figure = new_figure(9, 3.1)
     grid = figure.subplots(1, 2)
     for axes, index, label in zip(
-        grid,
-        ("cohesion", "silhouette"),
-        ("cohesion (within / total sum of squares)", "silhouette"),
-        strict=True,
+        grid, ("cohesion", "silhouette"), ("cohesion (within / total sum of squares)", "silhouette"), strict=True
     ):
         for sample, colour in (("trajectories", RED), ("normal", BLUE), ("uniform", GREEN)):
             curve = ontology.curves[ontology.curves["sample"] == sample]
             axes.errorbar(
-                curve["k"],
-                curve[index],
-                curve[f"{index}_sd"],
-                color=colour,
-                marker="o",
-                markersize=3,
-                label=sample,
+                curve["k"], curve[index], curve[f"{index}_sd"], color=colour, marker="o", markersize=3, label=sample
             )
         if ontology.k > 1:
             axes.axvline(ontology.k, color=GREY, linestyle=":", label=f"k = {ontology.k}")
@@ -108,23 +86,14 @@ def hits_against_all(ontologies: Mapping[str, Ontology], mixtures: Mapping[str, 
 @styled
 def cluster_heat_map(ontology: Ontology, cells: pd.DataFrame, each: int = 1000) -> Figure:
     """Figure 7: one column per trajectory, up to `each` of every cluster."""
-    labelled = (
-        cells.assign(cluster=ontology.predict(cells)).query("cluster >= 0").sample(frac=1, random_state=0)
-    )
+    labelled = cells.assign(cluster=ontology.predict(cells)).query("cluster >= 0").sample(frac=1, random_state=0)
     shown = labelled.groupby("cluster").head(each).sort_values("cluster", kind="stable")
     figure = new_figure(9, 4)
     axes, sizes = figure.subplots(), shown["cluster"].value_counts(sort=False).sort_index()
     image = axes.imshow(
-        ontology.space.standard_scores(shown).T,
-        aspect="auto",
-        cmap=DIVERGING,
-        vmin=-3,
-        vmax=3,
-        interpolation="nearest",
+        ontology.space.standard_scores(shown).T, aspect="auto", cmap=DIVERGING, vmin=-3, vmax=3, interpolation="nearest"
     )
-    axes.vlines(
-        sizes.cumsum()[:-1] - 0.5, -0.5, len(ontology.space.features) - 0.5, color="black", linewidth=1.2
-    )
+    axes.vlines(sizes.cumsum()[:-1] - 0.5, -0.5, len(ontology.space.features) - 0.5, color="black", linewidth=1.2)
     axes.set_xticks(sizes.cumsum() - sizes / 2, map(str, sizes.index))
     axes.set_yticks(range(len(ontology.space.features)), map(axis_label, ontology.space.features))
     axes.set_xlabel("cluster (each column is one trajectory)")
@@ -133,9 +102,7 @@ def cluster_heat_map(ontology: Ontology, cells: pd.DataFrame, each: int = 1000) 
 
 
 @styled
-def cluster_examples(
-    ontology: Ontology, results: ScreenResults, cells: pd.DataFrame, each: int = 6
-) -> Figure:
+def cluster_examples(ontology: Ontology, results: ScreenResults, cells: pd.DataFrame, each: int = 6) -> Figure:
     """The tracks nearest to each cluster's centre, from the few movies with most of `cells`."""
     cells = cells[cells["movie_id"].isin(cells["movie_id"].value_counts().index[:16])]
     tracks, points = results.tracks(cells["movie_id"].unique().tolist()), ontology.space.project(cells)
@@ -143,17 +110,11 @@ def cluster_examples(
     for cluster, centre in enumerate(ontology.centres):
         typical = cells.iloc[np.argsort(np.sum((points - centre) ** 2, axis=1))[:each]]
         layers.append(
-            {
-                _colour(cluster): [
-                    paths[key] for key in zip(typical["movie_id"], typical["movie_track"], strict=True)
-                ]
-            }
+            {_colour(cluster): [paths[key] for key in zip(typical["movie_id"], typical["movie_track"], strict=True)]}
         )
     figure, grid = panels(ontology.k, 4 if ontology.k != 5 else 5, 2.3)
     draw_from_origin(grid, layers, tracks.space_unit)
-    for axes, cluster, words in zip(
-        grid, ontology.clusters["cluster"], ontology.clusters["description"], strict=False
-    ):
+    for axes, cluster, words in zip(grid, ontology.clusters["cluster"], ontology.clusters["description"], strict=False):
         axes.set_title(f"{cluster}: " + words.replace(", ", ",\n"), fontsize=9)
     return figure
 
@@ -169,9 +130,7 @@ def cluster_shares(shares: pd.DataFrame, hits: Hits, conditions: pd.DataFrame) -
     ):
         widths = 100 * np.array([row[column] for row in rows]).T
         for cluster, (width, end) in enumerate(zip(widths, widths.cumsum(0), strict=True)):
-            axes.barh(
-                range(len(rows)), width, left=end - width, color=_colour(cluster), label=f"cluster {cluster}"
-            )
+            axes.barh(range(len(rows)), width, left=end - width, color=_colour(cluster), label=f"cluster {cluster}")
         axes.set(title=title, xlabel="% of tracks", xlim=(0, 100))
     grid[0].set_yticks(range(len(rows)), map(shorten, hits.labels(conditions)))
     grid[0].invert_yaxis()

@@ -24,12 +24,8 @@ def track_notation(tracks: Tracks, track_id: int | None = None) -> Figure:
     for number, (axes, radius) in enumerate(zip(grid, BALL_RADII[unit], strict=True), start=1):
         centres = ball_centres(path, radius)
         for centre in centres:
-            axes.add_patch(
-                Circle(centre, radius, facecolor=f"{BLUE}20", edgecolor=f"{BLUE}90", linewidth=0.6)
-            )
-        axes.plot(
-            *path.T, color="black", marker=".", markersize=3, linewidth=0.7, label="path P, through T points"
-        )
+            axes.add_patch(Circle(centre, radius, facecolor=f"{BLUE}20", edgecolor=f"{BLUE}90", linewidth=0.6))
+        axes.plot(*path.T, color="black", marker=".", markersize=3, linewidth=0.7, label="path P, through T points")
         axes.plot(*path[[0, -1]].T, color=GREY, linestyle="--", label="effective length L")
         axes.plot(*path[largest : largest + 2].T, color=RED, linewidth=2.5, label="largest move")
         title = f"Ball number {number}: {len(centres)} balls of radius {radius:g} {unit}"
@@ -66,22 +62,11 @@ def realised_fdr(runs: pd.DataFrame) -> Figure:
             column, ("fdr", "power"), ("realised false discovery rate", "power"), strict=True
         ):
             sns.lineplot(
-                own,
-                x="nominal",
-                y=measure,
-                hue="scenario",
-                palette=colours,
-                marker="o",
-                errorbar=None,
-                ax=axes,
+                own, x="nominal", y=measure, hue="scenario", palette=colours, marker="o", errorbar=None, ax=axes
             )
             handles = axes.get_legend_handles_labels()
             axes.get_legend().remove()
-            axes.set(
-                xlabel="nominal false discovery rate",
-                ylabel=label,
-                xticks=own["nominal"].unique()[[0, 2, 3, 4]],
-            )
+            axes.set(xlabel="nominal false discovery rate", ylabel=label, xticks=own["nominal"].unique()[[0, 2, 3, 4]])
         column[0].axline((0, 0), slope=1, color="black", linestyle=":", linewidth=0.8)
         column[0].set_title("the paper's method" if method == "paper" else "MotIW's default")
         column[1].set_ylim(-0.03, 1.03)
@@ -92,11 +77,7 @@ def realised_fdr(runs: pd.DataFrame) -> Figure:
 @styled
 def power_plan(plan: pd.DataFrame) -> Figure:
     """Power against each part of the design, from `plan_power`."""
-    labels = {
-        "replicates": "replicate plates",
-        "controls": "control wells on a plate",
-        "cells": "tracks in a well",
-    }
+    labels = {"replicates": "replicate plates", "controls": "control wells on a plate", "cells": "tracks in a well"}
     figure, grid = panels(plan["varied"].nunique(), 3, 2.3, sharey=True)
     for axes, (part, rows) in zip(grid, plan.groupby("varied", sort=False), strict=True):
         axes.axhline(80, color=GREY, linestyle=":")

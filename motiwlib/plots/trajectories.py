@@ -35,10 +35,7 @@ def paths_by_id(tracks: Tracks) -> dict[tuple[str, int], NDArray[np.float64]]:
 def draw_from_origin(grid: list[Axes], layers: Sequence[Mapping[str, Paths]], unit: str) -> None:
     """Each panel's paths by colour, all on one scale."""
     reaches = [
-        [np.abs(path - path[0]).max() for path in paths]
-        for panel in layers
-        for paths in panel.values()
-        if paths
+        [np.abs(path - path[0]).max() for path in paths] for panel in layers for paths in panel.values() if paths
     ]
     reach = 1.1 * max((np.quantile(each, 0.95, method="higher") for each in reaches), default=0) or 1
     grid[0].figure.set_layout_engine("compressed")  # type: ignore[union-attr]
@@ -47,13 +44,7 @@ def draw_from_origin(grid: list[Axes], layers: Sequence[Mapping[str, Paths]], un
             moved = [path - path[0] for path in paths]
             axes.add_collection(LineCollection(moved, colors=colour, linewidths=0.8, alpha=0.75))
             axes.scatter([path[-1, 0] for path in moved], [path[-1, 1] for path in moved], s=5, color=colour)
-        axes.set(
-            xlim=(-reach, reach),
-            ylim=(reach, -reach),
-            aspect="equal",
-            xlabel=f"x ({unit})",
-            ylabel=f"y ({unit})",
-        )
+        axes.set(xlim=(-reach, reach), ylim=(reach, -reach), aspect="equal", xlabel=f"x ({unit})", ylabel=f"y ({unit})")
         axes.label_outer()
 
 
@@ -89,16 +80,11 @@ def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None)
 
     def some_paths(movie_ids: pd.Series) -> Paths:
         long_enough = np.flatnonzero(movie.isin(movie_ids).to_numpy() & (lengths >= points))
-        return [
-            paths[track][:points]
-            for track in np.random.default_rng(0).permutation(long_enough)[:SHOWN_TRACKS]
-        ]
+        return [paths[track][:points] for track in np.random.default_rng(0).permutation(long_enough)[:SHOWN_TRACKS]]
 
     figure, grid = panels(len(groups), 4, 2.5)
     draw_from_origin(
-        grid,
-        [{colour: some_paths(ids) for colour, ids in group.items()} for group in chosen],
-        tracks.space_unit,
+        grid, [{colour: some_paths(ids) for colour, ids in group.items()} for group in chosen], tracks.space_unit
     )
     for axes, label in zip(grid, groups, strict=True):
         axes.set_title(shorten(label, 22))
@@ -121,12 +107,7 @@ def lag_curves(results: ScreenResults, conditions: pd.DataFrame | None = None) -
                 mean, error = by_time[measure].mean().dropna(), by_time[measure].sem().fillna(0)
                 axes.plot(mean, color=colour, label="controls" if colour == GREY else "treated")
                 axes.fill_between(
-                    mean.index,
-                    mean - error[mean.index],
-                    mean + error[mean.index],
-                    color=colour,
-                    alpha=0.2,
-                    linewidth=0,
+                    mean.index, mean - error[mean.index], mean + error[mean.index], color=colour, alpha=0.2, linewidth=0
                 )
         column[0].set_title(shorten(label, 22))
         column[1].set_xlabel(f"lag ({'min' if time == 'min' else 'frames'})")
@@ -188,9 +169,7 @@ def _write(canvas: NDArray[np.uint8], text: str, place: list[int], ink: list[flo
 
 def _as_background(frame: NDArray[np.generic], width: int) -> NDArray[np.uint8]:
     plane = (frame if frame.ndim == 2 else frame.max(axis=0)).astype(np.float32)
-    plane = cv2.resize(
-        plane, (width, round(width * plane.shape[0] / plane.shape[1])), interpolation=cv2.INTER_AREA
-    )
+    plane = cv2.resize(plane, (width, round(width * plane.shape[0] / plane.shape[1])), interpolation=cv2.INTER_AREA)
     low, high = np.quantile(plane, [0.02, 0.998])
     # Kept dim, so that the tracks stand out.
     grey = (170 * ((plane - low) / max(high - low, 1e-9)).clip(0, 1) ** 0.7).astype(np.uint8)

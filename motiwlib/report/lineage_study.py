@@ -30,11 +30,7 @@ from motiwlib.simulate.embryos import embryo
 from motiwlib.simulate.lineages import lineage
 from motiwlib.tracks import Tracks
 
-METHODS = {
-    "default": "the default method",
-    "paper": "the paper's particle filter",
-    "baseline": "the baseline",
-}
+METHODS = {"default": "the default method", "paper": "the paper's particle filter", "baseline": "the baseline"}
 KEEP_IN_MEMORY = 600_000_000  # bytes of one rendered movie
 VIEWS = 40
 
@@ -60,9 +56,7 @@ def own_embryo(
     if voxel_size is not None and (len(voxel_size) != 3 or voxel_size[1] != voxel_size[2]):
         raise MotiwError(f"The voxel size is {voxel_size}. Give [z, y, x] in µm, with y equal to x.")
     z_step, _, pixel_size = voxel_size or (None, None, None)
-    images = read_movie(
-        movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval
-    )
+    images = read_movie(movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval)
     Stacks.of(images)
     curated = None
     if truth is not None:
@@ -80,12 +74,7 @@ def own_embryo(
 
 
 def simulated_embryos(
-    qualities: Sequence[int],
-    lineages: Sequence[str],
-    cells: int,
-    pixel_size: float,
-    frame_interval: float,
-    seed: int,
+    qualities: Sequence[int], lineages: Sequence[str], cells: int, pixel_size: float, frame_interval: float, seed: int
 ) -> Iterator[Embryo]:
     """One rendered sequence per quality, from curated `lineages` in turn or else from the built-in model."""
     for index, quality in enumerate(qualities):
@@ -96,18 +85,14 @@ def simulated_embryos(
         voxel = (1.0, pixel_size, pixel_size)
         movie, truth = embryo(grown, quality=quality, voxel_size=voxel, cells=cells, seed=seed + index)
         if np.prod(movie.shape) * movie.dtype.itemsize < KEEP_IN_MEMORY:
-            movie = replace(
-                movie, read_frame=list(map_threads(movie.read_frame, range(len(movie)))).__getitem__
-            )
+            movie = replace(movie, read_frame=list(map_threads(movie.read_frame, range(len(movie)))).__getitem__)
         source = "real, curated lineages" if lineages else "the built-in lineage model"
         origin = (
             f"The images are simulated from {source}, with voxels of {pixel_size:g} x {pixel_size:g} x 1 µm; "
             "S1 is the best quality and S4 the poorest. The methods were tuned on this renderer, so expect "
             "more errors on real images."
         )
-        yield Embryo(
-            f"S{quality}" + f".{index + 1}" * (list(qualities).count(quality) > 1), movie, truth, origin
-        )
+        yield Embryo(f"S{quality}" + f".{index + 1}" * (list(qualities).count(quality) > 1), movie, truth, origin)
 
 
 @dataclass
@@ -127,9 +112,7 @@ class _DivisionWatch:
         for cell in np.flatnonzero(now.splits):
             particles, weights = now.particles[cell], now.weights[cell]
             variances = np.linalg.eigvalsh(np.cov(particles[:, 1:3].T, aweights=weights, ddof=0))
-            centred = (
-                np.linalg.norm(weights @ particles[:, :3] - now.before[cell, :3]) < now.before[cell, 3] / 2
-            )
+            centred = np.linalg.norm(weights @ particles[:, :3] - now.before[cell, :3]) < now.before[cell, 3] / 2
             clearness = centred * (variances[1] - variances[0]) * (weights > 0).sum()
             same = np.linalg.norm(means - now.before[cell], axis=1).argmin()
             if clearness > self.clearness and not last.splits[same] and last.weights[same].any():
@@ -141,11 +124,7 @@ class LineageStudy:
     """Traces every embryo by every method. The first embryo, by the first method, is drawn."""
 
     def __init__(
-        self,
-        embryos: Iterable[Embryo],
-        methods: Sequence[str],
-        downsampling: Sequence[int] = (),
-        seed: int = 0,
+        self, embryos: Iterable[Embryo], methods: Sequence[str], downsampling: Sequence[int] = (), seed: int = 0
     ) -> None:
         self.methods, self.seed, self.cautions = list(dict.fromkeys(methods)), seed, []
         for method in self.methods:
@@ -209,9 +188,7 @@ class LineageStudy:
         for factor in dict.fromkeys(factors):
             tracks, seconds = self._filter_first(factor)
             label = f"{Stacks.of(movie, factor).voxel[2]:.2f} µm pixels ({seconds:.1f} s)"
-            tables.append(
-                errors_by_stage(tracks, truth).assign(sequence=self.embryo.label, downsampling=label)
-            )
+            tables.append(errors_by_stage(tracks, truth).assign(sequence=self.embryo.label, downsampling=label))
         return _keys_first(pd.concat(tables), ["sequence", "downsampling"])
 
     def answer(self) -> str:
@@ -221,9 +198,7 @@ class LineageStudy:
             named = "" if self.comparison is None else f", of which {first['named (%)']:.0f}% are named"
             headline = f"{first['sequence']} was traced {stages}{named}."
             checks = f"{(self.doubtful['doubt'] >= 0.5).sum():,} events are more likely wrong than right"
-            return (
-                f"{headline}\n{checks}; they are listed below. There is no truth to score against.\n{origin}"
-            )
+            return f"{headline}\n{checks}; they are listed below. There is no truth to score against.\n{origin}"
         rates = self.overview.groupby("method", sort=False)["link errors (‰)"].mean()
         best = rates.idxmin()
         others = [f"{rate:.1f} for {METHODS[method]}" for method, rate in rates.items() if method != best]
@@ -240,9 +215,7 @@ class LineageStudy:
         return f"{headline}\n{scope}{detail}.\n{origin}"
 
     def overview_caption(self) -> str:
-        methods = "The baseline is difference-of-Gaussian peaks linked by laptrack. " * (
-            "baseline" in self.methods
-        )
+        methods = "The baseline is difference-of-Gaussian peaks linked by laptrack. " * ("baseline" in self.methods)
         if self.errors is None:
             return f"{methods}No cell enters an embryo and few die, so the last two columns should be near 0."
         return (
@@ -262,20 +235,14 @@ class LineageStudy:
     def views(self) -> tuple[list[NDArray[np.uint8]], list[str]]:
         """Pictures for a slider, and their labels."""
         frames = np.unique(np.linspace(0, len(self.counts) - 1, VIEWS).round().astype(int)).tolist()
-        return plots.views_in_3d(self.tracks, frames), [
-            f"frame {t}: {self.counts[t]:,} cells" for t in frames
-        ]
+        return plots.views_in_3d(self.tracks, frames), [f"frame {t}: {self.counts[t]:,} cells" for t in frames]
 
     def observation_model(self) -> Figure:
         return plots.observation_model(self.embryo.movie, self.tracks, self.shown_frame)
 
     def division(self) -> Figure | None:
         watch = self._watch
-        return (
-            plots.particles_at_division(self.embryo.movie, watch.frame, watch.clouds)
-            if watch.clouds
-            else None
-        )
+        return plots.particles_at_division(self.embryo.movie, watch.frame, watch.clouds) if watch.clouds else None
 
     def error_figure(self, *rates: str) -> Figure | None:
         return None if self.errors is None else plots.error_rates(self.errors, rates)

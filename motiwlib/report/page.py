@@ -64,9 +64,7 @@ class Page:
         with atomic_file(self.out / f"{name}.svg") as partial:
             partial.write_bytes(svg.getvalue())
         source, label = _data_url("image/svg+xml", svg.getvalue()), escape(name.replace("_", " "))
-        _show(
-            f'<figure><img alt="{label}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
-        )
+        _show(f'<figure><img alt="{label}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>')
 
     def table(
         self,
@@ -87,13 +85,9 @@ class Page:
         self.save_table(table, name)
         if len(table) > rows:
             caption += f" The first {rows:,} of {len(table):,} rows are shown; {name}.csv has them all."
-        _show(
-            f"<figure>{table_html(table.head(rows), links)}<figcaption>{escape(caption)}</figcaption></figure>"
-        )
+        _show(f"<figure>{table_html(table.head(rows), links)}<figcaption>{escape(caption)}</figcaption></figure>")
 
-    def details(
-        self, anchor: str, title: str, table: pd.DataFrame, pictures: Mapping[str, NDArray[np.uint8]]
-    ) -> None:
+    def details(self, anchor: str, title: str, table: pd.DataFrame, pictures: Mapping[str, NDArray[np.uint8]]) -> None:
         """A folded section with a table and captioned pictures. `anchor` is what `table(links=...)` points to."""
         figures = "".join(
             f'<figure><img alt="{escape(caption)}" src="{_jpeg_url(picture)}"><figcaption>{escape(caption)}</figcaption></figure>'
@@ -107,9 +101,7 @@ class Page:
         for ending in ("csv", "xlsx") if table.size <= WORKBOOK_CELLS else ("csv",):
             write_table(table.rename(columns=str), self.out / f"{name}.{ending}")
 
-    def slider(
-        self, frames: Sequence[Figure | NDArray[np.uint8]], labels: Sequence[str], caption: str
-    ) -> None:
+    def slider(self, frames: Sequence[Figure | NDArray[np.uint8]], labels: Sequence[str], caption: str) -> None:
         """One picture at a time, under a slider. Arrays (8-bit grey or RGB) are far quicker than figures."""
         if len(frames) == 0:
             return

@@ -44,9 +44,7 @@ def read_jobs(params: PathLike, overrides: Mapping[str, Any]) -> list[Job]:
             raise MotiwError("sweep must give a list for each parameter, as in 'sweep: {seed: [1, 2]}'.")
         sweep = {key: choices for key, choices in sweep.items() if key not in overrides}
         return [
-            make_job(
-                _file_name(path.stem, *chosen), notebook, {**values, **dict(zip(sweep, chosen, strict=True))}
-            )
+            make_job(_file_name(path.stem, *chosen), notebook, {**values, **dict(zip(sweep, chosen, strict=True))})
             for chosen in itertools.product(*sweep.values())
         ]
     except MotiwError as error:
@@ -85,9 +83,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     values = _parse(text)
     if not isinstance(values, dict):
         raise MotiwError("a params file holds lines of 'name: value'.")
-    return {
-        key.lower() if key.lower() in ("notebook", "sweep") else key: value for key, value in values.items()
-    }
+    return {key.lower() if key.lower() in ("notebook", "sweep") else key: value for key, value in values.items()}
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -117,9 +113,7 @@ def _parameter_types(notebook: Path) -> dict[str, Any]:
     except Exception as error:
         raise MotiwError(f"the parameters cell of {notebook} cannot be read ({error}). Mend it.") from error
     declared = defaults.pop("__annotations__", {})
-    return {
-        name: declared.get(name, Any if value is None else type(value)) for name, value in defaults.items()
-    }
+    return {name: declared.get(name, Any if value is None else type(value)) for name, value in defaults.items()}
 
 
 def _converted(key: str, value: Any, annotation: Any) -> Any:

@@ -42,9 +42,7 @@ def render_reports(params: Iterable[PathLike], out: PathLike, overrides: Mapping
     jobs = [job for file in params for job in read_jobs(file, overrides)]
     if len(jobs) == 1:
         return render_job(jobs[0], out)
-    if clashes := [
-        name for name, n in Counter(["index", *(job.name.lower() for job in jobs)]).items() if n > 1
-    ]:
+    if clashes := [name for name, n in Counter(["index", *(job.name.lower() for job in jobs)]).items() if n > 1]:
         raise MotiwError(f"Two pages would both be called {listing(clashes, 1)}. Rename a params file.")
 
     def attempt(job: Job) -> Path | MotiwError:
@@ -79,9 +77,7 @@ def render_job(job: Job, out: PathLike) -> Path:
             and source.exists()
             and folder.resolve() in (source.resolve(), source.resolve().parent)
         ):
-            raise MotiwError(
-                f"{source} is an input, and the report would write into {folder}. Choose another --out."
-            )
+            raise MotiwError(f"{source} is an input, and the report would write into {folder}. Choose another --out.")
     try:
         executed = papermill.execute_notebook(
             nbformat.read(job.notebook, as_version=4),
@@ -128,10 +124,7 @@ def _write_index(jobs: Sequence[Job], outcomes: Sequence[Path | MotiwError], out
     for job, outcome in zip(jobs, outcomes, strict=True):
         if isinstance(outcome, Path):
             headline = re.search(r'<p class="headline">(.*?)</p>', outcome.read_text(encoding="utf-8"))
-            title, text = (
-                f'<a href="{quote(outcome.name)}">{escape(job.name)}</a>',
-                headline[1] if headline else "",
-            )
+            title, text = (f'<a href="{quote(outcome.name)}">{escape(job.name)}</a>', headline[1] if headline else "")
         else:
             title, text = escape(job.name), escape(str(outcome))
         entries.append(f"<h3>{title}</h3><p>{text}</p>")

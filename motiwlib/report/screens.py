@@ -39,9 +39,7 @@ def open_screen(
         try:
             simulated = (movie_screen if from_pixels else screen)(seed=seed, **settings)  # type: ignore[arg-type]
         except TypeError as error:
-            raise MotiwError(
-                f"The simulation has no such setting ({error}). docs/simulation.md lists them."
-            ) from error
+            raise MotiwError(f"The simulation has no such setting ({error}). docs/simulation.md lists them.") from error
         folder = Path(out) / "simulated"
         data, layout = str(simulated.save(folder)), str(folder / "layout.csv")
     return run_screen(data, layout, out=results or Path(out) / "screen", seed=seed, **options)
@@ -72,9 +70,7 @@ def effects_per_plate(results: ScreenResults) -> str:
     conditions, means = hits.strongest(5), hits.well_means
     baseline = means[means["role"] == "negative"].groupby("plate")["mean_speed"].mean()
     for label, (_, condition) in zip(hits.labels(conditions), conditions.iterrows(), strict=True):
-        changes = (
-            hits.rows_of(means, condition).groupby("plate")["mean_speed"].mean() / baseline - 1
-        ).dropna()
+        changes = (hits.rows_of(means, condition).groupby("plate")["mean_speed"].mean() / baseline - 1).dropna()
         each = ", ".join(f"{change:+z.0%} ({plate})" for plate, change in changes.head(12).items())
         lines.append(f"Mean speed of {label} against the controls, plate by plate: {each}.")
     return "\n".join(lines)
@@ -97,12 +93,7 @@ def show_conditions(page: Page, results: ScreenResults, linked: pd.DataFrame, ca
         "n_wells",
         "flags",
     ]
-    page.table(
-        table.filter(order),
-        "hit_table",
-        caption,
-        links={index: f"condition-{index}" for index in linked.index},
-    )
+    page.table(table.filter(order), "hit_table", caption, links={index: f"condition-{index}" for index in linked.index})
 
 
 def cluster_key(results: ScreenResults) -> str:
@@ -121,29 +112,19 @@ def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame, pic
     chosen = {index: _movies_to_show(results, own_wells[index]) for index in conditions.index[:pictured]}
     pictures = movie_pictures(results, pd.concat(chosen).drop_duplicates("movie_id")) if chosen else {}
     for index, label in hits.labels(conditions).items():
-        shown = {
-            _caption(movie): pictures[movie["movie_id"]]
-            for _, movie in chosen.get(index, wells[:0]).iterrows()
-        }
+        shown = {_caption(movie): pictures[movie["movie_id"]] for _, movie in chosen.get(index, wells[:0]).iterrows()}
         table = own_wells[index][["plate", "well", "n_tracks", "hit", "p", "top_feature", "effect", "flags"]]
         page.details(
-            f"condition-{index}",
-            f"{label}: {conditions['change'][index] or 'not a hit'}",
-            table.head(100),
-            shown,
+            f"condition-{index}", f"{label}: {conditions['change'][index] or 'not a hit'}", table.head(100), shown
         )
 
 
 def _movies_to_show(results: ScreenResults, wells: pd.DataFrame) -> pd.DataFrame:
     """The fullest movie of each plate before a second of any, and then a control from the first one's plate."""
     movies = results.movies_of(wells).sort_values("kept", ascending=False, kind="stable")
-    movies = movies.iloc[movies.groupby("plate").cumcount().argsort(kind="stable")].head(
-        PICTURES_PER_CONDITION - 1
-    )
+    movies = movies.iloc[movies.groupby("plate").cumcount().argsort(kind="stable")].head(PICTURES_PER_CONDITION - 1)
     on_plate = results.wells[results.wells["plate"] == movies["plate"].iloc[0]]
-    return pd.concat(
-        [movies, results.movies_of(on_plate[on_plate["role"] == "negative"]).nlargest(1, "kept")]
-    )
+    return pd.concat([movies, results.movies_of(on_plate[on_plate["role"] == "negative"]).nlargest(1, "kept")])
 
 
 def _caption(movie: pd.Series) -> str:
@@ -190,9 +171,7 @@ def pilot_tracks(results: str | None, most: int = 200) -> Tracks | None:
     if results is None:
         return None
     pilot = ScreenResults.load(results)
-    return pilot.tracks(
-        pilot.movies_of(pilot.wells[pilot.wells["role"] == "negative"].head(most))["movie_id"].tolist()
-    )
+    return pilot.tracks(pilot.movies_of(pilot.wells[pilot.wells["role"] == "negative"].head(most))["movie_id"].tolist())
 
 
 def claim_in_words(ontologies: Mapping[str, Ontology]) -> str:
@@ -209,7 +188,9 @@ def claim_in_words(ontologies: Mapping[str, Ontology]) -> str:
         (False, False): "Neither set shows clusters, so the paper's claim does not hold here.",
     }
     first, second = (each.has_clusters for each in ontologies.values())
-    return f"{verdicts[first, second]} The best silhouette is {hits:.2f} for the hit wells and {everything:.2f} for all."
+    return (
+        f"{verdicts[first, second]} The best silhouette is {hits:.2f} for the hit wells and {everything:.2f} for all."
+    )
 
 
 def ontologies_of(

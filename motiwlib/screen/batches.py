@@ -37,9 +37,7 @@ def batches(movies: pd.DataFrame) -> Iterator[pd.DataFrame]:
     plate, plates = movies["plate"].factorize(sort=True)
     store = movies["tracks"].factorize()[0] + len(plates)
     size = store.max() + 1
-    batch = connected_components(
-        sparse.coo_array((np.ones(len(movies)), (plate, store)), (size, size)), False
-    )[1]
+    batch = connected_components(sparse.coo_array((np.ones(len(movies)), (plate, store)), (size, size)), False)[1]
     return (rows for _, rows in movies.groupby(batch[plate]))
 
 
@@ -50,13 +48,9 @@ def load_movies(out: Path, movies: pd.DataFrame) -> Tracks:
         try:
             tracks = Tracks.load(out / folder)
         except MotiwError as error:
-            raise MotiwError(
-                f"{error} Delete {out / folder} and run the screen again to remake it."
-            ) from error
+            raise MotiwError(f"{error} Delete {out / folder} and run the screen again to remake it.") from error
         movie, track = tracks.spots["movie_id"].cat.codes.to_numpy(), tracks.spots["track_id"].to_numpy()
-        tracks = replace(
-            tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)])
-        )
+        tracks = replace(tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)]))
         rows = rows.sort_values("number")
         if len(rows) < len(tracks.movies):
             kept = tracks.select(np.isin(movie, rows["number"]))
@@ -64,9 +58,7 @@ def load_movies(out: Path, movies: pd.DataFrame) -> Tracks:
             spots = kept.spots.assign(movie_id=kept.spots["movie_id"].cat.set_categories(chosen["movie_id"]))
             tracks = replace(kept, movies=chosen, spots=spots)
         keys = {key: rows[key].array for key in KEYS if key in rows}
-        spots = tracks.spots.assign(
-            movie_id=tracks.spots["movie_id"].cat.rename_categories(rows["movie_id"].tolist())
-        )
+        spots = tracks.spots.assign(movie_id=tracks.spots["movie_id"].cat.rename_categories(rows["movie_id"].tolist()))
         parts.append(_calibrated(replace(tracks, movies=tracks.movies.assign(**keys), spots=spots), rows))
     return Tracks.concat(parts)
 
@@ -89,19 +81,13 @@ def describe_batch(
     """Where the batch is cached; its `features`, `quality` and `curves`; and its units and notes."""
     struck = struck[struck["movie_id"].isin(movies["movie_id"])]
     key = digest(
-        method_version("motility", "screen"),
-        movies.to_csv(index=False),
-        asdict(measuring),
-        struck.to_csv(index=False),
+        method_version("motility", "screen"), movies.to_csv(index=False), asdict(measuring), struck.to_csv(index=False)
     )
     folder = out / "cache" / key
     if not folder.exists():
         tracks = load_movies(out, movies)
         kept = quality_control(
-            tracks,
-            min_points=measuring.min_points,
-            trim=measuring.trim,
-            subtract_drift=measuring.subtract_drift,
+            tracks, min_points=measuring.min_points, trim=measuring.trim, subtract_drift=measuring.subtract_drift
         )
         features = feature_table(kept, measuring.ball_radii)
         features.insert(

@@ -21,9 +21,7 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
     if not isinstance(exclusions, pd.DataFrame):
         with naming(exclusions):
             return read_exclusions(read_table(exclusions, text=_COLUMNS, expect=_COLUMNS))
-    table = tidy_keys(
-        rename_columns(exclusions.rename(columns=lambda name: str(name).strip().lower()), KEYS, None)
-    )
+    table = tidy_keys(rename_columns(exclusions.rename(columns=lambda name: str(name).strip().lower()), KEYS, None))
     # A misspelt column must not widen a row from one track to its whole well.
     if unknown := [name for name in table if name not in _COLUMNS or name == "track_id"]:
         raise MotiwError(
@@ -31,9 +29,7 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
             "movie_track or source_id for one track, and reason. (A track_id changes when movies are added.)"
         )
     table = table.dropna(how="all").convert_dtypes().astype("str").reset_index(drop=True)
-    table = table.assign(
-        reason=table.reindex(columns=["reason"])["reason"].astype("str").fillna("no reason given")
-    )
+    table = table.assign(reason=table.reindex(columns=["reason"])["reason"].astype("str").fillna("no reason given"))
     if table.drop(columns=["reason", *TRACK_KEYS], errors="ignore").isna().all(axis=1).any():
         raise MotiwError("An exclusion names no plate, well, condition or movie. Fill one in.")
     return table
@@ -61,7 +57,6 @@ def split_exclusions(exclusions: pd.DataFrame, movies: pd.DataFrame) -> tuple[pd
             reasons[touched] = rule["reason"]
         else:
             track_rules += [
-                {"movie_id": movie, **rule.filter([*TRACK_KEYS, "reason"])}
-                for movie in movies["movie_id"][touched]
+                {"movie_id": movie, **rule.filter([*TRACK_KEYS, "reason"])} for movie in movies["movie_id"][touched]
             ]
     return reasons, pd.DataFrame(track_rules, columns=["movie_id", *TRACK_KEYS, "reason"], dtype="str")

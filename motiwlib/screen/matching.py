@@ -20,9 +20,7 @@ def rows_by_file(paths: Sequence[str], layout: pd.DataFrame) -> np.ndarray:
     """The layout row of each path, or -1. A layout may give more or fewer folders, and leave off the ending."""
 
     def plain(path: str) -> str:
-        return re.sub(
-            r"^(\.{0,2}/)+|(\.ome)?\.[a-z]\w{1,3}(\.gz|\.xz)?$|/$", "", path.replace(os.sep, "/").casefold()
-        )
+        return re.sub(r"^(\.{0,2}/)+|(\.ome)?\.[a-z]\w{1,3}(\.gz|\.xz)?$|/$", "", path.replace(os.sep, "/").casefold())
 
     def endings(path: str) -> list[str]:
         parts = plain(path).split("/")
@@ -40,9 +38,7 @@ def rows_by_file(paths: Sequence[str], layout: pd.DataFrame) -> np.ndarray:
         if len(found) > 1:
             found = [n for n in found if paths[n].replace(os.sep, "/").endswith(f"/{file}")] or found
         if len(found) > 1 or (found and rows[found[0]] >= 0):
-            raise MotiwError(
-                f"The layout's file {file!r} does not pick out one file of its own. Add its folder."
-            )
+            raise MotiwError(f"The layout's file {file!r} does not pick out one file of its own. Add its folder.")
         rows[found] = row
     return rows
 
@@ -57,10 +53,7 @@ def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
         )
     index, wanted = (pd.MultiIndex.from_frame(_comparable(table[shared])) for table in (layout, movies))
     differing = ~pd.concat(
-        [
-            index.to_frame(index=False),
-            layout.filter(["condition", "dose"] + ["plate"] * ("plate" not in shared)),
-        ],
+        [index.to_frame(index=False), layout.filter(["condition", "dose"] + ["plate"] * ("plate" not in shared))],
         axis=1,
     ).duplicated()
     if index[differing].has_duplicates:
@@ -75,22 +68,14 @@ def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
 def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
     """The layout's word stands wherever it has one."""
     if (rows < 0).any():
-        by = (
-            ["plate", "well"]
-            if "well" in movies
-            else ["source"]
-            if "movie_id" not in movies
-            else ["movie_id"]
-        )
+        by = ["plate", "well"] if "well" in movies else ["source"] if "movie_id" not in movies else ["movie_id"]
         names = movies[rows < 0].filter(by).fillna("").astype("str").agg(" ".join, axis=1)
         raise MotiwError(
             f"The layout gives no condition for {listing(names.unique(), 5)}. Add a row for each, with "
             "the role 'empty' for any that should be left out."
         )
     given = layout.filter([*KEYS[1:], *CALIBRATION]).iloc[rows].set_axis(movies.index)
-    return movies.assign(
-        **{key: given[key].fillna(movies[key]) if key in movies else given[key] for key in given}
-    )
+    return movies.assign(**{key: given[key].fillna(movies[key]) if key in movies else given[key] for key in given})
 
 
 def _comparable(keys: pd.DataFrame) -> pd.DataFrame:

@@ -14,9 +14,7 @@ _OPERETTA = re.compile(r"(?<![a-z])(r\d\dc\d\d)", re.IGNORECASE)
 _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 # Mitocheck and CellH5 number the wells of a 384-well plate row by row, from 1.
 _NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
-_LETTERED = re.compile(
-    r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))"
-)
+_LETTERED = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))")
 _FIELD = re.compile(r"(?:(?<![a-z])(?:f|s|p|fld|field|site|pos|xy)[ _]?|^/)(\d+)", re.IGNORECASE)
 
 
@@ -26,9 +24,7 @@ def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:
     if "(?P<" not in pattern:
         parts = re.split(r"\{(\w+)\}", pattern.replace("\\", "/"))
         literal = [re.escape(part).replace(r"\*", "[^/]*?") for part in parts]
-        body = "".join(
-            f"(?P<{part}>[^/]+?)" if index % 2 else literal[index] for index, part in enumerate(parts)
-        )
+        body = "".join(f"(?P<{part}>[^/]+?)" if index % 2 else literal[index] for index, part in enumerate(parts))
         expression = rf"(?:^|/){body}(?:\.ome)?(?:\.[A-Za-z]\w*(?:\.gz)?)?$"
     try:
         compiled = re.compile(expression)
@@ -40,9 +36,7 @@ def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:
         raise MotiwError(f"The pattern cannot name {group!r}. {suggestion(group, NAMED)}")
     matches = {name: compiled.search(name) for name in names}
     if misses := [name for name, match in matches.items() if match is None]:
-        raise MotiwError(
-            f"The pattern {pattern!r} does not fit {listing(misses, 3)}. Correct it, or move those files."
-        )
+        raise MotiwError(f"The pattern {pattern!r} does not fit {listing(misses, 3)}. Correct it, or move those files.")
     keys = pd.DataFrame([match.groupdict() for match in matches.values() if match], dtype="str")
     return keys.assign(well=keys["well"].map(normalize_well)) if "well" in keys else keys
 
@@ -63,9 +57,7 @@ def keys_by_convention(names: Sequence[str], layout: pd.DataFrame) -> pd.DataFra
         else:
             well, start, end = _find_well(rest, wells, name)
         field = _FIELD.search(rest[end:])
-        rows.append(
-            (plate, well, field and field[1], re.sub(r"(?i)(\.zarr|well|--W)?[\W_]*$", "", rest[:start]))
-        )
+        rows.append((plate, well, field and field[1], re.sub(r"(?i)(\.zarr|well|--W)?[\W_]*$", "", rest[:start])))
     keys = pd.DataFrame(rows, columns=["plate", "well", "field", "before"], dtype="str")
     # What precedes the well names the plate only if the same well turns up under two such names.
     repeats = keys.groupby("well")["before"].nunique().max() > 1

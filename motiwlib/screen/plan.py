@@ -52,9 +52,7 @@ def plan_screen(inputs: Inputs) -> Plan:
     """Movies cost much to track, so mistakes in their layout are caught here, before any is opened."""
     layout = inputs.layout
     notes: list[str] = []
-    sources, cautions = find_sources(
-        inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file])
-    )
+    sources, cautions = find_sources(inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file]))
     names = [source.name for source in sources]
     keys = keys_by_pattern(names, inputs.pattern) if inputs.pattern else pd.DataFrame(index=range(len(names)))
     by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
@@ -74,9 +72,7 @@ def plan_screen(inputs: Inputs) -> Plan:
     wanted = np.flatnonzero(keys["role"] != "empty") if placed else np.arange(len(keys))
     keys = keys.iloc[wanted].reset_index(drop=True)
     cautions += [] if layout is None else layout.attrs.get("notes", [])
-    return Plan(
-        _tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes, cautions
-    )
+    return Plan(_tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes, cautions)
 
 
 def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[pd.DataFrame, list[str]]:
@@ -116,9 +112,7 @@ def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: l
         found = found.combine_first(keys_by_folder(names, inputs.controls))
     if new := [key for key in found if key not in movies]:
         movies = movies.join(found[new])
-        notes.append(
-            f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}."
-        )
+        notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")
     if layout is None:
         return movies
     if "file" in layout and not {"well", "movie_id"} & set(layout.columns):
@@ -140,33 +134,23 @@ def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     return movies
 
 
-def _tasks(
-    sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_source: Sequence[Source]
-) -> list[Task]:
+def _tasks(sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_source: Sequence[Source]) -> list[Task]:
     """A track file's result may also depend on the tables beside it, such as TrackMate's edges."""
     is_movie, model = sources[0].is_movie, str(inputs.model) if inputs.model else None
     if is_movie:
-        shared = digest(
-            method_version("io", "imaging", "tracking"), inputs.channel, model and file_stamp(model)
-        )
+        shared = digest(method_version("io", "imaging", "tracking"), inputs.channel, model and file_stamp(model))
     else:
         shared = digest(method_version("io"), inputs.columns)
     known = {source.path for source in every_source} | {str(inputs.layout_file)}
     companions = {
         folder: digest(
-            [
-                file_stamp(file)
-                for file in sorted(folder.iterdir())
-                if file.is_file() and str(file) not in known
-            ]
+            [file_stamp(file) for file in sorted(folder.iterdir()) if file.is_file() and str(file) not in known]
         )
         for folder in {Path(source.path).parent for source in sources if not is_movie}
     }
     calibration = keys.reindex(columns=CALIBRATION).astype(object)
     tasks, store = [], str(inputs.out / "tracks")
-    for source, (size, interval) in zip(
-        sources, calibration.where(calibration.notna(), None).to_numpy(), strict=True
-    ):
+    for source, (size, interval) in zip(sources, calibration.where(calibration.notna(), None).to_numpy(), strict=True):
         if "role" not in keys and inputs.layout is None:
             size, interval = inputs.pixel_size, inputs.frame_interval
         beside = None if is_movie else companions[Path(source.path).parent]
@@ -187,9 +171,7 @@ def _with_own_keys(sources: pd.DataFrame, folders: Sequence[Path]) -> pd.DataFra
             if len(own) > 1:
                 name = f"{name}/{movie['movie_id']}" if len(sources) > 1 else movie["movie_id"]
             rows.append(
-                {key: movie[key] for key in KEYS if key in movie}
-                | given
-                | {"movie_id": name, "number": number}
+                {key: movie[key] for key in KEYS if key in movie} | given | {"movie_id": name, "number": number}
             )
     movies = pd.DataFrame(rows)
     return movies.assign(error=movies.get("error")).astype(

@@ -44,13 +44,9 @@ class ScreenResults:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         if not (Path(path) / DETAILS).is_dir():
-            raise MotiwError(
-                f"{path} is not the output of a screen. Give the --out folder of 'motiw screen'."
-            )
+            raise MotiwError(f"{path} is not the output of a screen. Give the --out folder of 'motiw screen'.")
         tables, about = load_tables(Path(path) / DETAILS, "screen", FORMAT_VERSION)
-        return cls(
-            Path(path), Hits.load(path), tables["movies"], tables["curves"], tables["exclusions"], about
-        )
+        return cls(Path(path), Hits.load(path), tables["movies"], tables["curves"], tables["exclusions"], about)
 
     @property
     def conditions(self) -> pd.DataFrame:
@@ -108,9 +104,7 @@ class ScreenResults:
         path = (data if data.is_dir() and data.suffix.lower() != ".zarr" else data.parent) / movie["source"]
         with suppress(MotiwError):
             return (
-                read_movie(path, channel=self.about["settings"]["channel"])[-1]
-                if self.about["from_movies"]
-                else None
+                read_movie(path, channel=self.about["settings"]["channel"])[-1] if self.about["from_movies"] else None
             )
         return None
 
@@ -124,9 +118,7 @@ class ScreenResults:
         settings = {name: self.about["settings"][name] for name in ("method", "features", "fdr", "seed")}
         features = pd.read_parquet(self.folder / FEATURES_FILE, filters=[("plate", "==", plate)])
         return replace(
-            self,
-            hits=call_hits(features, layout=self.wells[self.wells["plate"] == plate], **settings),
-            movies=movies,
+            self, hits=call_hits(features, layout=self.wells[self.wells["plate"] == plate], **settings), movies=movies
         )
 
     def what_was_read(self) -> str:

@@ -24,20 +24,12 @@ from motiwlib.motility.quality import MIN_POINTS, quality_in_words
 from motiwlib.screen.batches import Measuring, batches, describe_batch
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
 from motiwlib.screen.plan import Inputs, Plan, list_movies, plan_screen
-from motiwlib.screen.results import (
-    DETAILS,
-    FEATURES_FILE,
-    FORMAT_VERSION,
-    ONTOLOGY_FILE,
-    ScreenResults,
-    fit_to_screen,
-)
+from motiwlib.screen.results import DETAILS, FEATURES_FILE, FORMAT_VERSION, ONTOLOGY_FILE, ScreenResults, fit_to_screen
 from motiwlib.screen.workers import run_tasks
 from motiwlib.simulate.layouts import SIMULATED, SIMULATED_NOTE
 from motiwlib.stats.hits import Hits, call_hits, check_settings
 from motiwlib.stats.summaries import control_names
 from motiwlib.storage import PathLike, atomic_file, save_tables, stored_kind
-
 
 MARK = ".motiw-screen"
 
@@ -116,11 +108,7 @@ def run_screen(
             "from_movies": plan.tasks[0].source.is_movie,
             "settings": {**_as_given(inputs), **asdict(measuring), **settings},
         }
-        tables = {
-            "movies": described.movies(),
-            "curves": pd.concat(described.curves),
-            "exclusions": exclusions,
-        }
+        tables = {"movies": described.movies(), "curves": pd.concat(described.curves), "exclusions": exclusions}
         save_tables(folder / DETAILS, "screen", FORMAT_VERSION, tables, about, inputs=given)
         for stale in set((folder / "cache").iterdir()) - set(described.cached):
             shutil.rmtree(stale, ignore_errors=True)
@@ -132,14 +120,10 @@ def _own_folder(out: Path, data: Path) -> Iterator[None]:
     """Hold the output folder alone, and clear what a killed run left half written."""
     ours = [out / name for name in ("tracks", "cache", DETAILS, FEATURES_FILE, ONTOLOGY_FILE)]
     if data == out or any(data.is_relative_to(path) for path in ours):
-        raise MotiwError(
-            f"The results would be written among the data in {out}. Choose another --out folder."
-        )
+        raise MotiwError(f"The results would be written among the data in {out}. Choose another --out folder.")
     if not (out / MARK).exists() and stored_kind(out / DETAILS) != "screen":
         for path in filter(Path.exists, ours):
-            raise MotiwError(
-                f"{path} was not made by a screen and would be overwritten. Choose another --out folder."
-            )
+            raise MotiwError(f"{path} was not made by a screen and would be overwritten. Choose another --out folder.")
     out.mkdir(parents=True, exist_ok=True)
     (out / MARK).touch()
     lock = filelock.FileLock(out / ".lock")
@@ -150,13 +134,9 @@ def _own_folder(out: Path, data: Path) -> Iterator[None]:
         lock.acquire()
     try:
         for partial in (
-            path
-            for level in ("", "cache/", "tracks/*/", f"{DETAILS}/")
-            for path in out.glob(f"{level}.partial-*")
+            path for level in ("", "cache/", "tracks/*/", f"{DETAILS}/") for path in out.glob(f"{level}.partial-*")
         ):
-            shutil.rmtree(partial, ignore_errors=True) if partial.is_dir() else partial.unlink(
-                missing_ok=True
-            )
+            shutil.rmtree(partial, ignore_errors=True) if partial.is_dir() else partial.unlink(missing_ok=True)
         yield
     finally:
         lock.release()
@@ -165,8 +145,7 @@ def _own_folder(out: Path, data: Path) -> Iterator[None]:
 def _as_given(inputs: Inputs) -> dict[str, Any]:
     paths = {"data": inputs.data, "layout": inputs.layout_file, "model": inputs.model}
     options = {
-        name: getattr(inputs, name)
-        for name in ("columns", "pattern", "pixel_size", "frame_interval", "channel")
+        name: getattr(inputs, name) for name in ("columns", "pattern", "pixel_size", "frame_interval", "channel")
     }
     return {name: path and path.name for name, path in paths.items()} | {"control": inputs.controls} | options
 
@@ -188,9 +167,7 @@ def _track_all(plan: Plan, workers: int, scheduler: str | None) -> tuple[dict[st
             if error:
                 errors[task.source.name] = error
             elif not Path(task.folder).exists():
-                raise MotiwError(
-                    f"A worker's result is not at {task.folder}. The workers must share this file system."
-                )
+                raise MotiwError(f"A worker's result is not at {task.folder}. The workers must share this file system.")
             bar.update()
     if len(errors) == len(plan.tasks):
         raise MotiwError(errors[min(errors)])
@@ -205,8 +182,7 @@ def _expected_wells(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     plates = wells[["plate"]].drop_duplicates()
     listed = plates.merge(layout.filter(KEYS), how="inner" if "plate" in layout else "cross")
     absent = (
-        listed.merge(wells[["plate", "well"]].drop_duplicates(), how="left", indicator=True)["_merge"]
-        == "left_only"
+        listed.merge(wells[["plate", "well"]].drop_duplicates(), how="left", indicator=True)["_merge"] == "left_only"
     )
     return pd.concat([wells, listed[absent]])
 
@@ -246,9 +222,7 @@ class _Described:
             if writer:
                 writer.close()
         if not (quality := pd.concat(self._quality))["kept"].any():
-            raise MotiwError(
-                f"{quality_in_words(quality)} Lower --min-points, which is {self._measuring.min_points}."
-            )
+            raise MotiwError(f"{quality_in_words(quality)} Lower --min-points, which is {self._measuring.min_points}.")
 
     def _describe(self, batch: pd.DataFrame) -> tuple[pd.DataFrame, int]:
         folder, tables, details = describe_batch(self._out, batch, self._measuring, self._struck)
@@ -278,9 +252,7 @@ class _Described:
                 note == other for _, other in others
             )
             line = note if everywhere or note.partition(": ")[0] in source else f"{source}: {note}"
-            lines.append(
-                line if everywhere or not others else f"{line} Other files with such a note: {len(others):,}."
-            )
+            lines.append(line if everywhere or not others else f"{line} Other files with such a note: {len(others):,}.")
         return lines
 
     def movies(self) -> pd.DataFrame:

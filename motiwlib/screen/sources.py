@@ -10,9 +10,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.io.movie import find_movies
 from motiwlib.io.sources import find_track_sources, is_track_folder
 
-_MASK_MARK = re.compile(
-    r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segmentation)(?![a-z])", re.IGNORECASE
-)
+_MASK_MARK = re.compile(r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segmentation)(?![a-z])", re.IGNORECASE)
 _IMAGE_MARK = re.compile(r"(?<![a-z])(images?|movies?|raw)(?![a-z])|\.ome|\.\w+$", re.IGNORECASE)
 
 
@@ -38,30 +36,22 @@ def find_sources(
     found_tracks = find_track_sources(data, columns) if data.is_dir() else [] if found_movies else [data]
     ignored = tuple(f"{path}{os.sep}" for path in ignore if not data.is_relative_to(path))
     tracks, movies = (
-        [str(p) for p in found if not f"{p}{os.sep}".startswith(ignored)]
-        for found in (found_tracks, found_movies)
+        [str(p) for p in found if not f"{p}{os.sep}".startswith(ignored)] for found in (found_tracks, found_movies)
     )
     if not tracks and not movies:
         raise MotiwError(f"{data} holds no movies, masks or track files. Check the path.")
-    root = (
-        len(str(data if data.is_dir() and not data.suffix.lower() == ".zarr" else data.parent).rstrip(os.sep))
-        + 1
-    )
+    root = len(str(data if data.is_dir() and not data.suffix.lower() == ".zarr" else data.parent).rstrip(os.sep)) + 1
 
     def named(paths: list[str]) -> dict[str, str]:
         return {path[root:].replace(os.sep, "/"): path for path in paths}
 
     as_movies = _with_masks(named(movies))
     if len(tracks) >= len(as_movies):
-        notes = (
-            [f"The folder has track files, so its {len(movies):,} movies were not tracked again."]
-            if movies
-            else []
-        )
+        notes = [f"The folder has track files, so its {len(movies):,} movies were not tracked again."] if movies else []
         return [Source(name, path, False) for name, path in named(tracks).items()], notes
-    return as_movies, [
-        f"The folder was read as movies, so its {len(tracks):,} other tables were passed over."
-    ] * bool(tracks)
+    return as_movies, [f"The folder was read as movies, so its {len(tracks):,} other tables were passed over."] * bool(
+        tracks
+    )
 
 
 def _with_masks(paths: Mapping[str, str]) -> list[Source]:

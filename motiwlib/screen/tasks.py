@@ -37,9 +37,7 @@ def digest(*parts: object) -> str:
 def method_version(*packages: str) -> str:
     """A fingerprint of the code and shipped models of these parts of the library."""
     files = [file for name in packages for file in sorted((_PACKAGE / name).glob("*.*"))]
-    return hashlib.sha256(
-        b"".join(file.read_bytes() for file in [_PACKAGE / "tracks.py", *files])
-    ).hexdigest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in [_PACKAGE / "tracks.py", *files])).hexdigest()
 
 
 def file_stamp(path: str | Path) -> tuple[str, int, int, int]:
@@ -87,8 +85,4 @@ def _movie_tracks(task: Task) -> Tracks:
     if task.source.images:
         return track(read(task.source.path), read(task.source.images, channel=task.channel), model=task.model)
     movie = read(task.source.path, channel=task.channel)
-    return (
-        track(movie, model=task.model)
-        if is_label_movie(movie)
-        else track(segment(movie), movie, model=task.model)
-    )
+    return track(movie, model=task.model) if is_label_movie(movie) else track(segment(movie), movie, model=task.model)

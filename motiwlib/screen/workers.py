@@ -20,8 +20,7 @@ Outcomes = Iterator[tuple[Task, str | None]]
 FEW_FILES = 400
 DASK_BACKLOG = 5000
 ONE_THREAD = dict.fromkeys(
-    ["MOTIW_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"],
-    "1",
+    ["MOTIW_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
 )
 
 
@@ -47,9 +46,7 @@ def _crashed(task: Task) -> str:
 def _in_processes(tasks: Sequence[Task], workers: int) -> Outcomes:
     waiting = iter(tasks)
     while first := list(islice(waiting, workers)):
-        pool = loky.ProcessPoolExecutor(
-            workers, env=ONE_THREAD, initializer=_follow_parent, initargs=(os.getpid(),)
-        )
+        pool = loky.ProcessPoolExecutor(workers, env=ONE_THREAD, initializer=_follow_parent, initargs=(os.getpid(),))
         running: dict[Future[str | None], Task] = {pool.submit(run_task, task): task for task in first}
         try:
             while running:

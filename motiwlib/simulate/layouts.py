@@ -27,23 +27,18 @@ def plate_layout(conditions: int, controls: int, replicates: int, number: int = 
     """
     n_wells, most = conditions + controls, PLATE_SHAPES[-1][0] * PLATE_SHAPES[-1][1]
     if min(conditions, controls, replicates) < 1 or n_wells > most:
-        raise MotiwError(
-            f"A screen needs a replicate, a control and a condition, and at most {most} wells a plate."
-        )
+        raise MotiwError(f"A screen needs a replicate, a control and a condition, and at most {most} wells a plate.")
     columns = next(columns for rows, columns in PLATE_SHAPES if rows * columns >= n_wells)
     # The golden ratio keeps the controls from lining up in one column.
     spots = (np.arange(controls) + (0.5 + 0.618 * np.arange(controls)) % 1) * n_wells / controls
     is_control = np.isin(
-        np.arange(n_wells),
-        np.maximum.accumulate(spots.astype(int) - np.arange(controls)) + np.arange(controls),
+        np.arange(n_wells), np.maximum.accumulate(spots.astype(int) - np.arange(controls)) + np.arange(controls)
     )
     genes, letters = np.divmod(number * conditions + np.cumsum(~is_control) - 1, 2)
     plate = pd.DataFrame(
         {
             "well": [well_name(*divmod(index, columns)) for index in range(n_wells)],
-            "condition": [
-                f"si{gene + 1:03}{'ab'[letter]}" for gene, letter in zip(genes, letters, strict=True)
-            ],
+            "condition": [f"si{gene + 1:03}{'ab'[letter]}" for gene, letter in zip(genes, letters, strict=True)],
             "gene": [f"GENE{gene + 1:03}" for gene in genes],
             "role": "test",
         }
@@ -58,9 +53,7 @@ def simulation_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[P
     """Like `atomic_folder`, but only ever over an earlier simulation, whose plates must not mix with the new."""
     folder = Path(path)
     if folder.is_dir() and any(folder.iterdir()) and not (folder / SIMULATED).is_file():
-        raise MotiwError(
-            f"{folder} holds other files, which might be overwritten. Choose a new or empty folder."
-        )
+        raise MotiwError(f"{folder} holds other files, which might be overwritten. Choose a new or empty folder.")
     with atomic_folder(folder) as partial:
         yield partial
         save_json(partial / SIMULATED, "simulation", 1, settings)

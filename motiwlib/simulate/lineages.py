@@ -17,20 +17,14 @@ SPACING = 2.1  # radii: nuclei nearer than this push each other apart
 
 
 def lineage(
-    cells: int = MAX_CELLS,
-    *,
-    frame_interval: float = 1.25,
-    slowed: dict[str, float] | None = None,
-    seed: int = 0,
+    cells: int = MAX_CELLS, *, frame_interval: float = 1.25, slowed: dict[str, float] | None = None, seed: int = 0
 ) -> Tracks:
     """True, named tracks in µm, from the 4-cell stage to the first frame with at least `cells` cells.
 
     `slowed={"E": 1.3}` makes a mutant, in which E and its descendants take 1.3 times as long to divide.
     """
     if not 4 <= cells <= MAX_CELLS:
-        raise MotiwError(
-            f"The lineage model grows to between 4 and {MAX_CELLS} cells, not {cells}. Choose one."
-        )
+        raise MotiwError(f"The lineage model grows to between 4 and {MAX_CELLS} cells, not {cells}. Choose one.")
     if not 0.1 <= frame_interval <= 10:
         raise MotiwError(f"The frame interval is {frame_interval:g} minutes. Choose one from 0.1 to 10.")
     summary, rng = wild_type(), np.random.default_rng(seed)
@@ -70,9 +64,7 @@ def lineage(
         seen += rng.normal(size=seen.shape) * JITTER + [32, 22, 15]
         spots.append(np.column_stack([np.full(len(living), frame), living, seen, radius]))
         rows = n_spots + np.arange(len(living))
-        links.append(
-            np.column_stack([row[np.where(new, mother[living], living)], rows])[: len(rows) * (frame > 0)]
-        )
+        links.append(np.column_stack([row[np.where(new, mother[living], living)], rows])[: len(rows) * (frame > 0)])
         row[living], n_spots = rows, n_spots + len(rows)
     table = pd.DataFrame(np.vstack(spots), columns=["frame", "name", "x", "y", "z", "radius"])
     table["name"] = summary.names[table["name"].to_numpy(int)]
@@ -88,9 +80,7 @@ def _lives(
     pace = np.ones(len(mother))
     for name, factor in slowed.items():
         if name not in summary.names or not 0.2 <= factor <= 5:
-            raise MotiwError(
-                f"Cannot slow {name!r} by {factor}. Give a cell such as 'E', and 0.2 to 5 times."
-            )
+            raise MotiwError(f"Cannot slow {name!r} by {factor}. Give a cell such as 'E', and 0.2 to 5 times.")
         pace[summary.names.get_loc(name)] = factor
     birth, end = summary.lives.T.copy()
     cycle = (end - birth) * np.exp(rng.normal(0, 0.03, len(end)))

@@ -55,26 +55,16 @@ class SimulatedMovieScreen:
     def truth(self) -> pd.DataFrame:
         """The layout, with each well's `phenotype` and whether it is a `hit`."""
         rng = np.random.default_rng(self.seed)
-        free = sorted(
-            {well_name(*place) for place in np.ndindex(ROWS, COLUMNS)} - {*NEGATIVE_WELLS, *POSITIVE_WELLS}
-        )
+        free = sorted({well_name(*place) for place in np.ndindex(ROWS, COLUMNS)} - {*NEGATIVE_WELLS, *POSITIVE_WELLS})
         if not max(1, self.hits + self.crowded) <= self.genes <= len(free) // 2:
-            raise MotiwError(
-                f"The genes must number at least the hits plus the crowded, and at most {len(free) // 2}."
-            )
-        kinds = [*np.resize(CHANGES, self.hits), *["crowded"] * self.crowded, *["normal"] * self.genes][
-            : self.genes
-        ]
+            raise MotiwError(f"The genes must number at least the hits plus the crowded, and at most {len(free) // 2}.")
+        kinds = [*np.resize(CHANGES, self.hits), *["crowded"] * self.crowded, *["normal"] * self.genes][: self.genes]
         wells = iter(rng.permutation(free))
-        rows: list[tuple[Any, ...]] = [
-            (well, "scrambled", None, "negative", "normal") for well in NEGATIVE_WELLS
-        ]
+        rows: list[tuple[Any, ...]] = [(well, "scrambled", None, "negative", "normal") for well in NEGATIVE_WELLS]
         rows += [(well, "siPositive", None, "positive", "slow") for well in POSITIVE_WELLS]
         for gene, kind in enumerate(rng.permutation(kinds), start=1):
             rows += [(next(wells), f"si{gene:03}{letter}", f"GENE{gene:03}", "test", kind) for letter in "ab"]
-        plate = pd.DataFrame(rows, columns=["well", "condition", "gene", "role", "phenotype"]).sort_values(
-            "well"
-        )
+        plate = pd.DataFrame(rows, columns=["well", "condition", "gene", "role", "phenotype"]).sort_values("well")
         plate["hit"] = plate["phenotype"].isin(CHANGES) & (plate["role"] == "test")
         plates = {f"LT0001_{number + 1:02}": plate for number in range(self.replicates)}
         return pd.concat(plates, names=["plate", None]).reset_index("plate").reset_index(drop=True)
@@ -103,9 +93,7 @@ class SimulatedMovieScreen:
                 folder / "movies" / plate / f"{well}.tif"
                 for plate, well in zip(truth["plate"], truth["well"], strict=True)
             ]
-            deque(
-                map_threads(lambda row: write_movie(self.movie(row).images, files[row]), range(len(truth))), 0
-            )
+            deque(map_threads(lambda row: write_movie(self.movie(row).images, files[row]), range(len(truth))), 0)
             control_type = (truth["role"] + " control").mask(truth["role"] == "test")
             write_csv(library.assign(**{"Control Type": control_type}), folder / "layout.csv")
             write_csv(truth, folder / "truth.csv")

@@ -52,17 +52,13 @@ def plan_power(
         and 0 <= affected <= 1
         and min(replicates, controls, screens, cells - 2) > 0
     ):
-        raise MotiwError(
-            "The planner needs from 1 to `conditions` hits, a speed ratio above 0, and at least 3 cells."
-        )
-    pilot = pilot or screen(
-        wells=60, tracks=300, count_spread=0, hit_share=(0, 0), well_effect=0.05, seed=seed
-    ).plate(0)
+        raise MotiwError("The planner needs from 1 to `conditions` hits, a speed ratio above 0, and at least 3 cells.")
+    pilot = pilot or screen(wells=60, tracks=300, count_spread=0, hit_share=(0, 0), well_effect=0.05, seed=seed).plate(
+        0
+    )
     pool = _Pool(pilot, speed_ratio)
     base = {"replicates": replicates, "controls": controls, "cells": cells}
-    rows = [
-        {"varied": part, **base, part: n} for part in choices for n in sorted({*choices[part], base[part]})
-    ]
+    rows = [{"varied": part, **base, part: n} for part in choices for n in sorted({*choices[part], base[part]})]
     table = pd.DataFrame(rows)
     designs = table[list(base)].drop_duplicates()
 
@@ -73,16 +69,12 @@ def plan_power(
             summaries = summarize_wells(pool.draw(*design, conditions, hits, affected, rng), CONTROL)
             layout = Design(summaries.wells)
             found += np.sum(
-                judge_replicates(summaries, layout, feature_evidence(summaries, layout), fdr).group_q[
-                    1 : hits + 1
-                ]
+                judge_replicates(summaries, layout, feature_evidence(summaries, layout), fdr).group_q[1 : hits + 1]
                 <= fdr
             )
         return float(found / (screens * hits))
 
-    return table.merge(
-        designs.assign(power=list(map_threads(power, designs.itertuples(index=False, name=None))))
-    )
+    return table.merge(designs.assign(power=list(map_threads(power, designs.itertuples(index=False, name=None)))))
 
 
 def plan_in_words(plan: pd.DataFrame, wanted: float = 0.8) -> str:
@@ -100,21 +92,13 @@ class _Pool:
 
     def __init__(self, pilot: Tracks, speed_ratio: float) -> None:
         kept = quality_control(pilot)
-        versions = [
-            feature_table(replace(kept, positions=kept.positions * ratio)) for ratio in (1, speed_ratio)
-        ]
-        wells, well = sort_into_wells(
-            versions[0].filter(["plate", "well", "movie_id"]).assign(condition=CONTROL), []
-        )
+        versions = [feature_table(replace(kept, positions=kept.positions * ratio)) for ratio in (1, speed_ratio)]
+        wells, well = sort_into_wells(versions[0].filter(["plate", "well", "movie_id"]).assign(condition=CONTROL), [])
         self.plates = [rows for rows in wells.groupby("plate").indices.values() if len(rows) > 2]
         if not self.plates:
-            raise MotiwError(
-                "The pilot needs a plate with at least 3 untreated wells, to show how wells vary."
-            )
+            raise MotiwError("The pilot needs a plate with at least 3 untreated wells, to show how wells vary.")
         self.columns = ["n_points", *PAPER_FEATURES]
-        self.values = np.array(
-            [table[self.columns].to_numpy()[np.argsort(well, kind="stable")] for table in versions]
-        )
+        self.values = np.array([table[self.columns].to_numpy()[np.argsort(well, kind="stable")] for table in versions])
         self.sizes = np.bincount(well)
 
     def draw(
@@ -130,9 +114,7 @@ class _Pool:
         """A screen whose first conditions are the hits."""
         per_plate = conditions + controls
         plates = rng.integers(len(self.plates), size=replicates)
-        source = np.repeat(
-            np.concatenate([rng.choice(self.plates[plate], per_plate) for plate in plates]), cells
-        )
+        source = np.repeat(np.concatenate([rng.choice(self.plates[plate], per_plate) for plate in plates]), cells)
         rows = (np.cumsum(self.sizes) - self.sizes)[source] + rng.integers(self.sizes[source])
         well = np.arange(len(rows)) // cells
         plate, position = np.divmod(well, per_plate)

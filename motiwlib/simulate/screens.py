@@ -78,9 +78,7 @@ class SimulatedScreen:
             kind[hits] = rng.integers(1, len(MOVIE_TYPES), len(hits))
             length[rng.choice(tests, round(self.short_share * len(tests)), replace=False)] = self.short_length
             kind, length = np.tile(kind, self.replicates), np.tile(length, self.replicates)
-            parts.append(
-                layout.assign(movie_type=np.array(list(MOVIE_TYPES))[kind], hit=kind > 0, track_length=length)
-            )
+            parts.append(layout.assign(movie_type=np.array(list(MOVIE_TYPES))[kind], hit=kind > 0, track_length=length))
         return pd.concat(parts, ignore_index=True)
 
     @property
@@ -97,13 +95,9 @@ class SimulatedScreen:
         rng = np.random.default_rng([self.seed, 1, number])
         rows = slice(number * self.wells, (number + 1) * self.wells)
         wells, truth = self.layout[rows], self.truth[rows]
-        counts = (
-            np.maximum(self.tracks * rng.lognormal(0, self.count_spread, self.wells), 1).round().astype(int)
-        )
+        counts = np.maximum(self.tracks * rng.lognormal(0, self.count_spread, self.wells), 1).round().astype(int)
         mixes = np.array([MOVIE_TYPES[name] for name in truth["movie_type"]]) / 100
-        movement = np.repeat(
-            np.tile(np.arange(len(MOVEMENTS)), self.wells), rng.multinomial(counts, mixes).ravel()
-        )
+        movement = np.repeat(np.tile(np.arange(len(MOVEMENTS)), self.wells), rng.multinomial(counts, mixes).ravel())
         well = np.repeat(np.arange(self.wells), counts)
         movement = movement[np.argsort(well + rng.random(len(well)))]
         log_speed = rng.normal(0, self.plate_effect) + rng.normal(0, self.well_effect, self.wells)
@@ -112,14 +106,10 @@ class SimulatedScreen:
         lengths = trajectories.draw_lengths(len(well), rng) * truth["track_length"].to_numpy()[well]
         n_points = np.clip(lengths.round().astype(np.int64), 2, trajectories.N_FRAMES)
         movies = wells.assign(movie_id=wells["plate"] + "_" + wells["well"])[["movie_id", *wells.columns]]
-        tracks = _as_tracks(
-            movies, well, movement, n_points, np.exp(log_speed)[well], PLATE_STEPS, rng, self.noise
-        )
+        tracks = _as_tracks(movies, well, movement, n_points, np.exp(log_speed)[well], PLATE_STEPS, rng, self.noise)
         if not self.gaps:
             return tracks
-        return Tracks.from_ids(
-            tracks.spots[rng.random(len(tracks.spots)) >= self.gaps], tracks.movies, **_UNITS
-        )
+        return Tracks.from_ids(tracks.spots[rng.random(len(tracks.spots)) >= self.gaps], tracks.movies, **_UNITS)
 
     def plates(self) -> Iterator[Tracks]:
         return map_threads(self.plate, range(self.n_plates))
@@ -150,10 +140,7 @@ def movements(each: int = 500, seed: int = 0, kinds: tuple[str, ...] = MOVEMENTS
     """The paper's clustering test: `each` tracks of every kind of movement, named by it."""
     rng = np.random.default_rng(seed)
     movement = np.repeat([MOVEMENTS.index(kind) for kind in kinds], each)
-    n_points, movies = (
-        trajectories.draw_lengths(len(movement), rng),
-        pd.DataFrame({"movie_id": ["simulated"]}),
-    )
+    n_points, movies = (trajectories.draw_lengths(len(movement), rng), pd.DataFrame({"movie_id": ["simulated"]}))
     return _as_tracks(
         movies, np.zeros_like(movement), movement, n_points, np.ones(len(movement)), CLUSTERING_STEPS, rng
     )
@@ -182,9 +169,7 @@ def _as_tracks(
     first_frame = rng.integers(trajectories.N_FRAMES - n_points + 1)
     spots = {
         "spot_id": ids,
-        "movie_id": pd.Categorical.from_codes(
-            np.repeat(movie.astype(np.int16), n_points), movies["movie_id"]
-        ),
+        "movie_id": pd.Categorical.from_codes(np.repeat(movie.astype(np.int16), n_points), movies["movie_id"]),
         "frame": ids + np.repeat(first_frame - ends + n_points, n_points),
         "x": positions[:, 0],
         "y": positions[:, 1],

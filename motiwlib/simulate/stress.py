@@ -53,10 +53,7 @@ def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]
     rng = np.random.default_rng(seed)
     layout = plate_layout(scenario.conditions, scenario.controls, scenario.replicates)
     n_positions, n_features = scenario.conditions + scenario.controls, len(VARIANCES)
-    position, plate = (
-        np.tile(np.arange(n_positions), scenario.replicates),
-        np.arange(len(layout)) // n_positions,
-    )
+    position, plate = (np.tile(np.arange(n_positions), scenario.replicates), np.arange(len(layout)) // n_positions)
     is_test = (layout["role"] == "test").to_numpy()
     counts = scenario.tracks * np.where(is_test, scenario.test_tracks, 1) * rng.lognormal(0, 0.5, len(layout))
     well = np.repeat(np.arange(len(layout)), np.maximum(counts.round().astype(int), 5))
@@ -64,17 +61,11 @@ def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]
     size = (len(layout), n_features)
     own = rng.standard_t(3, size) if scenario.heavy_tails else rng.normal(size=size)
     shared = rng.normal(size=(n_positions, n_features))[position]
-    offset = scenario.well_effect * (
-        np.sqrt(1 - scenario.repeated) * own + np.sqrt(scenario.repeated) * shared
-    )
+    offset = scenario.well_effect * (np.sqrt(1 - scenario.repeated) * own + np.sqrt(scenario.repeated) * shared)
     offset += rng.normal(0, 0.5, (scenario.replicates, n_features))[plate]
-    offset[:, rng.integers(3)] += (
-        scenario.position_shift * (rng.permutation(n_positions) < n_positions / 5)[position]
-    )
+    offset[:, rng.integers(3)] += scenario.position_shift * (rng.permutation(n_positions) < n_positions / 5)[position]
 
-    is_hit = np.isin(
-        position, rng.choice(np.flatnonzero(is_test[:n_positions]), scenario.hits, replace=False)
-    )
+    is_hit = np.isin(position, rng.choice(np.flatnonzero(is_test[:n_positions]), scenario.hits, replace=False))
     shift = (rng.uniform(*scenario.shift, n_positions) * rng.choice([-1, 1], n_positions))[position]
     component = rng.integers(3, size=n_positions)[position]
     cells = rng.standard_normal((len(well), n_features), np.float32)
@@ -84,8 +75,6 @@ def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]
     cells[moved, component[well[moved]]] += shift[well[moved]]
 
     mixing = np.linalg.qr(rng.normal(size=(n_features, n_features)))[0] * np.sqrt(VARIANCES)
-    values = pd.DataFrame(
-        (mixing @ cells.T).T, columns=[f"feature_{number + 1}" for number in range(n_features)]
-    )
+    values = pd.DataFrame((mixing @ cells.T).T, columns=[f"feature_{number + 1}" for number in range(n_features)])
     keys = layout[["plate", "well", "condition"]].take(well).reset_index(drop=True)
     return pd.concat([keys, values], axis=1), set(layout["condition"][is_hit])

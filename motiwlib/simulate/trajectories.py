@@ -40,9 +40,7 @@ def draw_lengths(n: int, rng: np.random.Generator) -> Integers:
     return np.interp(rng.random(n), *LENGTHS).round().astype(np.int64)
 
 
-def draw_paths(
-    movement: Integers, n_points: Integers, speed: Floats, steps: Steps, rng: np.random.Generator
-) -> Floats:
+def draw_paths(movement: Integers, n_points: Integers, speed: Floats, steps: Steps, rng: np.random.Generator) -> Floats:
     """Positions in µm, track after track. `movement` indexes `MOVEMENTS`, and `speed` scales a track's steps."""
     sizes = np.array([steps.ordinary, steps.fast, steps.go], np.float64) * ORDINARY_STEP / steps.ordinary[0]
     return _walk(movement, n_points, speed, sizes, rng.uniform(0, FIELD, (len(movement), 2)), rng)
@@ -50,12 +48,7 @@ def draw_paths(
 
 @kernel
 def _walk(
-    movement: Integers,
-    n_points: Integers,
-    speed: Floats,
-    sizes: Floats,
-    origins: Floats,
-    rng: np.random.Generator,
+    movement: Integers, n_points: Integers, speed: Floats, sizes: Floats, origins: Floats, rng: np.random.Generator
 ) -> Floats:
     positions, row = np.empty((n_points.sum(), 2)), 0
     for track, kind in enumerate(movement):
@@ -75,9 +68,7 @@ def _walk(
             else:
                 if kind == CURVED:
                     heading += turn_sign * (TURN + TURN_NOISE * rng.standard_normal())
-                angle = (
-                    heading + HEADING_NOISE * rng.standard_normal() + math.pi * (kind == FLIP and in_second)
-                )
+                angle = heading + HEADING_NOISE * rng.standard_normal() + math.pi * (kind == FLIP and in_second)
             length = speed[track] * abs(sizes[size, 0] + sizes[size, 1] * rng.standard_normal())
             x, y = x + length * math.cos(angle), y + length * math.sin(angle)
     return positions

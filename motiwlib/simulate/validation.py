@@ -16,11 +16,7 @@ from motiwlib.stats.ontology import fit_ontology
 from motiwlib.stats.summaries import summarize_wells
 
 # Recall and precision in per cent, from Table 3 of Schoenauer Sebag et al. (2015).
-PUBLISHED = {
-    "experiments (wells)": (99.2, 98.9),
-    "conditions": (99.5, 100.0),
-    "trajectory clustering": (91.4, 89.4),
-}
+PUBLISHED = {"experiments (wells)": (99.2, 98.9), "conditions": (99.5, 100.0), "trajectory clustering": (91.4, 89.4)}
 NOMINAL = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -90,15 +86,7 @@ def stress_test(
                 called = set(conditions["condition"][conditions["q"] <= nominal])
                 power = len(called & planted) / len(planted) if planted else np.nan
                 rows.append(
-                    (
-                        name,
-                        seed,
-                        method,
-                        nominal,
-                        len(called),
-                        len(called - planted) / max(len(called), 1),
-                        power,
-                    )
+                    (name, seed, method, nominal, len(called), len(called - planted) / max(len(called), 1), power)
                 )
         return rows
 

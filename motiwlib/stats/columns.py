@@ -36,13 +36,9 @@ def choose_features(table: pd.DataFrame, features: Sequence[str] | None = None) 
             "it, or name the features to test."
         )
     # A column that is mostly blank would take most cells out of the analysis with it.
-    chosen = [
-        name for name in chosen if np.isfinite(table[name].to_numpy(float, na_value=np.nan)).mean() >= 0.5
-    ]
+    chosen = [name for name in chosen if np.isfinite(table[name].to_numpy(float, na_value=np.nan)).mean() >= 0.5]
     if not chosen:
-        raise MotiwError(
-            f"None of the columns {listing(table.columns)} holds measurements. Add a numeric one."
-        )
+        raise MotiwError(f"None of the columns {listing(table.columns)} holds measurements. Add a numeric one.")
     return chosen
 
 

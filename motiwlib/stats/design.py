@@ -61,15 +61,10 @@ class Design:
         member = sparse.csr_array(self._cells_by_group)[1:]
         self._left, self._right = (index.astype(np.int64) for index in (member.T @ member).nonzero())
         self._pair_plates = self._cell_plate[self._left] * self.n_plates + self._cell_plate[self._right]
-        self._by_pair_plates, self._by_left = (
-            sums(self._pair_plates, self.n_plates**2),
-            sums(self._left, len(cells)),
-        )
+        self._by_pair_plates, self._by_left = (sums(self._pair_plates, self.n_plates**2), sums(self._left, len(cells)))
 
     def group_mean(self, values: NDArray[np.float64 | np.bool_]) -> Floats:
-        return (self.by_group @ values.astype(np.float64)) / self.n_wells.reshape(
-            -1, *[1] * (values.ndim - 1)
-        )
+        return (self.by_group @ values.astype(np.float64)) / self.n_wells.reshape(-1, *[1] * (values.ndim - 1))
 
     def fit(self, values: Floats, variance: Floats) -> Fit:
         """Weighted least squares, column by column. `variance` is each well's, in one column or in each."""
@@ -95,9 +90,7 @@ class Design:
         own = np.where(self.is_control[:, None], 0, effect_variance[self.group] - 2 * with_plate[self._cell])
         leverage = weight * (own + inverse[:, self.plate, self.plate].T)
         residual = (values - baseline[self.plate] - effect[self.group]) * self.is_fitted[:, None]
-        return Fit(
-            effect, effect_variance, residual, np.where(self.is_fitted[:, None], np.minimum(leverage, 1), 1)
-        )
+        return Fit(effect, effect_variance, residual, np.where(self.is_fitted[:, None], np.minimum(leverage, 1), 1))
 
     def against_controls(self, values: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Each well less the other controls of its plate, and that difference's variance (NaN with no other)."""

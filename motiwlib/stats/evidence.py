@@ -50,9 +50,7 @@ class Evidence:
         self.well_effect, variance = design.against_controls(self._values, self._variance)
         self.well_z = self._tests(self.well_effect / np.sqrt(variance + length_variance[:, None] + misfit**2))
 
-        doubt = (design.group_mean(length_variance) / design.plates_of_group)[:, None] + design.group_mean(
-            misfit
-        ) ** 2
+        doubt = (design.group_mean(length_variance) / design.plates_of_group)[:, None] + design.group_mean(misfit) ** 2
         doubt = doubt + repeated_variance(design, self.residual) * design.group_mean(self._variance)
         self.effect, self.variance = fit.effect, fit.variance + doubt
         self._floor = fit.variance * design.group_mean(self._sampling / self._variance) / self.variance
@@ -68,9 +66,7 @@ class Evidence:
             return values, variance
         fit = design.fit(values, variance)
         residual, weight = fit.residual / np.sqrt(variance), (1 - fit.leverage) / variance
-        excess = (
-            residual.T @ residual - np.sum(weight * self._sampling) * np.eye(values.shape[1])
-        ) / weight.sum()
+        excess = (residual.T @ residual - np.sum(weight * self._sampling) * np.eye(values.shape[1])) / weight.sum()
         if not joint:
             between_wells = np.diag(excess)
         elif design.freedom >= AMPLE * values.shape[1]:
@@ -101,17 +97,11 @@ class Evidence:
             np.concatenate([own_freedom[1:], self._well_freedom[design.is_control]]),
         )
 
-        def largest_p(
-            z: Floats, floor: Floats, own_squares: Floats | float, own_freedom: Floats | float
-        ) -> Floats:
+        def largest_p(z: Floats, floor: Floats, own_squares: Floats | float, own_freedom: Floats | float) -> Floats:
             own_scale = (prior_freedom * prior_scale + own_squares) / (prior_freedom + own_freedom)
             pooled = rotation_p(z, self._scatter, design.freedom)
-            sampling = chdtrc(
-                dimensions, np.sum(z**2 / self._tests(floor * np.ones(self._values.shape[1])), -1)
-            )
-            own = fdtrc(
-                dimensions, TAIL_CAUTION * prior_freedom + own_freedom, np.mean(z**2, axis=-1) / own_scale
-            )
+            sampling = chdtrc(dimensions, np.sum(z**2 / self._tests(floor * np.ones(self._values.shape[1])), -1))
+            own = fdtrc(dimensions, TAIL_CAUTION * prior_freedom + own_freedom, np.mean(z**2, axis=-1) / own_scale)
             return np.maximum(np.maximum(pooled, sampling), own)
 
         well_p = largest_p(np.nan_to_num(self.well_z), self._sampling / self._variance, 0.0, 0.0)

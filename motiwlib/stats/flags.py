@@ -19,10 +19,7 @@ NAMES = (("fewer cells", "more cells"), ("shorter tracks", "longer tracks"))
 
 def size_flags(summaries: WellSummaries, design: Design) -> tuple[Flags, Flags]:
     """For groups and for wells: is the number of tracks, or their length, unlike the controls'?"""
-    sizes, equal = (
-        np.column_stack([np.log(design.n_tracks), summaries.log_length]),
-        np.ones((len(design.plate), 1)),
-    )
+    sizes, equal = (np.column_stack([np.log(design.n_tracks), summaries.log_length]), np.ones((len(design.plate), 1)))
     fit = design.fit(sizes, equal)
     noise = np.sum(fit.residual**2, axis=0) / max(design.freedom, 1)
 

@@ -95,9 +95,7 @@ class Hits:
             verb = "differ" if len(hits) > 1 else "differs"
             lines = [f"{len(hits) or 'None'} of {len(tested):,} conditions {verb} from {versus}, {rate}."]
         for label, hit in zip(self.labels(hits.head(5)), hits.head(5).to_dict("records"), strict=True):
-            speed = (
-                f" (mean speed {hit['speed_ratio'] - 1:+z.0%})" if pd.notna(hit.get("speed_ratio")) else ""
-            )
+            speed = f" (mean speed {hit['speed_ratio'] - 1:+z.0%})" if pd.notna(hit.get("speed_ratio")) else ""
             flags = f" Flagged: {hit['flags']}." if hit["flags"] else ""
             size = f"Largest effect: {axis_label(hit['top_feature'])}, {hit['effect']:+.2f} SD"
             lines.append(f"{label}: {hit['change']}{speed}, q = {hit['q']:.2g}. {size}.{flags}")
@@ -215,13 +213,9 @@ def _notes(tables: dict[str, pd.DataFrame], design: Design, unused: pd.DataFrame
             "wells vary or differ in cell count, and it does not adjust for track length."
         )
         if (few := plates["n_controls"].between(1, 2)).any():
-            notes.append(
-                f"Plate {listing(plates['plate'][few])} has under 3 controls, so its wells were not tested."
-            )
+            notes.append(f"Plate {listing(plates['plate'][few])} has under 3 controls, so its wells were not tested.")
     if len(unused):
-        reasons = ", ".join(
-            f"{reason} ({count:,})" for reason, count in unused["left_out"].value_counts().items()
-        )
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in unused["left_out"].value_counts().items())
         notes.append(f"Wells left out: {reasons}.")
     if "n_positives" in plates:
         failed = plates["plate"][plates["n_recovered"] < plates["n_positives"] / 2]
@@ -232,9 +226,7 @@ def _notes(tables: dict[str, pd.DataFrame], design: Design, unused: pd.DataFrame
     if (conditions["hit"] & (conditions["n_wells"] == 1)).any():
         notes.append("A hit from a single well cannot be told from a faulty well. Repeat it.")
     if conditions["flags"].str.contains("(own ", regex=False).any():
-        notes.append(
-            "Some conditions have a row or column to themselves, so its position could be the cause."
-        )
+        notes.append("Some conditions have a row or column to themselves, so its position could be the cause.")
     repeats = keeps_position(design)[design.is_test].all() and design.grid is not None
     if repeats and design.is_test.sum() >= 48 and conditions["hit"].mean() > 0.5:
         notes.append(

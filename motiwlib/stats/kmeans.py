@@ -53,15 +53,11 @@ def scan(
             _assign(judged, each, labels, squares)
             cohesions.append(squares.mean(dtype=np.float64) / total)
             labellings.append(labels[:SILHOUETTE_POINTS].copy())
-        rows = zip(
-            [k] * starts, range(starts), cohesions, silhouettes(distances, np.array(labellings)), strict=True
-        )
+        rows = zip([k] * starts, range(starts), cohesions, silhouettes(distances, np.array(labellings)), strict=True)
         return list(rows), centres[np.argmin(cohesions)]
 
     fits = list(map_threads(fit, zip(ks, rng.spawn(len(ks)), strict=True)))
-    curves = pd.DataFrame(
-        [row for rows, _ in fits for row in rows], columns=["k", "start", "cohesion", "silhouette"]
-    )
+    curves = pd.DataFrame([row for rows, _ in fits for row in rows], columns=["k", "start", "cohesion", "silhouette"])
     return curves, {k: centres for k, (_, centres) in zip(ks, fits, strict=True)}
 
 

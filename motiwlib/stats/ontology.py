@@ -80,9 +80,7 @@ class Ontology:
         if not self.has_clusters:
             headline = f"{data} were cut into {self.k} parts as asked, but they show no clusters."
         rows = self.clusters[["cluster", "description", "share"]].itertuples(index=False)
-        return "\n".join(
-            [headline, *(f"Cluster {number}: {words} ({share:.0%})." for number, words, share in rows)]
-        )
+        return "\n".join([headline, *(f"Cluster {number}: {words} ({share:.0%})." for number, words, share in rows)])
 
     def save(self, path: PathLike) -> None:
         """Write one JSON file."""
@@ -94,18 +92,12 @@ class Ontology:
     def load(cls, path: PathLike) -> Self:
         stored = load_json(path, "ontology", FORMAT_VERSION)
         try:
-            arrays = {
-                name: np.array(value, float) for name, value in stored["space"].items() if name != "features"
-            }
+            arrays = {name: np.array(value, float) for name, value in stored["space"].items() if name != "features"}
             tables = (pd.DataFrame(stored[name]) for name in ("curves", "clusters"))
             details = {name: stored[name] for name in ("has_clusters", "n_tracks", "source", "settings")}
-            return cls(
-                Space(stored["space"]["features"], **arrays), np.array(stored["centres"]), *tables, **details
-            )
+            return cls(Space(stored["space"]["features"], **arrays), np.array(stored["centres"]), *tables, **details)
         except (KeyError, TypeError, ValueError) as error:
-            raise MotiwError(
-                f"{path} is damaged ({error!r}). Restore it, or fit the ontology again."
-            ) from error
+            raise MotiwError(f"{path} is damaged ({error!r}). Restore it, or fit the ontology again.") from error
 
     def _repr_html_(self) -> str:
         return summary_html(self.summary(), self.clusters)
@@ -135,23 +127,15 @@ def fit_ontology(
     if hits is not None:
         in_hit = in_hit_wells(cells, hits)
         enough = in_hit.sum() >= LEAST_TRACKS
-        source = (
-            "hit wells" if enough else f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
-        )
+        source = "hit wells" if enough else f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
         cells = cells[in_hit] if enough else cells
     cells = cells.rename(columns=str)
     names, settings, n_tracks = choose_features(cells, features), _settings(cells), len(cells)
     cells = cells.iloc[np.sort(sample_rows(np.arange(n_tracks), MAX_TRACKS, rng))]
     cells = cells[np.isfinite(cells[names].to_numpy(np.float64, na_value=np.nan)).all(1)]
     if len(cells) < LEAST_TRACKS:
-        raise MotiwError(
-            f"An ontology needs at least {LEAST_TRACKS} trajectories, and there are {len(cells)}."
-        )
-    if (
-        min(max_k - 1, starts, 1 if k is None else k) < 1
-        or max(max_k, k or 0) > 100
-        or (k or 0) > len(cells) / 2
-    ):
+        raise MotiwError(f"An ontology needs at least {LEAST_TRACKS} trajectories, and there are {len(cells)}.")
+    if min(max_k - 1, starts, 1 if k is None else k) < 1 or max(max_k, k or 0) > 100 or (k or 0) > len(cells) / 2:
         raise MotiwError(
             "k must be from 1 to 100 and under half the tracks, max_k from 2 to 100, and starts at least 1."
         )
@@ -164,17 +148,13 @@ def fit_ontology(
     sample = sample_rows(points, 3 * FIT_POINTS, rng)
     parted = [each for each in ks if _deepest_valley(sample, centres[each]) < VALLEY]
     best = max(parted, key=silhouette["trajectories"].get, default=1)
-    has_clusters = best > 1 and bool(
-        silhouette["trajectories", best] > SILHOUETTE_RATIO * silhouette["normal", best]
-    )
+    has_clusters = best > 1 and bool(silhouette["trajectories", best] > SILHOUETTE_RATIO * silhouette["normal", best])
     k = k or (best if has_clusters else 1)
     final = KMeans(k, init=centres.get(k, np.zeros((1, points.shape[1]))), n_init=1).fit(points)
     by_size = np.argsort(-np.bincount(final.labels_, minlength=k), kind="stable")
     scores = pd.DataFrame(space.standard_scores(cells), columns=names)
     clusters = _describe(scores, np.argsort(by_size)[final.labels_])
-    return Ontology(
-        space, final.cluster_centers_[by_size], curves, clusters, has_clusters, n_tracks, source, settings
-    )
+    return Ontology(space, final.cluster_centers_[by_size], curves, clusters, has_clusters, n_tracks, source, settings)
 
 
 def in_hit_wells(cells: pd.DataFrame, hits: Hits) -> NDArray[np.bool_]:
@@ -188,14 +168,10 @@ def _curves(
     # The references only need to be as large as the part of the data that centres are fitted to.
     shape = (min(len(points), FIT_POINTS), points.shape[1])
     references = {"uniform": rng.random(shape) * 12**0.5, "normal": rng.normal(size=shape)}
-    samples = {"trajectories": runs} | {
-        name: scan(sample, ks, starts, rng)[0] for name, sample in references.items()
-    }
+    samples = {"trajectories": runs} | {name: scan(sample, ks, starts, rng)[0] for name, sample in references.items()}
     by_k = pd.concat(samples, names=["sample"]).groupby(["sample", "k"])
     measures = {"": "mean", "_sd": "std"}
-    columns = {
-        f"{index}{end}": (index, how) for index in ("cohesion", "silhouette") for end, how in measures.items()
-    }
+    columns = {f"{index}{end}": (index, how) for index in ("cohesion", "silhouette") for end, how in measures.items()}
     return by_k.agg(**columns, best_cohesion=("cohesion", "min")).fillna(0).reset_index(), centres
 
 
@@ -215,9 +191,7 @@ def _deepest_valley(points: Floats, centres: Floats) -> float:
         eighths = np.bincount(np.clip(np.floor(8 * along) + 2, 0, 11).astype(int), minlength=12)[1:-1]
         density = eighths[1:] + eighths[:-1]
         # The added count keeps a handful of outliers from passing as a cluster.
-        valleys[a, b] = valleys[b, a] = (density[2:7].min() + 3) / (
-            min(density[:2].max(), density[-2:].max()) + 3
-        )
+        valleys[a, b] = valleys[b, a] = (density[2:7].min() + 3) / (min(density[:2].max(), density[-2:].max()) + 3)
     return float(valleys.max(1).min())
 
 
@@ -227,17 +201,11 @@ def _describe(scores: pd.DataFrame, labels: NDArray[np.integer]) -> pd.DataFrame
     traits = traits or {name: (f"low {name}", f"high {name}") for name in scores}
     notable = means[list(traits)].copy()
     if {"msd", "largest_move"} <= set(traits):
-        notable["largest_move"] = 2 * (means["largest_move"] - means["msd"]).clip(
-            0, means["largest_move"].clip(0)
-        )
+        notable["largest_move"] = 2 * (means["largest_move"] - means["msd"]).clip(0, means["largest_move"].clip(0))
     descriptions = []
     for _, row in notable.iterrows():
         strongest = row.abs().nlargest(3).index
-        words = [
-            traits[name][int(row[name] > 0)]
-            for name in traits
-            if name in strongest and abs(row[name]) > NOTABLE
-        ]
+        words = [traits[name][int(row[name] > 0)] for name in traits if name in strongest and abs(row[name]) > NOTABLE]
         descriptions.append(", ".join(filter(None, words)) or "average")
     shares = np.bincount(labels)[means.index] / len(labels)
     about = pd.DataFrame({"cluster": means.index.astype(int), "description": descriptions, "share": shares})

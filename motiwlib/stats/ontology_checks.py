@@ -44,9 +44,7 @@ def stability(ontology: Ontology, cells: pd.DataFrame, resamples: int = 20, seed
     for _ in range(resamples):
         again = nearest(points, best_centres(points[rng.integers(len(points), size=len(points))], k, 3, rng))
         shared = np.bincount(labels * k + again, minlength=k * k).reshape(k, k)
-        overlaps.append(
-            np.max(shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1), axis=1)
-        )
+        overlaps.append(np.max(shared / np.maximum(shared.sum(0) + shared.sum(1)[:, None] - shared, 1), axis=1))
     return pd.Series(np.mean(overlaps, axis=0), name="stability")
 
 

@@ -38,9 +38,7 @@ def ks_distances(plate: Plate, n_features: int, splits: Integers) -> tuple[Integ
     """
     others, repetitions = np.flatnonzero(~plate.is_control), min(REPETITIONS, len(splits))
     well = np.concatenate([splits.ravel(), np.repeat(others, repetitions)])
-    split = np.concatenate(
-        [np.repeat(np.arange(len(splits)), 2), np.tile(np.arange(repetitions), len(others))]
-    )
+    split = np.concatenate([np.repeat(np.arange(len(splits)), 2), np.tile(np.arange(repetitions), len(others))])
     by_well = np.argsort(well, kind="stable")
     well, split = well[by_well], split[by_well]
     sizes = np.diff(plate.starts)
@@ -49,9 +47,7 @@ def ks_distances(plate: Plate, n_features: int, splits: Integers) -> tuple[Integ
     well_of_cell = np.repeat(np.arange(len(sizes)), sizes)
     design = (well_of_cell, plate.is_control, 1 / sizes, first, split, splits, 1 / pooled)
     order = plate.order
-    distances = map_threads(
-        lambda feature: _sweep(plate.values[feature], order[feature], *design), range(n_features)
-    )
+    distances = map_threads(lambda feature: _sweep(plate.values[feature], order[feature], *design), range(n_features))
     return well, split, np.column_stack(list(distances))
 
 

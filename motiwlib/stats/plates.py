@@ -57,9 +57,7 @@ def check_controls(wells: pd.DataFrame, controls: Sequence[str]) -> None:
     known = {name.lower() for name in conditions}
     for control in controls:
         if control.strip().lower() not in known:
-            raise MotiwError(
-                f"No well has the control condition {control!r}. {suggestion(control, conditions)}"
-            )
+            raise MotiwError(f"No well has the control condition {control!r}. {suggestion(control, conditions)}")
     if not (wells["role"] == "negative").any():
         raise MotiwError(
             "There are no control wells. Name the control condition with --control (control= in Python), or "
@@ -87,9 +85,7 @@ def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.Da
     for key in keys:
         column = table[key].array
         differs = (
-            np.asarray(column[1:] != column[:-1])
-            if not table[key].hasnans
-            else np.diff(column.factorize()[0]) != 0
+            np.asarray(column[1:] != column[:-1]) if not table[key].hasnans else np.diff(column.factorize()[0]) != 0
         )
         changes[1:] |= differs
     runs = table[keys].iloc[np.flatnonzero(changes)].reset_index(drop=True)
@@ -105,9 +101,7 @@ def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.Da
     runs["role"] = assign_roles(runs, controls)
     for key in ("plate", "well", "condition"):
         if (
-            blank := runs[key].isna()
-            & (runs["role"] != "empty")
-            & ((key != "condition") | (runs["role"] == "test"))
+            blank := runs[key].isna() & (runs["role"] != "empty") & ((key != "condition") | (runs["role"] == "test"))
         ).any():
             row = np.flatnonzero(changes)[blank.argmax()] + 1
             raise MotiwError(f"Row {row:,} of the cells has no {key}. Fill it in, or remove the row.")
@@ -118,9 +112,7 @@ def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.Da
     return wells, well_of_run[np.cumsum(changes) - 1]
 
 
-def _check_agreement(
-    runs: pd.DataFrame, first_of_well: NDArray[np.int64], first_of_plate: NDArray[np.int64]
-) -> None:
+def _check_agreement(runs: pd.DataFrame, first_of_well: NDArray[np.int64], first_of_plate: NDArray[np.int64]) -> None:
     for key in ("condition", "dose", "role", *SETTINGS):
         if key not in runs:
             continue

@@ -59,7 +59,5 @@ def bulk_p(design: Design, z: Floats, inactive: Flags) -> Floats:
     typical = np.maximum(np.median(variances, axis=-1, keepdims=True), 1)
     real = variances > typical * (1 + np.sqrt(dimensions / inactive.sum())) ** 2
     whiten = axes / np.sqrt(np.where(real, variances, typical))[:, None]
-    squares = np.min(
-        [np.mean((each.transpose(1, 0, 2) @ whiten) ** 2, axis=-1).T for each in candidates], axis=0
-    )
+    squares = np.min([np.mean((each.transpose(1, 0, 2) @ whiten) ** 2, axis=-1).T for each in candidates], axis=0)
     return fdtrc(dimensions, inactive.sum() * dimensions, squares)

@@ -61,9 +61,7 @@ def judge_replicates(summaries: WellSummaries, design: Design, single: Evidence,
     well_p[replicated] = np.clip(2 * np.minimum(well_p, agreement), 1e-300, 1)[replicated]
     group_q = adjust(group_p, design.is_test)
     # A well is a hit when its condition is, and it shows the change by itself among such wells.
-    well_q = np.maximum(
-        group_q[design.group], np.fmax(well_p, adjust(well_p, (group_q <= fdr)[design.group]))
-    )
+    well_q = np.maximum(group_q[design.group], np.fmax(well_p, adjust(well_p, (group_q <= fdr)[design.group])))
     clearest = np.max(COMPLETE_SEPARATION / np.sqrt(single.variance[1:, :n_tested]))
     limit = 2 * stdtr(design.freedom, -clearest) * n_tested / shares[0] if design.freedom else 1.0
     smallest_p = float(np.clip(limit, 1e-300, group_p[1:].min()))

@@ -18,12 +18,7 @@ Columns = dict[str, Any]
 
 
 def result_tables(
-    summaries: WellSummaries,
-    design: Design,
-    single: Evidence,
-    verdict: Verdict,
-    fdr: float,
-    unused: pd.DataFrame,
+    summaries: WellSummaries, design: Design, single: Evidence, verdict: Verdict, fdr: float, unused: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
     """`unused` are the wells that had no part in the tests, with the reason in `left_out`."""
     keys = summaries.wells[[key for key in WELL_KEYS if key in summaries.wells]]
@@ -35,14 +30,7 @@ def result_tables(
     well_effect = single.well_effect
     top = np.nan_to_num(np.abs(well_effect[:, :n_tested])).argmax(1)
     wells = _calls(
-        keys,
-        design.n_tracks,
-        verdict.well_p,
-        verdict.well_q,
-        fdr,
-        names[top],
-        _pick(well_effect, top),
-        well_flags,
+        keys, design.n_tracks, verdict.well_p, verdict.well_q, fdr, names[top], _pick(well_effect, top), well_flags
     )
     wells = pd.DataFrame(wells | {"track_length": np.exp(summaries.log_length)})
 
@@ -68,9 +56,7 @@ def result_tables(
         told = np.where(
             np.abs(single.effect[:, column]) > np.fmax(margin[:, column], 0.6 * np.abs(effect)), column, told
         )
-    words = np.array(
-        [[change_in_words(name, sign) for sign in (-1, 1)] for name in summaries.features], object
-    )
+    words = np.array([[change_in_words(name, sign) for sign in (-1, 1)] for name in summaries.features], object)
     change = words[told, (_pick(single.effect, told) > 0) * 1]
     change = np.where(verdict.spread_only, np.where(wider, "more variable", "less variable"), change)
     conditions |= {
@@ -83,23 +69,14 @@ def result_tables(
             1:, summaries.features.index("mean_speed")
         ]
 
-    per_feature = {
-        "effect": single.effect,
-        "low": single.effect - margin,
-        "high": single.effect + margin,
-        **plain,
-    }
+    per_feature = {"effect": single.effect, "low": single.effect - margin, "high": single.effect + margin, **plain}
     group, feature = np.divmod(np.arange(len(groups) * len(names)), len(names))
     effects = {key: groups[key].array.take(group) for key in design.keys} | {"feature": names[feature]}
     effects |= {name: values[1:].ravel() for name, values in per_feature.items()}
 
     wells, conditions = _with_unused(wells, pd.DataFrame(conditions), unused, design.keys)
-    conditions = conditions.sort_values(
-        ["hit", "p"], ascending=[False, True], kind="stable", ignore_index=True
-    )
-    profiles = {key: keys[key] for key in keys} | dict(
-        zip(summaries.features, summaries.raw_mean.T, strict=True)
-    )
+    conditions = conditions.sort_values(["hit", "p"], ascending=[False, True], kind="stable", ignore_index=True)
+    profiles = {key: keys[key] for key in keys} | dict(zip(summaries.features, summaries.raw_mean.T, strict=True))
     return {
         "conditions": conditions,
         "wells": wells,
@@ -118,18 +95,9 @@ def _ratio(above: NDArray[np.float64], below: NDArray[np.float64]) -> NDArray[np
     return above / np.where(below > 0, below, np.nan)
 
 
-def _calls(
-    keys: pd.DataFrame, n_tracks: Any, p: Any, q: Any, fdr: float, top: Any, effect: Any, flags: Any
-) -> Columns:
+def _calls(keys: pd.DataFrame, n_tracks: Any, p: Any, q: Any, fdr: float, top: Any, effect: Any, flags: Any) -> Columns:
     """The columns that every result table starts with."""
-    calls = {
-        "n_tracks": n_tracks.astype(int),
-        "p": p,
-        "q": q,
-        "hit": q <= fdr,
-        "top_feature": top,
-        "effect": effect,
-    }
+    calls = {"n_tracks": n_tracks.astype(int), "p": p, "q": q, "hit": q <= fdr, "top_feature": top, "effect": effect}
     return {key: keys[key] for key in keys} | calls | {"flags": in_words(flags)}
 
 
@@ -143,11 +111,7 @@ def _plain_effects(summaries: WellSummaries, design: Design) -> dict[str, NDArra
         np.hsplit(design.by_group @ (weight * each) / (design.by_group @ weight), 2)
         for each in (values, of_plates[design.plate])
     )
-    return {
-        "mean": mean,
-        "control_mean": control_mean,
-        "spread_ratio": (spread + 1e-9) / (control_spread + 1e-9),
-    }
+    return {"mean": mean, "control_mean": control_mean, "spread_ratio": (spread + 1e-9) / (control_spread + 1e-9)}
 
 
 def _with_unused(
@@ -169,9 +133,7 @@ def _genes(conditions: pd.DataFrame) -> pd.DataFrame:
     """A gene is a hit when one of its siRNAs is. Its p is Simes' over them, and the rest is its best siRNA's."""
     if "gene" not in conditions:
         return pd.DataFrame()
-    sirnas = conditions[(conditions["role"] == "test") & conditions["gene"].notna()].sort_values(
-        "p", kind="stable"
-    )
+    sirnas = conditions[(conditions["role"] == "test") & conditions["gene"].notna()].sort_values("p", kind="stable")
     by_gene = sirnas.groupby("gene", sort=False)
     simes = sirnas["p"] * by_gene["p"].transform("count") / (by_gene.cumcount() + 1)
     genes = sirnas.drop_duplicates("gene").set_index("gene")
@@ -179,27 +141,11 @@ def _genes(conditions: pd.DataFrame) -> pd.DataFrame:
         n_tracks=by_gene["n_tracks"].sum(),
         p=simes.groupby(sirnas["gene"]).min(),
         n_sirnas=by_gene["condition"].nunique(),
-        n_hit_sirnas=sirnas[sirnas["hit"]]
-        .groupby("gene")["condition"]
-        .nunique()
-        .reindex(genes.index, fill_value=0),
+        n_hit_sirnas=sirnas[sirnas["hit"]].groupby("gene")["condition"].nunique().reindex(genes.index, fill_value=0),
     )
     one_of_several = genes["hit"] & (genes["n_hit_sirnas"] == 1) & (genes["n_sirnas"] > 1)
-    genes["flags"] = genes["flags"].mask(
-        one_of_several, (genes["flags"] + "; one siRNA only").str.lstrip("; ")
-    )
-    columns = [
-        "n_tracks",
-        "p",
-        "q",
-        "hit",
-        "top_feature",
-        "effect",
-        "flags",
-        "change",
-        "n_sirnas",
-        "n_hit_sirnas",
-    ]
+    genes["flags"] = genes["flags"].mask(one_of_several, (genes["flags"] + "; one siRNA only").str.lstrip("; "))
+    columns = ["n_tracks", "p", "q", "hit", "top_feature", "effect", "flags", "change", "n_sirnas", "n_hit_sirnas"]
     return genes[columns].reset_index()
 
 
@@ -217,6 +163,4 @@ def _plates(wells: pd.DataFrame, fdr: float) -> pd.DataFrame:
     if (role == "positive").any():
         recovered = (role == "positive") & (wells["p"].to_numpy() <= fdr)
         counts |= {"n_positives": role == "positive", "n_recovered": recovered}
-    return pd.DataFrame(
-        {"plate": names} | {name: np.bincount(plate, of).astype(int) for name, of in counts.items()}
-    )
+    return pd.DataFrame({"plate": names} | {name: np.bincount(plate, of).astype(int) for name, of in counts.items()})

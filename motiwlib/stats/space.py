@@ -41,15 +41,11 @@ class Space:
         values = table[list(features)].to_numpy(np.float64)
         # Dividing by the typical value makes the logarithm act alike in any unit.
         skewed = (table[list(features)].skew().to_numpy() > SKEWED) & (values.min(0) >= 0)
-        log_scale = np.array(
-            [np.median(x[x > 0]) if skew else 0.0 for x, skew in zip(values.T, skewed, strict=True)]
-        )
+        log_scale = np.array([np.median(x[x > 0]) if skew else 0.0 for x, skew in zip(values.T, skewed, strict=True)])
         values = _logged(values, log_scale)
         mean, deviation = values.mean(0), np.where(np.ptp(values, axis=0) > 0, values.std(0), np.inf)
         if np.isinf(deviation).all():
-            raise MotiwError(
-                f"Every trajectory has the same {listing(features)}, so there is nothing to cluster."
-            )
+            raise MotiwError(f"Every trajectory has the same {listing(features)}, so there is nothing to cluster.")
         standard, lengths = (values - mean) / deviation, _lengths(table)
         trend = LengthTrend(lengths, np.concatenate([[0], np.cumsum(np.bincount(well))]))
         slopes = trend.slopes(standard.T)

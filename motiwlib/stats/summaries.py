@@ -68,9 +68,7 @@ def summarize_wells(
     """
     controls = control_names(control)
     tables = (
-        table.rename(columns=str)
-        for table in ([cells] if isinstance(cells, pd.DataFrame) else cells)
-        if len(table)
+        table.rename(columns=str) for table in ([cells] if isinstance(cells, pd.DataFrame) else cells) if len(table)
     )
     if (head := next(tables, None)) is None:
         raise MotiwError("There are no tracks to compare. Check the input, or lower min_points.")
@@ -87,16 +85,12 @@ def summarize_wells(
     stream = plates(chain([head], tables))
     first = list(map_threads(_ScoredPlate, _first_plates(stream)))
     axes = (
-        whitening(np.sum([plate.scatter for plate in first], axis=0)[: len(tested), : len(tested)])
-        if first
-        else None
+        whitening(np.sum([plate.scatter for plate in first], axis=0)[: len(tested), : len(tested)]) if first else None
     )
 
     def summarize(plate: Plate | _ScoredPlate) -> dict[str, Any]:
         scored = _ScoredPlate(plate) if isinstance(plate, Plate) else plate
-        fisher, null = (
-            fisher_statistics(scored.plate, len(tested), seed) if paper else (np.empty(0), np.empty(0))
-        )
+        fisher, null = fisher_statistics(scored.plate, len(tested), seed) if paper else (np.empty(0), np.empty(0))
         return {**scored.summary(axes), "fisher": fisher, "null_fisher": null}
 
     everything: Iterable[Plate | _ScoredPlate] = chain(first, stream)
@@ -109,10 +103,7 @@ def summarize_wells(
     notes = _check_design(wells, controls, head.columns)
     used = wells["left_out"] == ""
     freedom = wells["n_tracks"][used].sum() - used.sum()
-    pooled = {
-        key: sum(part.pop(key) for part in parts) / freedom
-        for key in ("covariance", "axis_spread_covariance")
-    }
+    pooled = {key: sum(part.pop(key) for part in parts) / freedom for key in ("covariance", "axis_spread_covariance")}
     if not np.trace(pooled["covariance"]) > 0:
         raise MotiwError(f"The cells of a well never differ in {listing(tested)}. Give one row per cell.")
     stacked = {key: np.concatenate([part[key] for part in parts], dtype=np.float64) for key in parts[0]}
@@ -147,9 +138,7 @@ class _ScoredPlate:
         n_cells = plate.starts[-1]
         quantiles = ndtri(np.arange(1, 2 * n_cells) / (2 * n_cells)).astype(np.float32)
         self.scores = np.empty(plate.values.shape, np.float32)
-        for name, values, order, scores in zip(
-            plate.features, plate.values, plate.order, self.scores, strict=True
-        ):
+        for name, values, order, scores in zip(plate.features, plate.values, plate.order, self.scores, strict=True):
             if name in BALL_NUMBERS and plate.n_points is not None:
                 # Ranks of a small count over sqrt(T) would tell 40 points from 41. Ranks of the count do not.
                 values = np.round(values * np.sqrt(plate.n_points), 1)

@@ -96,11 +96,7 @@ def test_calibration_and_channels_come_from_the_file(tmp_path):
     header = {"axes": "TZCYX", "unit": "nm", "spacing": 2000, "finterval": 90}
     tifffile.imwrite(tmp_path / "j.tif", TZC, imagej=True, resolution=(1 / 650, 1 / 650), metadata=header)
     assert calibration(same(tmp_path / "j.tif", TZC[:, :, 1], channel="1")) == (0.65, 2, 1.5)
-    assert calibration(mw.read_movie(tmp_path / "j.tif", channel=0, pixel_size=3, frame_interval=4)) == (
-        3,
-        2,
-        4,
-    )
+    assert calibration(mw.read_movie(tmp_path / "j.tif", channel=0, pixel_size=3, frame_interval=4)) == (3, 2, 4)
     with pytest.raises(mw.MotiwError, match=r"2 channels: 0, 1.*--channel"):
         mw.read_movie(tmp_path / "j.tif")
     header = {"axes": "CTZYX", "PhysicalSizeX": 0.3, "PhysicalSizeY": 0.3, "PhysicalSizeZ": 1.5}
@@ -171,8 +167,7 @@ def test_absurd_headers_are_refused_on_opening(tmp_path, description):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["t{:03d}.tif", "frame {}.TIF", "{}.tiff", "x--W0002--P001--T{:05d}--Z000--C.tif", "t2_Cy5_{}.tif"],
+    "name", ["t{:03d}.tif", "frame {}.TIF", "{}.tiff", "x--W0002--P001--T{:05d}--Z000--C.tif", "t2_Cy5_{}.tif"]
 )
 def test_numbered_frames_are_in_natural_order(tmp_path, name):
     save_frames(tmp_path, name, FLAT, start=7)

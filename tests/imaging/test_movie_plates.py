@@ -18,9 +18,7 @@ def zarr_group(path, version, **attributes):
 
 
 def zarr_image(path, version, pixels, units=("second", None, "micrometer", "nanometer", "nanometer")):
-    axes = [
-        {"name": name} | ({"unit": unit} if unit else {}) for name, unit in zip("tczyx", units, strict=True)
-    ]
+    axes = [{"name": name} | ({"unit": unit} if unit else {}) for name, unit in zip("tczyx", units, strict=True)]
     level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1, 1, 650, 650]}]}
     whole = [{"type": "scale", "scale": [1800, 1, 1, 1, 1]}]
     pyramid = {"axes": axes, "datasets": [level], "coordinateTransformations": whole}
@@ -74,14 +72,10 @@ def cellh5(tmp_path):
             position = file.create_group(f"sample/0/plate/LT01/experiment/{well}/position/1")
             position["image/channel"] = PIXELS.swapaxes(0, 1)
             position["image/region"] = PIXELS.swapaxes(0, 1).astype(np.uint16) // 64
-            position["image/time_lapse"] = table(
-                [(t, 1800 * t) for t in range(4)], frame="i4", timestamp_rel="i4"
-            )
+            position["image/time_lapse"] = table([(t, 1800 * t) for t in range(4)], frame="i4", timestamp_rel="i4")
             objects = [(0, 1), (1, 4), (2, 1), (2, 2)]
             position["object/primary__primary"] = table(objects, time_idx="i4", obj_label_id="i4")
-            position["feature/primary__primary/center"] = table(
-                [(5, 1), (6, 2), (3, 2), (9, 2)], x="i4", y="i4"
-            )
+            position["feature/primary__primary/center"] = table([(5, 1), (6, 2), (3, 2), (9, 2)], x="i4", y="i4")
         position["object/tracking"] = table([(0, 1), (1, 2), (1, 3)], obj_idx1="u4", obj_idx2="u4")
     return path
 

@@ -24,9 +24,7 @@ def blobs():
     return labels, image, mw.measure_objects(labels, image, "all")
 
 
-@given(
-    arrays(np.uint8, array_shapes(min_dims=2, max_dims=3, min_side=2, max_side=7), elements=st.integers(0, 3))
-)
+@given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=3, min_side=2, max_side=7), elements=st.integers(0, 3)))
 def test_quick_features_match_scikit_image(labels):
     image = np.random.default_rng(0).integers(0, 60_000, labels.shape)
     found, regions = measure_frame(labels, image), measure.regionprops(labels, image)
@@ -87,21 +85,13 @@ def test_haralick_matches_the_definitions_on_scikit_images_matrices(blobs, dista
         p = counts[:, :, 0, 0] / counts.sum()
         i, j = np.indices(p.shape) + 1
         sums, gaps = (
-            stats.rv_discrete(values=(np.arange(65), np.bincount(k.flat, p.flat, 65)))
-            for k in (i + j, abs(i - j))
+            stats.rv_discrete(values=(np.arange(65), np.bincount(k.flat, p.flat, 65))) for k in (i + j, abs(i - j))
         )
         joint, single = stats.entropy(p.ravel(), base=2), stats.entropy(p.sum(0), base=2)
         independent = stats.entropy(np.outer(p.sum(0), p.sum(0)).ravel(), base=2)
         rows.append(
             [feature.graycoprops(counts, name)[0, 0] for name in named]
-            + [
-                sums.mean(),
-                sums.var(),
-                sums.entropy() / np.log(2),
-                joint,
-                gaps.var(),
-                gaps.entropy() / np.log(2),
-            ]
+            + [sums.mean(), sums.var(), sums.entropy() / np.log(2), joint, gaps.var(), gaps.entropy() / np.log(2)]
             + [(joint - independent) / single, np.sqrt(1 - np.exp(-2 * (independent - joint)))]
         )
     ours = table.loc[0, descriptors.GROUPS[f"haralick_d{distance}"].names].to_numpy(float)

@@ -80,9 +80,7 @@ def test_centres_are_found_to_a_fraction_of_a_pixel():
 def test_a_movie_is_segmented_lazily_and_keeps_its_calibration():
     image, truth = field()
     reads = []
-    movie = mw.Movie(
-        lambda t: reads.append(t) or image, (500, *image.shape), image.dtype, 0.5, None, 10, "A01"
-    )
+    movie = mw.Movie(lambda t: reads.append(t) or image, (500, *image.shape), image.dtype, 0.5, None, 10, "A01")
     masks = mw.segment(movie)
     assert (masks.shape, masks.pixel_size, masks.frame_interval, masks.name) == (movie.shape, 0.5, 10, "A01")
     assert match_counts(masks[77], truth) == (24, 0, 0)
@@ -152,8 +150,7 @@ def test_real_stills_that_were_held_out(data):
     index = pd.read_csv(folder / "index.csv", dtype={"name": str})
     counts = [
         match_counts(
-            mw.segment(mw.read_movie(folder / f"images/{name}.png"))[0],
-            mw.read_movie(folder / f"labels/{name}.tif")[0],
+            mw.segment(mw.read_movie(folder / f"images/{name}.png"))[0], mw.read_movie(folder / f"labels/{name}.tif")[0]
         )
         for name in index.sort_values(["height", "width", "median_diameter_px"])["name"][1::3]
     ]

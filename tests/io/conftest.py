@@ -55,9 +55,7 @@ def family(request):
     spots = pd.DataFrame(rows, columns=["name", "frame", "x", "y", "z"]).assign(radius=2.0)
     where = spots.groupby("name").indices
     links = [pair for at in where.values() for pair in zip(at, at[1:], strict=False)]
-    links += [
-        (where[mother][-1], where[name][0]) for name, (*_, mothers) in paths.items() for mother in mothers
-    ]
+    links += [(where[mother][-1], where[name][0]) for name, (*_, mothers) in paths.items() for mother in mothers]
     spots = spots if request.param == 3 else spots.drop(columns="z")
     return Tracks.from_links(spots, pd.DataFrame(links, columns=["source", "target"])).calibrated(0.5, 7.5, 2)
 

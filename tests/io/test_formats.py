@@ -18,8 +18,7 @@ TRACK, PARENT = [1, 1, 2, 3], [0, 0, 1, 1]
 
 def lines(template, shift=0):
     return "".join(
-        template.format(i=i, t=t, t1=t + 1, s=30 * t, x=x + shift, y=y, track=TRACK[i], parent=PARENT[i])
-        + "\n"
+        template.format(i=i, t=t, t1=t + 1, s=30 * t, x=x + shift, y=y, track=TRACK[i], parent=PARENT[i]) + "\n"
         for i, (t, x, y) in enumerate(POINTS)
     )
 
@@ -33,9 +32,7 @@ def trackmate_7(shift=0):
 
 
 def trackmate_xml(x0=10):
-    spots = lines(
-        '<Spot ID="{i}" FRAME="{t}" POSITION_T="{s}" POSITION_X="{x}" POSITION_Y="{y}" VISIBILITY="1"/>'
-    )
+    spots = lines('<Spot ID="{i}" FRAME="{t}" POSITION_T="{s}" POSITION_X="{x}" POSITION_Y="{y}" VISIBILITY="1"/>')
     return (
         '<?xml version="1.0"?><TrackMate><Model spatialunits="µm" timeunits="s"><AllSpots>'
         + spots.replace('X="10"', f'X="{x0}"')
@@ -53,9 +50,7 @@ PROFILER = (
 )
 EXAMPLES = {
     "TrackMate 7": [trackmate_7(), EDGES],
-    "TrackMate 7 from a German Excel": [
-        t.replace(",", ";").replace(".", ",") for t in (trackmate_7(), EDGES)
-    ],
+    "TrackMate 7 from a German Excel": [t.replace(",", ";").replace(".", ",") for t in (trackmate_7(), EDGES)],
     "TrackMate 5": [
         " \tLabel\tID\tTRACK_ID\tPOSITION_X\tPOSITION_Y\tFRAME\n"
         + lines("{i}\tID{i}\t{i}\t0\t{x}\t{y}\t{t}")
@@ -69,12 +64,8 @@ EXAMPLES = {
         "frame,labelimageId,trackId,lineageId,parentTrackId,Object_Center_0,Object_Center_1\n"
         + lines("{t},{i},{track},1,{parent},{x},{y}")
     ],
-    "btrack": [
-        "ID t x y z parent root dummy\n" + lines("{track}.0 {t} {x} {y} 0 1.0 1 0") + "2 3 9 9 0 1 1 1\n"
-    ],
-    "ultrack": [
-        "track_id,t,y,x,id,parent_track_id,parent_id\n" + lines("{track},{t},{y},{x},{i},{parent},-1")
-    ],
+    "btrack": ["ID t x y z parent root dummy\n" + lines("{track}.0 {t} {x} {y} 0 1.0 1 0") + "2 3 9 9 0 1 1 1\n"],
+    "ultrack": ["track_id,t,y,x,id,parent_track_id,parent_id\n" + lines("{track},{t},{y},{x},{i},{parent},-1")],
 }
 
 
@@ -163,9 +154,7 @@ def test_manual_tracking_with_a_movie_on_each_sheet(workbook):
     sheets = {"Notes": [["pixels of 0.5 µm"]], "a": [HEADER, *MANUAL], "b": MANUAL, "c": numbered}
     tracks = read_tracks(workbook(sheets))
     assert tracks.movies["movie_id"].tolist() == ["a", "b", "c"]
-    assert (
-        tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[1, 10, 20], [2, 13, 24], [1, 50, 50]] * 3
-    )
+    assert tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[1, 10, 20], [2, 13, 24], [1, 50, 50]] * 3
     assert tracks.space_unit == "px"
     assert "0.5 per pixel and 10 per frame" in tracks.summary()
     assert "per pixel" not in read_tracks(workbook(sheets), pixel_size=0.5).summary()

@@ -11,8 +11,7 @@ LONG = "well,condition\n" + "".join(f"{well},{name}\n" for well, name in CONDITI
 DRAWN_AS = {
     "long": LONG,
     "short well names": LONG.replace("A0", "a").replace("B0", "B "),
-    "other headings": "My plate\n\n"
-    + LONG.replace("well,condition", "WELL POSITION,Compound").replace(",", ";"),
+    "other headings": "My plate\n\n" + LONG.replace("well,condition", "WELL POSITION,Compound").replace(",", ";"),
     "rows and columns": "Row,Column,siRNA\n" + "".join(f"{w[0]},{w[2]},{c}\n" for w, c in CONDITIONS.items()),
     "numbered rows and columns": "row,col,drug\n"
     + "".join(f"{ord(w[0]) - 64},{w[1:]},{c}\n" for w, c in CONDITIONS.items()),
@@ -63,10 +62,7 @@ def test_grids_of_several_plates(file, workbook):
 
 
 def test_a_sheet_for_each_variable_with_merged_cells(workbook):
-    sheets = {
-        "Compound": [[None, 1, 2, 3], ["A", "x", None, "y"]],
-        "Dose": [[None, 1, 2, 3], ["A", 1, None, 0.5]],
-    }
+    sheets = {"Compound": [[None, 1, 2, 3], ["A", "x", None, "y"]], "Dose": [[None, 1, 2, 3], ["A", 1, None, 0.5]]}
     layout = read_layout(workbook(sheets, merge=["B2:C2"]))
     assert layout.to_numpy().tolist() == [["A01", "x", "1"], ["A02", "x", "1"], ["A03", "y", "0.5"]]
 
@@ -88,12 +84,8 @@ def test_a_row_of_units(file):
 
 
 def test_a_data_frame_with_a_mapping():
-    table = pd.DataFrame(
-        {"donor": [1, 2], "well": ["b2", "dish 3"], "condition": "old", "stimulus": ["x", "y"]}
-    )
-    layout = read_layout(
-        table, columns={"plate": "donor", "condition": "stimulus", "x": "px"}, missing_ok=True
-    )
+    table = pd.DataFrame({"donor": [1, 2], "well": ["b2", "dish 3"], "condition": "old", "stimulus": ["x", "y"]})
+    layout = read_layout(table, columns={"plate": "donor", "condition": "stimulus", "x": "px"}, missing_ok=True)
     assert layout.to_numpy().tolist() == [["1", "B02", "x"], ["2", "dish 3", "y"]]
     assert table["well"][0] == "b2"
 
@@ -156,16 +148,11 @@ def test_a_second_variable_is_pointed_out_and_can_join_the_condition(file):
     path = file("well,drug,Cell line\nA1,x,HeLa\nA2,x,007\nA3,y,HeLa\nA4,y,007\n")
     assert "'Cell line'" in read_layout(path).attrs["notes"][0]
     joined = read_layout(path, columns={"condition": "drug+cell line"})
-    assert (joined["condition"].tolist(), joined.attrs["notes"]) == (
-        ["x HeLa", "x 007", "y HeLa", "y 007"],
-        [],
-    )
+    assert (joined["condition"].tolist(), joined.attrs["notes"]) == (["x HeLa", "x 007", "y HeLa", "y 007"], [])
 
 
 def test_dose_units_in_their_own_column_and_signed_roles(file):
-    layout = read_layout(
-        file("well,drug,conc,unit,role\nA1,x,1,nM,+ve control\nA2,x,1,µM,-\nA3,y,,,Ctrl (-)\n")
-    )
+    layout = read_layout(file("well,drug,conc,unit,role\nA1,x,1,nM,+ve control\nA2,x,1,µM,-\nA3,y,,,Ctrl (-)\n"))
     assert layout["dose"].fillna("").tolist() == ["1 nM", "1 µM", ""]
     assert layout["role"].tolist() == ["positive", "test", "negative"]
 

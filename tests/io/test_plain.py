@@ -17,9 +17,7 @@ def from_parts(*parts, **options):
     return Tracks.from_table(pd.concat(parts), **options)
 
 
-@given(
-    st.sets(st.tuples(st.sampled_from("PQ"), st.integers(0, 3), st.integers(0, 5)), min_size=9), st.randoms()
-)
+@given(st.sets(st.tuples(st.sampled_from("PQ"), st.integers(0, 3), st.integers(0, 5)), min_size=9), st.randoms())
 def test_links_match_a_literal_version_in_any_row_order(rows, random):
     rows = sorted(rows | {("P", 0, 0)})
     expected = {(a, b) for a, b in zip(rows, rows[1:], strict=False) if a[:2] == b[:2]}
@@ -42,10 +40,7 @@ def test_keys_define_movies_and_stay_text(file):
         for t in (1, 2)
     )
     tracks = read_tracks(file(text))
-    assert tracks.movies.to_numpy().tolist() == [
-        ["007_A01", "007", "A01", "NA"],
-        ["007_B02", "007", "B02", "1e3"],
-    ]
+    assert tracks.movies.to_numpy().tolist() == [["007_A01", "007", "A01", "NA"], ["007_B02", "007", "B02", "1e3"]]
     assert tracks.n_tracks == 4
     assert set(tracks.spots["source_id"]) == {"07", "7"}
     assert tracks.spots["frame"].tolist() == [0, 1] * 4
@@ -89,9 +84,7 @@ def test_a_slow_clock_never_adds_up_to_a_gap():
 
 
 def test_each_movie_has_its_own_interval():
-    parts = [
-        walk([0, step, 2 * step], time="time (min)", well=well) for well, step in (("A1", 5), ("A2", 10))
-    ]
+    parts = [walk([0, step, 2 * step], time="time (min)", well=well) for well, step in (("A1", 5), ("A2", 10))]
     assert from_parts(*parts).movies["frame_interval"].tolist() == [5, 10]
     with pytest.raises(MotiwError, match="no stated unit"):
         from_parts(*(part.rename(columns={"time (min)": "time"}) for part in parts))
@@ -108,12 +101,7 @@ def test_units_are_applied_once():
 
 def test_rows_without_a_position_or_id_are_counted():
     table = walk(range(8)).astype(float)
-    table.loc[1, "x"], table.loc[2, "y"], table.loc[3, "track_id"], table.loc[4, "frame"] = (
-        np.nan,
-        np.inf,
-        -1,
-        np.nan,
-    )
+    table.loc[1, "x"], table.loc[2, "y"], table.loc[3, "track_id"], table.loc[4, "frame"] = (np.nan, np.inf, -1, np.nan)
     tracks = Tracks.from_table(table)
     assert tracks.spots["frame"].tolist() == [0, 5, 6, 7]
     for note in ("2 rows with no position", "1 row with no track id", "1 row with no time"):
@@ -131,9 +119,7 @@ def test_a_repeated_frame_keeps_the_row_on_the_path():
 def test_sisters_that_share_an_id_never_zigzag(seed):
     rng = np.random.default_rng(seed)
     mother, upper, lower = walk(range(5)), walk(range(20), y=6.0)[5:], walk(range(20), y=-6.0)[5:]
-    table = pd.concat([mother, upper.drop(index=[9, 14]), lower.drop(index=[10, 19])]).sample(
-        frac=1, random_state=rng
-    )
+    table = pd.concat([mother, upper.drop(index=[9, 14]), lower.drop(index=[10, 19])]).sample(frac=1, random_state=rng)
     tracks = Tracks.from_table(table)
     assert len(tracks.spots) == len(table)
     assert tracks.spots.groupby("track_id")["y"].nunique().max() == 1
@@ -197,9 +183,7 @@ def test_tables_that_are_not_tracks_are_refused(file, text, message):
 
 
 def test_detections_keep_measurements_and_lose_track_ids(file):
-    spots = read_spots(
-        file("track;Time (s);X (um);Y (um);area;kind\n4;60;1,5;2;30;a\n4;0;1;2;31;b\n9;180;3;2;32;a\n")
-    )
+    spots = read_spots(file("track;Time (s);X (um);Y (um);area;kind\n4;60;1,5;2;30;a\n4;0;1;2;31;b\n9;180;3;2;32;a\n"))
     assert spots.drop(columns="movie_id").to_dict("list") == {
         "frame": [0, 1, 3],
         "x": [1, 1.5, 3],
@@ -239,9 +223,7 @@ def test_labels_given_afresh_in_each_frame_are_not_taken_for_tracks():
 
 
 def test_keys_and_ids_written_once_above_their_rows(file):
-    tracks = read_tracks(
-        file("drug,cell,frame,x,y\na,1,0,1,1\n,,1,2,2\n,,2,3,3\nb,2,0,5,5\n,,1,6,6\n,,2,6,7\n")
-    )
+    tracks = read_tracks(file("drug,cell,frame,x,y\na,1,0,1,1\n,,1,2,2\n,,2,3,3\nb,2,0,5,5\n,,1,6,6\n,,2,6,7\n"))
     assert (tracks.movies["condition"].tolist(), len(tracks.links)) == (["a", "b"], 4)
 
 
@@ -261,7 +243,5 @@ def test_a_time_that_is_given_as_the_frame_is_still_a_time():
 
 
 def test_a_table_as_numpy_saves_it(file):
-    tracks = read_tracks(
-        file("# id frame x (um) y (um)\n1.0e+00 0.0e+00 5.5e+00 1\n1.0e+00 1.0e+00 6.5e+00 1\n")
-    )
+    tracks = read_tracks(file("# id frame x (um) y (um)\n1.0e+00 0.0e+00 5.5e+00 1\n1.0e+00 1.0e+00 6.5e+00 1\n"))
     assert (tracks.spots["x"].tolist(), tracks.space_unit) == ([5.5, 6.5], "µm")

@@ -58,9 +58,7 @@ def test_right_answers(data, pattern, answer):
 
 
 def test_geff_and_trackmate_agree_and_are_not_scaled_again(data, edges):
-    xml, geff = (
-        read_tracks(next(data.glob(f"formats/{p}/*Ecoli*")), pixel_size=0.06587) for p in ("*xml", "geff")
-    )
+    xml, geff = (read_tracks(next(data.glob(f"formats/{p}/*Ecoli*")), pixel_size=0.06587) for p in ("*xml", "geff"))
     assert edges(xml) == edges(geff)
     assert xml.spots["x"].max() == pytest.approx(36.4247, abs=1e-3)
 

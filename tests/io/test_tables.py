@@ -34,9 +34,7 @@ SAVED_AS = {
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": GERMAN,
     "tabs and decimal commas": GERMAN.replace(";", "\t"),
-    "quoted decimal commas": CLEAN.replace("0.25", '"0,25"')
-    .replace("-1.5", '"-1,5"')
-    .replace("2.125", '"2,125"'),
+    "quoted decimal commas": CLEAN.replace("0.25", '"0,25"').replace("-1.5", '"-1,5"').replace("2.125", '"2,125"'),
     "thousands points": GERMAN.replace("1200", "1.200").replace("1010", "1.010"),
     "thousands commas": CLEAN.replace("1200.5", '"1,200.5"').replace("1010", '"1,010"'),
     "thousands spaces": GERMAN.replace("1200", "1\u202f200"),
@@ -104,9 +102,7 @@ def test_names_stay_as_written(tmp_path, suffix):
 @given(
     st.lists(
         st.tuples(
-            st.text('ab07é ,;"\t\n', min_size=1).map(lambda s: f"k{s}k"),
-            st.floats(-1e9, 1e9),
-            st.integers(-99, 99),
+            st.text('ab07é ,;"\t\n', min_size=1).map(lambda s: f"k{s}k"), st.floats(-1e9, 1e9), st.integers(-99, 99)
         ),
         min_size=1,
         max_size=8,
@@ -194,11 +190,7 @@ def test_parquet_keeps_attrs_and_numeric_keys_become_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "values"),
-    [
-        (["1.234", "5.678"], [1.234, 5.678]),
-        (["1,234", "5,678"], [1.234, 5.678]),
-        (["1.234", "987"], [1234, 987]),
-    ],
+    [(["1.234", "5.678"], [1.234, 5.678]), (["1,234", "5,678"], [1.234, 5.678]), (["1.234", "987"], [1234, 987])],
 )
 def test_three_digits_after_the_mark_in_a_file_of_semicolons(file, cells, values):
     assert read_table(file("n;x\n" + "".join(f"1;{cell}\n" for cell in cells)))["x"].tolist() == values

@@ -71,11 +71,7 @@ def test_traccuracy_reads_our_challenge_folder(family, tmp_path):
     loaders = pytest.importorskip("traccuracy.loaders")
     write_tracks(family, tmp_path / "01_RES", "ctc")
     graph = loaders.load_ctc_data(str(tmp_path / "01_RES")).graph
-    assert (len(graph), len(graph.edges), out_degrees(graph)) == (
-        len(family.spots),
-        len(family.links) - 2,
-        [2, 3],
-    )
+    assert (len(graph), len(graph.edges), out_degrees(graph)) == (len(family.spots), len(family.links) - 2, [2, 3])
 
 
 def test_masks_are_relabelled_by_track(tmp_path):
@@ -90,13 +86,8 @@ def test_masks_are_relabelled_by_track(tmp_path):
 
 
 def test_every_spot_gets_a_marker_however_crowded(tmp_path):
-    table = pd.DataFrame(
-        {"track_id": [0, 1, 2] * 2, "frame": [0] * 3 + [1] * 3, "x": [-3, -3, -2] * 2, "y": 0}
-    )
-    assert (
-        "shifted"
-        in write_tracks(Tracks.from_table(table.assign(y=[0, 0, 0, 4, 4, 4])), tmp_path / "res", "ctc")[0]
-    )
+    table = pd.DataFrame({"track_id": [0, 1, 2] * 2, "frame": [0] * 3 + [1] * 3, "x": [-3, -3, -2] * 2, "y": 0})
+    assert "shifted" in write_tracks(Tracks.from_table(table.assign(y=[0, 0, 0, 4, 4, 4])), tmp_path / "res", "ctc")[0]
     assert len(read_tracks(tmp_path / "res").links) == 3
     with pytest.raises(MotiwError, match="Check the positions"):
         write_tracks(Tracks.from_table(table.assign(x=9e8)), tmp_path / "huge", "ctc")
@@ -154,3 +145,8 @@ def test_convert(motiw, file, tmp_path):
         code, printed = motiw("convert", *arguments)
         assert (code, message in printed) == (1, True)
     assert path.read_bytes() == before
+
+
+def test_acetree_planes_are_not_scaled_by_the_pixel_size(data):
+    with pytest.raises(MotiwError, match="counts z in planes"):
+        read_tracks(data / "embryos/acetree/wormguides.zip", pixel_size=0.16)

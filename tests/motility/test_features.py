@@ -35,9 +35,7 @@ def test_matches_the_literal_definitions(seed, n, ndim, step, gaps, pauses):
     frames = np.cumsum(1 + gaps * rng.poisson(0.2, n))
     path = np.cumsum(steps, axis=0)
     expected = literal_features(path, frames, interval=5.0)
-    assert features_of(path, frames, frame_interval=5).to_dict() == pytest.approx(
-        expected, rel=1e-6, abs=1e-9
-    )
+    assert features_of(path, frames, frame_interval=5).to_dict() == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
 @given(seeds, st.integers(10, 70), st.sampled_from([2, 3]))
@@ -48,9 +46,7 @@ def test_gridded_tracks_are_unchanged_by_rotation_and_translation(seed, n, ndim)
     assert features_of(moved).to_dict() == pytest.approx(features_of(path).to_dict(), rel=1e-5, abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    "frames", [np.arange(30), np.delete(np.arange(34), [5, 6, 7, 20]), 3 * np.arange(30)]
-)
+@pytest.mark.parametrize("frames", [np.arange(30), np.delete(np.arange(34), [5, 6, 7, 20]), 3 * np.arange(30)])
 def test_a_straight_run_has_its_closed_forms_with_or_without_gaps(frames):
     found = features_of(np.outer(frames, [3.0, 4.0]), frames, frame_interval=2)
     expected = {"mean_speed": 2.5, "directionality": 1, "movement_type": 1, "largest_move": 5, "curvature": 0}

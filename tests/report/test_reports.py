@@ -23,10 +23,7 @@ def browser():
 def open_offline(browser, file):
     """The page, after checking that it loads nothing else and that nothing goes wrong."""
     page, trouble = browser.new_page(offline=True), []
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("data:", file.as_uri())) or trouble.append(request.url),
-    )
+    page.on("request", lambda request: request.url.startswith(("data:", file.as_uri())) or trouble.append(request.url))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
@@ -68,33 +65,23 @@ def test_users_names_stay_text_in_the_report_and_its_workbook(tmp_path, motiw, b
     )
     layout.fillna({"condition": "NO"}).to_csv(tmp_path / "layout.csv", index=False)
     code, printed = motiw(
-        "screen",
-        screen.save(tmp_path / "data"),
-        "--layout",
-        tmp_path / "layout.csv",
-        "--out",
-        tmp_path / "{out}",
+        "screen", screen.save(tmp_path / "data"), "--layout", tmp_path / "layout.csv", "--out", tmp_path / "{out}"
     )
     assert code == 0, printed
     page = open_offline(browser, tmp_path / "{out}/report.html")
     assert set(page.locator("table").first.locator("td:first-child").all_inner_texts()) == set(NAMES)
     cells = openpyxl.load_workbook(tmp_path / "{out}/report/conditions.xlsx").active["A"][1:]
     assert {(cell.value, cell.data_type) for cell in cells} == {(name, "s") for name in NAMES}
-    assert set(
-        pd.read_csv(tmp_path / "{out}/conditions.csv", dtype=str, keep_default_na=False)["condition"]
-    ) == set(NAMES)
+    assert set(pd.read_csv(tmp_path / "{out}/conditions.csv", dtype=str, keep_default_na=False)["condition"]) == set(
+        NAMES
+    )
     assert page.locator("img[alt='dose response']").count() == 1
     page.locator("td a").first.click()
     assert page.locator("details[open] img").first.is_visible()
 
     (tmp_path / "plate.yaml").write_text("notebook: hit_calling\ndetailed: 1\nsweep: {plate: [P001-2, P9]}\n")
     code, printed = motiw(
-        "report",
-        tmp_path / "plate.yaml",
-        "--set",
-        f"results={tmp_path / '{out}'}",
-        "--out",
-        tmp_path / "each",
+        "report", tmp_path / "plate.yaml", "--set", f"results={tmp_path / '{out}'}", "--out", tmp_path / "each"
     )
     assert (code, "no plate 'P9'" in printed, "Traceback" in printed) == (1, True, False)
     assert open_offline(browser, tmp_path / "each/index.html").locator("a[href$=html]").all_inner_texts() == [

@@ -44,9 +44,7 @@ def start(screen, out, *options):
         "--no-report",
         *options,
     ]
-    return subprocess.Popen(
-        [sys.executable, "-m", "motiwlib", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
+    return subprocess.Popen([sys.executable, "-m", "motiwlib", *map(str, arguments)], stdout=subprocess.DEVNULL)
 
 
 def wait_for(condition, seconds=240):
@@ -113,10 +111,7 @@ def test_dask_survives_a_killed_worker_and_gives_the_same_tables(screen, tmp_pat
             [sys.executable, "-m", "dask", *arguments, *options], cwd=tmp_path, stderr=subprocess.DEVNULL
         )
 
-    cluster = [
-        dask("scheduler", "--port", "0"),
-        *(dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2)),
-    ]
+    cluster = [dask("scheduler", "--port", "0"), *(dask("worker", "--nthreads", "1", "--no-nanny") for _ in range(2))]
     try:
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         cluster.append(run := start(screen, out, "--scheduler", json.loads(file.read_text())["address"]))

@@ -36,11 +36,7 @@ def test_a_prefix_is_a_plate_only_if_wells_repeat():
 
 @pytest.mark.parametrize(
     ("path", "message"),
-    [
-        ("P1/cells.tif", "no well"),
-        ("P1/A01_D04.tif", "more than one"),
-        ("P7/B03.tif", "none of the layout's plates"),
-    ],
+    [("P1/cells.tif", "no well"), ("P1/A01_D04.tif", "more than one"), ("P7/B03.tif", "none of the layout's plates")],
 )
 def test_an_unclear_path_is_an_error(path, message):
     with pytest.raises(mw.MotiwError, match=message):
@@ -52,10 +48,7 @@ def test_own_patterns_and_folders():
     assert keys.iloc[0].tolist() == ["007", "drug", "0.5", "B03"]
     with pytest.raises(mw.MotiwError, match="Did you mean 'plate'"):
         keys_by_pattern(["a.tif"], "{plat}")
-    assert keys_by_folder(["day1/DMSO/1.csv", "day1/drug/1.csv"], ["dmso"]).iloc[1].tolist() == [
-        "drug",
-        "day1",
-    ]
+    assert keys_by_folder(["day1/DMSO/1.csv", "day1/drug/1.csv"], ["dmso"]).iloc[1].tolist() == ["drug", "day1"]
 
 
 def test_a_layouts_files_match_with_more_or_fewer_folders():

@@ -42,19 +42,12 @@ def test_the_command_the_screen_and_the_library_agree(folder, motiw):
     assert results.features_of(["B4"])["msd"].tolist() == alone["msd"].tolist()
     assert results.features["track_id"].is_unique
     assert "<td>faster</td>" in results._repr_html_()
-    assert (
-        motiw("hits", folder / "out/features.parquet", "--control", "DMSO", "--out", folder / "again")[0] == 0
-    )
+    assert motiw("hits", folder / "out/features.parquet", "--control", "DMSO", "--out", folder / "again")[0] == 0
     assert (folder / "again/conditions.csv").read_bytes() == (folder / "out/conditions.csv").read_bytes()
     assert motiw("ontology", folder / "out", "--k", 2, "--out", folder / "kinds")[0] == 0
     assert motiw("features", folder / "data/B4.csv", "--out", folder / "pixels.csv")[0] == 0
     code, printed = motiw(
-        "ontology",
-        folder / "pixels.csv",
-        "--apply",
-        folder / "kinds/ontology.json",
-        "--out",
-        folder / "labels",
+        "ontology", folder / "pixels.csv", "--apply", folder / "kinds/ontology.json", "--out", folder / "labels"
     )
     assert (code, "Measure the data the same way" in printed) == (1, True)
 
@@ -70,9 +63,7 @@ def test_a_rerun_does_only_what_changed_and_nothing_stale(folder):
     after = run(folder)
     assert after.about["reused"] == 7
     assert after.features["mean_speed"][0] < before["mean_speed"][0] / 3
-    assert (
-        run(folder, ball_radii=(1, 2)).features["ball_number_2"].mean() > 3 * before["ball_number_2"].mean()
-    )
+    assert run(folder, ball_radii=(1, 2)).features["ball_number_2"].mean() > 3 * before["ball_number_2"].mean()
 
 
 def test_a_damaged_file_and_an_empty_well_are_reported(folder):
@@ -111,11 +102,7 @@ def test_exclusions_are_applied_and_recorded(folder):
 
 @pytest.mark.parametrize("writes", [0, 10, 25, 26])
 def test_a_full_disk_stops_the_run_and_the_next_resumes(folder, monkeypatch, writes):
-    expected, left, write = (
-        run(folder, out=folder / "whole").conditions,
-        iter(range(writes)),
-        pd.DataFrame.to_parquet,
-    )
+    expected, left, write = (run(folder, out=folder / "whole").conditions, iter(range(writes)), pd.DataFrame.to_parquet)
 
     def until_full(table, path, **options):
         if next(left, None) is None:
@@ -156,7 +143,5 @@ def test_rpe1_knockdowns_are_slower(data, tmp_path):
 
 def test_fmlp_speeds_up_neutrophils(data, tmp_path):
     columns = {"plate": "patient", "condition": "treatment"}
-    conditions = mw.run_screen(
-        data / "screens/neutrophils", control="pbs", columns=columns, out=tmp_path
-    ).conditions
+    conditions = mw.run_screen(data / "screens/neutrophils", control="pbs", columns=columns, out=tmp_path).conditions
     assert conditions.loc[0, ["condition", "hit", "change"]].tolist() == ["fmlp", True, "faster"]

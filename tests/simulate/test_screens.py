@@ -18,9 +18,7 @@ def test_movements_have_the_stated_steps_and_turns():
 def test_a_screen_is_seeded_and_its_wells_have_their_mix():
     screen = mw.simulate.screen(layouts=2, replicates=1, wells=48, seed=3)
     features = screen.features()
-    pd.testing.assert_frame_equal(
-        features, mw.simulate.screen(layouts=2, replicates=1, wells=48, seed=3).features()
-    )
+    pd.testing.assert_frame_equal(features, mw.simulate.screen(layouts=2, replicates=1, wells=48, seed=3).features())
     random = (features["movement"] == "random").groupby(features.merge(screen.truth)["hit"]).mean()
     assert random[False] == pytest.approx(0.8, abs=0.02)
     assert 0.45 < random[True] < 0.68

@@ -23,17 +23,11 @@ def cells(conditions, plates=1, n=40, seed=0, **shifts):
     """A well per condition named, on each plate. `shifts` move the feature `a` of those conditions."""
     rng = np.random.default_rng(seed)
     wells = pd.DataFrame(
-        [
-            (f"p{plate}", f"w{well:02}", name)
-            for plate in range(plates)
-            for well, name in enumerate(conditions)
-        ],
+        [(f"p{plate}", f"w{well:02}", name) for plate in range(plates) for well, name in enumerate(conditions)],
         columns=["plate", "well", "condition"],
     )
     table = wells.loc[wells.index.repeat(n)].reset_index(drop=True)
-    table[["a", "b", "c"]] = rng.normal(size=(len(table), 3)) + rng.normal(0, 0.1, (len(wells), 3)).repeat(
-        n, 0
-    )
+    table[["a", "b", "c"]] = rng.normal(size=(len(table), 3)) + rng.normal(0, 0.1, (len(wells), 3)).repeat(n, 0)
     return table.assign(a=table["a"] + table["condition"].map(shifts).fillna(0))
 
 
@@ -63,15 +57,11 @@ def test_adjustment_matches_scipy(p):
 @given(seeds)
 def test_the_fit_matches_dense_least_squares(seed):
     rng = np.random.default_rng(seed)
-    wells = pd.DataFrame(
-        {"plate": np.repeat([0, 1, 2], 9), "well": np.tile(list("abcdefghi"), 3), "n_tracks": 9}
-    )
+    wells = pd.DataFrame({"plate": np.repeat([0, 1, 2], 9), "well": np.tile(list("abcdefghi"), 3), "n_tracks": 9})
     wells["condition"] = np.where(wells["well"] < "c", "ctl", rng.choice(list("wxyz"), 27))
     design = Design(wells.assign(role=np.where(wells["condition"] == "ctl", "negative", "test")))
     values, variance = rng.normal(size=(27, 1)), rng.uniform(0.5, 2, (27, 1))
-    matrix = np.hstack([np.eye(3)[design.plate], np.eye(design.n_groups)[design.group][:, 1:]]) / np.sqrt(
-        variance
-    )
+    matrix = np.hstack([np.eye(3)[design.plate], np.eye(design.n_groups)[design.group][:, 1:]]) / np.sqrt(variance)
     covariance = np.linalg.inv(matrix.T @ matrix)
     fit = design.fit(values, variance)
     assert fit.effect[1:] == pytest.approx((covariance @ matrix.T @ (values / np.sqrt(variance)))[3:])
@@ -106,10 +96,7 @@ def test_one_plate_with_three_controls_finds_an_effect_with_its_interval():
 
 
 def test_small_designs_keep_their_level():
-    p = [
-        mw.call_hits(cells(["ctl"] * 3 + ["x"] * 3, seed=seed), "ctl").conditions["p"][0]
-        for seed in range(100)
-    ]
+    p = [mw.call_hits(cells(["ctl"] * 3 + ["x"] * 3, seed=seed), "ctl").conditions["p"][0] for seed in range(100)]
     assert np.mean(np.array(p) < 0.05) <= 0.08
 
 
@@ -141,10 +128,7 @@ def test_roles_doses_and_genes(tmp_path):
     hits = mw.call_hits(table)
     assert hits.conditions["q"].count() == 4
     assert hits.plates["n_recovered"].tolist() == [1, 1, 1]
-    assert hits.genes[["gene", "hit", "n_hit_sirnas"]].to_numpy().tolist() == [
-        ["007", True, 2],
-        ["NA", False, 0],
-    ]
+    assert hits.genes[["gene", "hit", "n_hit_sirnas"]].to_numpy().tolist() == [["007", True, 2], ["NA", False, 0]]
     assert set(hits.wells["flags"][hits.wells["condition"] == "blank"]) == {"empty well"}
     hits.save(tmp_path)
     pd.testing.assert_frame_equal(mw.Hits.load(tmp_path).genes, hits.genes)
@@ -158,10 +142,7 @@ def test_roles_doses_and_genes(tmp_path):
         (lambda t: t.drop(columns="condition"), "no 'condition' column"),
         (lambda t: t.assign(condition=t["condition"].mask(t["well"] == "w03")), "has no condition"),
         (lambda t: t.assign(well="A01"), "more than one condition"),
-        (
-            lambda t: t.assign(frame_interval=np.where(t["condition"] == "x", 5, 10)),
-            "more than one frame interval",
-        ),
+        (lambda t: t.assign(frame_interval=np.where(t["condition"] == "x", 5, 10)), "more than one frame interval"),
         (lambda t: t.drop(columns=["a", "b", "c"]).assign(track_id=1), "holds measurements"),
     ],
 )
@@ -214,9 +195,7 @@ def test_the_papers_simulation():
 
 def test_relabelled_real_wells_are_a_null(data):
     folder = data / "screens/muscle-fgf2"
-    features = mw.track_features(mw.read_tracks(folder / "tracks.csv.gz")).merge(
-        mw.read_layout(folder / "layout.csv")
-    )
+    features = mw.track_features(mw.read_tracks(folder / "tracks.csv.gz")).merge(mw.read_layout(folder / "layout.csv"))
     assert "confounded with plate position" in mw.call_hits(features, "none").conditions["flags"][0]
     features = features[features["condition"] == "FGF2"].drop(columns="condition")
     wells, calls = features[["plate", "well"]].drop_duplicates(), 0
