@@ -9,7 +9,7 @@ import logging
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -87,7 +87,8 @@ def single_threaded() -> Iterator[None]:
 def map_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function(item)` in order. Only a few items are in flight, so a stream stays a stream."""
     threads = thread_count()
-    if threads == 1:
+    # A lone item runs here, so that it may use the cores itself.
+    if threads == 1 or (isinstance(items, Sized) and len(items) == 1):
         yield from map(function, items)
         return
 

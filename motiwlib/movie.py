@@ -73,4 +73,5 @@ class Movie:
     def __repr__(self) -> str:
         known = {"µm/px": self.pixel_size, "µm/plane": self.z_step, "min/frame": self.frame_interval}
         calibration = ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
-        return f"Movie {self.name}: {len(self)} frames of {' x '.join(map(str, self.shape[1:]))} {self.dtype}, {calibration}"
+        size = " x ".join(map(str, self.shape[1:]))
+        return f"Movie {self.name}: {len(self)} frames of {size} {self.dtype}, {calibration}"

@@ -12,7 +12,8 @@ def ball_sizes(points, radius):
         best = []
         for centre in sorted(uncovered):
             near = np.linalg.norm(points - points[centre], axis=1) <= radius * (1 + 1e-9)
-            for held, run in groupby(range(len(points)), lambda i, near=near: near[i] and i in uncovered):
+            inside = near & np.isin(np.arange(len(points)), list(uncovered))
+            for held, run in groupby(range(len(points)), inside.__getitem__):
                 run = list(run)
                 if held and len(run) > len(best):
                     best = run

@@ -20,10 +20,7 @@ def assemble(reading: Reading, pixel_size: float | None = None, frame_interval: 
     """Link the rows and convert their units. The two arguments calibrate what the file does not."""
     rows = clean_rows(reading, need_id="track_id" in reading.columns)
     in_microns = settle_units(reading, rows)
-    if reading.links is None:
-        links = _link_by_ids(reading, rows)
-    else:
-        links = _link_as_listed(reading, rows, *reading.links)
+    links = _link_by_ids(reading, rows) if reading.links is None else _link_as_listed(reading, rows, *reading.links)
     stated = {name: rows.movies.pop(name).to_numpy() for name in list(rows.movies) if name.startswith("stated ")}
     details: dict[str, Any] = {
         "space_unit": "µm" if in_microns else "px",

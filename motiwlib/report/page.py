@@ -63,8 +63,7 @@ class Page:
         figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
         with atomic_file(self.out / f"{name}.svg") as partial:
             partial.write_bytes(svg.getvalue())
-        source, label = _data_url("image/svg+xml", svg.getvalue()), escape(name.replace("_", " "))
-        _show(f'<figure><img alt="{label}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>')
+        _show(_figure(_data_url("image/svg+xml", svg.getvalue()), name.replace("_", " "), caption))
 
     def table(
         self,
@@ -89,10 +88,7 @@ class Page:
 
     def details(self, anchor: str, title: str, table: pd.DataFrame, pictures: Mapping[str, NDArray[np.uint8]]) -> None:
         """A folded section with a table and captioned pictures. `anchor` is what `table(links=...)` points to."""
-        figures = "".join(
-            f'<figure><img alt="{escape(caption)}" src="{_jpeg_url(picture)}"><figcaption>{escape(caption)}</figcaption></figure>'
-            for caption, picture in pictures.items()
-        )
+        figures = "".join(_figure(_jpeg_url(picture), caption, caption) for caption, picture in pictures.items())
         body = f'<div id="{escape(anchor)}">{table_html(table)}<div class="gallery">{figures}</div></div>'
         _show(f"<details><summary>{escape(title)}</summary>{body}</details>")
 
@@ -152,6 +148,10 @@ def _cell(value: Any) -> str:
         whole = isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9
         return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
     return f"<td{' class=long' * (len(str(value)) > 32)}>{escape(str(value))}</td>"
+
+
+def _figure(source: str, label: str, caption: str) -> str:
+    return f'<figure><img alt="{escape(label)}" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
 
 
 def _paragraphs(text: str) -> str:

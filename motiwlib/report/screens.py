@@ -58,7 +58,8 @@ def provenance(results: ScreenResults) -> str:
             set(truth["condition"][truth["hit"]]),
             set(results.conditions["condition"][results.conditions["hit"]]),
         )
-        return f"{text} Of {len(planted)} planted hits {len(planted & called)} were found, with {len(called - planted)} false calls."
+        found, false = len(planted & called), len(called - planted)
+        return f"{text} Planted hits found: {found:,} of {len(planted):,}. False calls: {false:,}."
     return text
 
 
@@ -101,7 +102,8 @@ def cluster_key(results: ScreenResults) -> str:
     if results.ontology is None or results.ontology.k == 1:
         return "These trajectories fall into no distinct clusters, so all have one colour."
     words = results.ontology.clusters["description"]
-    return f"Colours are clusters of the ontology. {' '.join(f'{c.capitalize()}: {w}.' for c, w in zip(COLOUR_NAMES, words, strict=False))}"
+    key = " ".join(f"{colour.capitalize()}: {kind}." for colour, kind in zip(COLOUR_NAMES, words, strict=False))
+    return f"Colours are clusters of the ontology. {key}"
 
 
 def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame, pictured: int) -> None:

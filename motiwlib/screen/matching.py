@@ -59,7 +59,8 @@ def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
     if index[differing].has_duplicates:
         place = " ".join(index[differing][index[differing].duplicated()][0])
         raise MotiwError(
-            f"The layout has several rows for {place}, and the data does not say which applies. Name its plate column with --column plate=NAME."
+            f"The layout has several rows for {place}, and the data does not say which applies. "
+            "Name its plate column with --column plate=NAME."
         )
     found = index[differing].get_indexer(wanted)
     return np.where(found >= 0, np.flatnonzero(differing)[found], -1)

@@ -155,7 +155,7 @@ def _tasks(sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_
             size, interval = inputs.pixel_size, inputs.frame_interval
         beside = None if is_movie else companions[Path(source.path).parent]
         key = digest(shared, source.name, source_stamp(source), beside, size, interval)
-        folder = os.sep.join([store, key[:2], key[2:]])
+        folder = f"{store}{os.sep}{key[:2]}{os.sep}{key[2:]}"
         tasks.append(Task(source, folder, size, interval, inputs.columns, inputs.channel, model))
     return tasks
 

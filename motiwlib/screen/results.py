@@ -17,6 +17,7 @@ from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
 from motiwlib.screen.batches import load_movies
+from motiwlib.screen.sources import data_root
 from motiwlib.stats.hits import Hits, call_hits
 from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
 from motiwlib.storage import PathLike, load_tables
@@ -100,8 +101,7 @@ class ScreenResults:
 
     def picture(self, movie: pd.Series) -> Image | None:
         """The last frame of one row of `movies`, if the screen was of movies and they are still there."""
-        data = Path(self.about["data"])
-        path = (data if data.is_dir() and data.suffix.lower() != ".zarr" else data.parent) / movie["source"]
+        path = data_root(Path(self.about["data"])) / movie["source"]
         with suppress(MotiwError):
             return (
                 read_movie(path, channel=self.about["settings"]["channel"])[-1] if self.about["from_movies"] else None

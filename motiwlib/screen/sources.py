@@ -24,6 +24,11 @@ class Source:
     images: str | None = None
 
 
+def data_root(data: Path) -> Path:
+    """The folder that sources are named from. A plate in one file or store keeps its own name."""
+    return data if data.is_dir() and data.suffix.lower() != ".zarr" else data.parent
+
+
 def find_sources(
     data: Path, columns: Mapping[str, str] | None, ignore: Iterable[Path]
 ) -> tuple[list[Source], list[str]]:
@@ -40,7 +45,7 @@ def find_sources(
     )
     if not tracks and not movies:
         raise MotiwError(f"{data} holds no movies, masks or track files. Check the path.")
-    root = len(str(data if data.is_dir() and not data.suffix.lower() == ".zarr" else data.parent).rstrip(os.sep)) + 1
+    root = len(str(data_root(data)).rstrip(os.sep)) + 1
 
     def named(paths: list[str]) -> dict[str, str]:
         return {path[root:].replace(os.sep, "/"): path for path in paths}

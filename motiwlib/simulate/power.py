@@ -79,7 +79,10 @@ def plan_power(
 
 def plan_in_words(plan: pd.DataFrame, wanted: float = 0.8) -> str:
     base = plan[plan.duplicated(["replicates", "controls", "cells"], keep=False)].iloc[0]
-    text = f"With {base['replicates']} replicates, {base['controls']} controls a plate and {base['cells']} cells a well, {base['power']:.0%} of such hits are found."
+    text = (
+        f"With {base['replicates']} replicates, {base['controls']} controls a plate and {base['cells']} cells a well, "
+        f"{base['power']:.0%} of such hits are found."
+    )
     enough = plan[plan["power"] >= wanted].drop_duplicates("varied")
     if enough.empty:
         return f"{text} No single change that was tried reaches {wanted:.0%}."

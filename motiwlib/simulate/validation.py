@@ -110,10 +110,12 @@ def scores_in_words(screen: SimulatedScreen, calls: pd.DataFrame, runs: pd.DataF
     ours, theirs = conditions.loc["default"], conditions.loc["paper"]
     worst = stress_summary(runs).groupby("method")["fdr"].max()
     return (
-        f"The default hit caller finds {ours['recall']:.1f}% of the planted conditions, and {ours['precision']:.1f}% of its calls are right.\n"
+        f"The default hit caller finds {ours['recall']:.1f}% of the planted conditions, "
+        f"and {ours['precision']:.1f}% of its calls are right.\n"
         f"The paper's method gives {theirs['recall']:.1f}% and {theirs['precision']:.1f}% here; the paper reports "
         f"{PUBLISHED['conditions'][0]:g}% and {PUBLISHED['conditions'][1]:g}%.\n"
         f"In the worst of {runs['scenario'].nunique()} stress scenarios, at a nominal 5%, the false discovery rate is "
-        f"{worst['default']:.0%} for the default and {worst['paper']:.0%} for the paper's method ({runs['seed'].nunique()} screens each).\n"
+        f"{worst['default']:.0%} for the default and {worst['paper']:.0%} for the paper's method "
+        f"({runs['seed'].nunique()} screens each).\n"
         f"All data is simulated: {screen.n_plates:,} plates of {screen.wells} wells, {ours['tracks']:,} tracks."
     )

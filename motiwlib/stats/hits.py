@@ -88,9 +88,8 @@ class Hits:
         if self.smallest_p > self.fdr:
             return f"No hit is possible with this design, whatever the cells do.\n{self.reach()}"
         if len(tested) == 1:
-            lines = [
-                f"{listing(self.labels(tested))} {'does not differ' if hits.empty else 'differs'} from {versus}, {rate}."
-            ]
+            verb = "does not differ" if hits.empty else "differs"
+            lines = [f"{listing(self.labels(tested))} {verb} from {versus}, {rate}."]
         else:
             verb = "differ" if len(hits) > 1 else "differs"
             lines = [f"{len(hits) or 'None'} of {len(tested):,} conditions {verb} from {versus}, {rate}."]
@@ -221,7 +220,8 @@ def _notes(tables: dict[str, pd.DataFrame], design: Design, unused: pd.DataFrame
         failed = plates["plate"][plates["n_recovered"] < plates["n_positives"] / 2]
         weak = f" Fewer than half were on plate {listing(failed)}." if len(failed) else ""
         notes.append(
-            f"{plates['n_recovered'].sum():,} of {plates['n_positives'].sum():,} positive control wells were recovered.{weak}"
+            f"{plates['n_recovered'].sum():,} of {plates['n_positives'].sum():,} "
+            f"positive control wells were recovered.{weak}"
         )
     if (conditions["hit"] & (conditions["n_wells"] == 1)).any():
         notes.append("A hit from a single well cannot be told from a faulty well. Repeat it.")

@@ -78,31 +78,16 @@ def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.Da
             f"There is no 'condition' column among {listing(table.columns)}. Give a layout, or name the "
             "column with --column condition=NAME."
         )
-    stand_in = next(keys for keys in (["well"], ["movie_id"], ["condition", "dose"]) if keys[0] in table)
-    keys = [key for key in dict.fromkeys([*WELL_KEYS, *stand_in, *SETTINGS]) if key in table]
+    keys = [key for key in (*WELL_KEYS, *SETTINGS, "well" if "well" in table else "movie_id") if key in table]
     # Cells of one well usually lie together, so only the first row of each run needs looking at.
     changes = np.arange(len(table)) == 0
-    for key in keys:
-        column = table[key].array
-        differs = (
-            np.asarray(column[1:] != column[:-1]) if not table[key].hasnans else np.diff(column.factorize()[0]) != 0
-        )
-        changes[1:] |= differs
-    runs = table[keys].iloc[np.flatnonzero(changes)].reset_index(drop=True)
-    runs = runs.astype({key: "str" for key in keys if key not in SETTINGS and runs[key].dtype != "str"})
-    if "plate" not in runs:
-        runs["plate"] = ONE_PLATE
-    if "well" not in runs:
-        runs["well"] = (
-            runs[stand_in[0]] + (" " + runs["dose"]).fillna("")
-            if "dose" in stand_in and "dose" in runs
-            else runs[stand_in[0]]
-        )
-    runs["role"] = assign_roles(runs, controls)
-    for key in ("plate", "well", "condition"):
-        if (
-            blank := runs[key].isna() & (runs["role"] != "empty") & ((key != "condition") | (runs["role"] == "test"))
-        ).any():
+    for key in set(keys):
+        values = table[key].factorize()[0] if table[key].hasnans else table[key].array
+        changes[1:] |= np.asarray(values[1:] != values[:-1])
+    runs = _with_places(table[list(dict.fromkeys(keys))].iloc[np.flatnonzero(changes)].reset_index(drop=True))
+    runs["role"] = roles = assign_roles(runs, controls)
+    for key, needed in (("plate", roles != "empty"), ("well", roles != "empty"), ("condition", roles == "test")):
+        if (blank := runs[key].isna() & needed).any():
             row = np.flatnonzero(changes)[blank.argmax()] + 1
             raise MotiwError(f"Row {row:,} of the cells has no {key}. Fill it in, or remove the row.")
     plate, well = (pd.factorize(runs[key], sort=True, use_na_sentinel=False)[0] for key in ("plate", "well"))
@@ -110,6 +95,17 @@ def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.Da
     _check_agreement(runs, first[well_of_run], np.unique(plate, return_index=True)[1][plate])
     wells = runs.iloc[first][[key for key in WELL_KEYS if key in runs]].reset_index(drop=True)
     return wells, well_of_run[np.cumsum(changes) - 1]
+
+
+def _with_places(runs: pd.DataFrame) -> pd.DataFrame:
+    """Keys as text, with a plate and a well for every row."""
+    runs = runs.astype({key: "str" for key in runs if key not in SETTINGS and runs[key].dtype != "str"})
+    if "plate" not in runs:
+        runs["plate"] = ONE_PLATE
+    if "well" not in runs:
+        dose = (" " + runs["dose"]).fillna("") if "dose" in runs else ""
+        runs["well"] = runs["movie_id"] if "movie_id" in runs else runs["condition"] + dose
+    return runs
 
 
 def _check_agreement(runs: pd.DataFrame, first_of_well: NDArray[np.int64], first_of_plate: NDArray[np.int64]) -> None:

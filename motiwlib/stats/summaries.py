@@ -93,12 +93,7 @@ def summarize_wells(
         fisher, null = fisher_statistics(scored.plate, len(tested), seed) if paper else (np.empty(0), np.empty(0))
         return {**scored.summary(axes), "fisher": fisher, "null_fisher": null}
 
-    everything: Iterable[Plate | _ScoredPlate] = chain(first, stream)
-    parts = (
-        list(map_threads(summarize, everything))
-        if len(first) > 1
-        else [*map(summarize, first), *map_threads(summarize, stream)]
-    )
+    parts = [*map_threads(summarize, first), *map_threads(summarize, stream)]
     wells = pd.concat(all_wells, ignore_index=True)
     notes = _check_design(wells, controls, head.columns)
     used = wells["left_out"] == ""
@@ -162,12 +157,8 @@ class _ScoredPlate:
         starts, sizes = self.plate.starts, np.diff(self.plate.starts)
         # A cell lies closer to its own well's mean the smaller the well is.
         unbias = np.sqrt(sizes / (sizes - 1))[:, None]
-        scale = np.linalg.norm(axes, axis=0)
-        along_axes = np.abs((axes / scale).T.astype(np.float32) @ self.scores[: len(axes)])
-        along_axes *= (
-            np.repeat(unbias.ravel().astype(np.float32), sizes)
-            * (scale / scale.min(initial=np.inf)).astype(np.float32)[:, None]
-        )
+        along_axes = np.abs(axes.T.astype(np.float32) @ self.scores[: len(axes)])
+        along_axes *= np.repeat(unbias.ravel().astype(np.float32), sizes)
         axis_spread = self._adjust(along_axes)
         return {
             "raw_mean": well_means(self.plate.values, starts).T,

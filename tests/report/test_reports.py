@@ -44,7 +44,8 @@ def test_each_report_renders_and_works_in_a_browser(name, tmp_path, request):
 
     table = page.locator("table:has(td[data-value])").first
     header = table.locator("th.number").first
-    read = "h => [...h.closest('table').tBodies[0].rows].map(r => r.cells[h.cellIndex].dataset.value).filter(Boolean).map(Number)"
+    read = """header => [...header.closest("table").tBodies[0].rows]
+        .map(row => row.cells[header.cellIndex].dataset.value).filter(Boolean).map(Number)"""
     for descending in (False, True):
         header.click()
         assert header.evaluate(read) == sorted(header.evaluate(read), reverse=descending)
