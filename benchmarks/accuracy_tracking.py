@@ -23,9 +23,7 @@ from motiwlib.tracking.validation import LAP, best_baseline, cross_validate
 
 HELD_OUT = Path(__file__).parents[1] / "tests" / "tracking" / "held_out"
 CASES = (("migration", 1), ("migration", 4), ("epidermis", 1), ("c2c12", 12))
-HEADER = (
-    "| movie | links | MotIW | laptrack | ratio | expected wrong | wrong |\n|---|---|---|---|---|---|---|"
-)
+HEADER = "| movie | links | MotIW | laptrack | ratio | expected wrong | wrong |\n|---|---|---|---|---|---|---|"
 
 
 def real_case(data: Path, name: str, step: int) -> tuple[Scene, mw.Tracks]:
@@ -89,9 +87,7 @@ def unseen(data: Path) -> None:
 def simulated() -> None:
     print(f"Simulated H2B movies, with segmentation faults\n{HEADER}")
     for interval, frames in ((30, 40), (90, 20)):
-        movie = mw.simulate.movie(
-            seed=FIRST_SEED, shape=(700, 1100), cells=170, frames=frames, frame_interval=interval
-        )
+        movie = mw.simulate.movie(seed=FIRST_SEED, shape=(700, 1100), cells=170, frames=frames, frame_interval=interval)
         scenes = {
             "masks and images": scene_of_masks(movie.masks, movie.images),
             "masks": scene_of_masks(movie.masks, None),
@@ -113,13 +109,8 @@ def folds(data: Path) -> None:
     print("Table 1 on the real sets: 10 blocks of time; the default is the model trained without that set")
     for name, step in CASES[1:]:
         scene, truth = real_case(data, name, step)
-        outcomes = cross_validate(
-            [scene], [truth], 10, default=mw.TrackingModel.load(HELD_OUT / f"without_{name}.npz")
-        )
-        print(
-            f"{name}, every {step}\n{Validation([], 10, outcomes, {}).table_1().iloc[:, :2].to_string()}",
-            flush=True,
-        )
+        outcomes = cross_validate([scene], [truth], 10, default=mw.TrackingModel.load(HELD_OUT / f"without_{name}.npz"))
+        print(f"{name}, every {step}\n{Validation([], 10, outcomes, {}).table_1().iloc[:, :2].to_string()}", flush=True)
 
 
 def main() -> None:

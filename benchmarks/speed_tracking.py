@@ -14,10 +14,7 @@ from motiwlib.io.movie import write_movie
 
 
 def peer_tracks(masks: np.ndarray) -> object:
-    points = [
-        np.column_stack([*measure.regionprops_table(mask, properties=["centroid"]).values()])
-        for mask in masks
-    ]
+    points = [np.column_stack([*measure.regionprops_table(mask, properties=["centroid"]).values()]) for mask in masks]
     # Its quickest entry point: predict_dataframe takes several times as long.
     return laptrack.LapTrack(cutoff=25**2, splitting_cutoff=25**2, gap_closing_cutoff=False).predict(points)
 
@@ -67,9 +64,7 @@ def crowds(seed: int) -> None:
         truth = mw.simulate.movie(seed=seed, frames=20, shape=(side, side), cells=cells).truth
         spots = truth.spots[["frame", "x", "y", "radius"]]
         bench(
-            f"detections to tracks, 20 frames of {cells:,} cells",
-            lambda spots=spots: mw.track(spots=spots),
-            repeat=2,
+            f"detections to tracks, 20 frames of {cells:,} cells", lambda spots=spots: mw.track(spots=spots), repeat=2
         )
 
 

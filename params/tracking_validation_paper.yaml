@@ -1,4 +1,4 @@
-# The paper's scale: about 32,000 events, ten folds of whole movies, and the full set of object features.
+# The paper's scale: ten folds of whole movies, each trained on about 32,000 events with all object features.
 notebook: tracking_validation
 movies: 10
 frames: 40

@@ -38,9 +38,7 @@ Networks = dict[str, Network]
 
 def course(movies: list[Example], beliefs: list[Belief | None]) -> list[Lesson]:
     return [
-        one
-        for movie, belief in zip(movies, beliefs, strict=True)
-        for one in lessons(movie.found, belief, movie.events)
+        one for movie, belief in zip(movies, beliefs, strict=True) for one in lessons(movie.found, belief, movie.events)
     ]
 
 
@@ -93,9 +91,7 @@ def fit_bridge(
     for step in range(steps):
         batch = rng.integers(len(same), size=256)
         values = network.activations(features[:, batch])
-        optimiser.step(
-            network.gradients(values, expit(values[-1]) - same[batch]), RATE * schedule(step, steps)
-        )
+        optimiser.step(network.gradients(values, expit(values[-1]) - same[batch]), RATE * schedule(step, steps))
     return network
 
 
@@ -139,8 +135,7 @@ def main() -> None:
     outputs = {options.out: list(REAL_STEPS)}
     if options.held_out:
         outputs |= {
-            options.held_out / f"without_{name}.npz": [n for n in REAL_STEPS if n != name]
-            for name in REAL_STEPS
+            options.held_out / f"without_{name}.npz": [n for n in REAL_STEPS if n != name] for name in REAL_STEPS
         }
     for path, names in outputs.items():
         networks = copy.deepcopy(base)

@@ -132,9 +132,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
         "blackouts": sometimes(0.04, 0.04, 0.1),
     }
     cells = between(2, 15) if rng.random() < 0.08 else between(20, 110)
-    frames = (
-        int(np.clip(between(500, 1300) / cells, 6, 45)) if rng.random() < 0.96 else int(rng.integers(2, 5))
-    )
+    frames = int(np.clip(between(500, 1300) / cells, 6, 45)) if rng.random() < 0.96 else int(rng.integers(2, 5))
     frames = max(min(frames, int(2 * min(settings["cycle"], 1e9) / interval)), 2)
     side = np.sqrt(cells * np.pi * 64 / cover) / 0.645
     shape = (side, side) if kind != "volume" else (rng.uniform(2, 4) * 25, side / 1.6, side / 1.6)
@@ -152,9 +150,7 @@ def simulated(seed: int) -> Example | None:
     def noise(low: float, high: float, mitotic: float = 0.0) -> np.ndarray:
         """Measurement error: usually small, now and then large, and up to `mitotic` more in mitosis."""
         extra = mitotic * sloppiness * objects["mitotic"].to_numpy()
-        return np.hypot(np.exp(rng.uniform(np.log(low), np.log(high))), extra) * rng.standard_t(4, n).clip(
-            -6, 6
-        )
+        return np.hypot(np.exp(rng.uniform(np.log(low), np.log(high))), extra) * rng.standard_t(4, n).clip(-6, 6)
 
     sloppiness, outlines = rng.uniform(0.1, 1), culture.colonies == 0
     if outlines and rng.random() < 0.7:
@@ -166,14 +162,9 @@ def simulated(seed: int) -> Example | None:
     objects["brightness"] += rng.choice([0, 0, 0.1, 0.5])  # a background that was not taken off
     blur = noise(0.15 * least, 1.8, 2.5) * np.exp(2j * np.pi * rng.random(n))
     objects[["x", "y"]] += np.column_stack([blur.real, blur.imag])
-    stretch = (
-        -0.5 * np.log(1 - objects["eccentricity"].clip(upper=0.98) ** 2) * np.exp(2j * objects["orientation"])
-    )
+    stretch = -0.5 * np.log(1 - objects["eccentricity"].clip(upper=0.98) ** 2) * np.exp(2j * objects["orientation"])
     stretch += noise(0.015 * least, 0.2, 0.35) * np.exp(2j * np.pi * rng.random(n))
-    objects["eccentricity"], objects["orientation"] = (
-        np.sqrt(-np.expm1(-2 * np.abs(stretch))),
-        np.angle(stretch) / 2,
-    )
+    objects["eccentricity"], objects["orientation"] = (np.sqrt(-np.expm1(-2 * np.abs(stretch))), np.angle(stretch) / 2)
     if len(culture.shape) == 3:
         objects["area"] = 0.75 * objects["area"] ** 1.5
     if rng.random() < 0.05:  # markers, whose size means little
@@ -188,9 +179,7 @@ def simulated(seed: int) -> Example | None:
     keep = room > (rng.uniform(3, 25) if rng.random() < 0.35 else -np.inf)
     if objects["frame"][keep].nunique() < 2:
         return None
-    events, lineage = (
-        (np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (seen.events, seen.lineage)
-    )
+    events, lineage = ((np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (seen.events, seen.lineage))
     return example(_some_traits(objects[keep], rng), events, lineage, field)
 
 
@@ -202,9 +191,7 @@ def _tiled(objects: pd.DataFrame, culture: Culture, weight: float) -> pd.DataFra
     for rows in objects.groupby("frame").indices.values():
         cells = objects.iloc[rows]
         lift = np.sqrt(weight * (cells["area"].max() - cells["area"]) / np.pi)
-        owners.append(
-            rows[KDTree(np.column_stack([cells[["x", "y"]], lift])).query(np.pad(grid, [(0, 0), (0, 1)]))[1]]
-        )
+        owners.append(rows[KDTree(np.column_stack([cells[["x", "y"]], lift])).query(np.pad(grid, [(0, 0), (0, 1)]))[1]])
     pixels = pd.DataFrame(np.tile(grid, (len(owners), 1)), columns=["x", "y"])
     pixels = pixels.assign(xx=pixels["x"] ** 2, yy=pixels["y"] ** 2, xy=pixels["x"] * pixels["y"]).groupby(
         np.concatenate(owners)
@@ -218,9 +205,7 @@ def _tiled(objects: pd.DataFrame, culture: Culture, weight: float) -> pd.DataFra
 
 def _some_traits(objects: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     lacking = [[], ["brightness"], ["area", "brightness"], ["area"], SHAPE, [*SHAPE, "brightness"]]
-    return objects.drop(
-        columns=lacking[rng.choice(6, p=[0.32, 0.28, 0.25, 0.06, 0.05, 0.04])], errors="ignore"
-    )
+    return objects.drop(columns=lacking[rng.choice(6, p=[0.32, 0.28, 0.25, 0.06, 0.05, 0.04])], errors="ignore")
 
 
 def real_truth(data: Path, name: str) -> Tracks:

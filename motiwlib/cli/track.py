@@ -6,17 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from motiwlib.cli.app import (
-    Columns,
-    FrameInterval,
-    OutFile,
-    OutFolder,
-    PixelSize,
-    Seed,
-    app,
-    pairs,
-    simulate_app,
-)
+from motiwlib.cli.app import Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs, simulate_app
 from motiwlib.errors import MotiwError
 
 if TYPE_CHECKING:
@@ -54,14 +44,11 @@ def track(
     masks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Label images. Otherwise the movie is segmented.")
     ] = None,
-    spots: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Detections to link, in place of images.")
-    ] = None,
+    spots: Annotated[Path | None, typer.Option(metavar="TABLE", help="Detections to link, in place of images.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `motiw train`.")] = None,
     max_gap: Annotated[int, typer.Option(min=0, help="Frames for which a cell may be missed.")] = 3,
     repair: Annotated[
-        bool | None,
-        typer.Option(help="Undo merges and splits caused by segmentation faults. The default model does."),
+        bool | None, typer.Option(help="Undo merges and splits caused by segmentation faults. The default model does.")
     ] = None,
     time_limit: Annotated[float, typer.Option(min=0, help="Seconds that the solver may take.")] = 60,
     channel: Channel = None,
@@ -75,11 +62,7 @@ def track(
 
     if not (movie or masks or spots):
         raise MotiwError("There is nothing to track. Give a MOVIE, --masks or --spots.")
-    calibration: dict[str, Any] = {
-        "pixel_size": pixel_size,
-        "z_step": z_step,
-        "frame_interval": frame_interval,
-    }
+    calibration: dict[str, Any] = {"pixel_size": pixel_size, "z_step": z_step, "frame_interval": frame_interval}
     table = None
     if spots:
         from motiwlib.io.read import read_spots
@@ -87,14 +70,7 @@ def track(
         table = read_spots(spots, columns=pairs(column))
     labels, images = _open(masks, movie, channel, **calibration) if masks or movie else (None, None)
     tracks = tracker.track(
-        labels,
-        images,
-        spots=table,
-        model=model,
-        max_gap=max_gap,
-        repair=repair,
-        time_limit=time_limit,
-        **calibration,
+        labels, images, spots=table, model=model, max_gap=max_gap, repair=repair, time_limit=time_limit, **calibration
     )
     tracks.save(out, inputs=[movie, masks, spots, model])
     print(f"{tracks.summary()}\nWrote {out}.")
@@ -104,18 +80,13 @@ def track(
 def train(
     truth: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="TRUTH...", help="Annotated tracks in any format, or folders from `simulate movie`."
-        ),
+        typer.Argument(metavar="TRUTH...", help="Annotated tracks in any format, or folders from `simulate movie`."),
     ],
     out: OutFile,
-    masks: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Label images, once per TRUTH.")
-    ] = None,
+    masks: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Label images, once per TRUTH.")] = None,
     movie: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Images, once per TRUTH.")] = None,
     method: Annotated[
-        Literal["network", "paper"],
-        typer.Option(help="Adapt the default model, or fit the paper's structured SVM."),
+        Literal["network", "paper"], typer.Option(help="Adapt the default model, or fit the paper's structured SVM.")
     ] = "network",
     channel: Channel = None,
     pixel_size: PixelSize = None,
@@ -132,9 +103,7 @@ def train(
     inputs = [*truth, *(masks or []), *(movie or [])]
     refuse_overwrite([out], inputs)
     if any(given and len(given) != len(truth) for given in (masks, movie)):
-        raise MotiwError(
-            f"There are {len(truth)} truths. Give --masks and --movie once for each, in the same order."
-        )
+        raise MotiwError(f"There are {len(truth)} truths. Give --masks and --movie once for each, in the same order.")
     calibration: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval}
     examples = []
     for k, path in enumerate(truth):
@@ -147,9 +116,7 @@ def train(
         tracks = read_tracks(path, columns=pairs(column), **calibration)
         print(f"{path}: {tracks.summary()}")
         labels, images = _open(mask_path, movie_path, channel, **calibration)
-        examples.append(
-            (tracks, labels and replace(labels, pixel_size=pixel_size or labels.pixel_size), images)
-        )
+        examples.append((tracks, labels and replace(labels, pixel_size=pixel_size or labels.pixel_size), images))
         inputs += [mask_path or path, movie_path or path]
     truths, all_labels, all_images = zip(*examples, strict=True)
     model = train_tracker(truths, all_labels, all_images, method=method, seed=seed)

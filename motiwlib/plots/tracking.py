@@ -16,10 +16,7 @@ from motiwlib.tracking.solver import components
 from motiwlib.tracks import Tracks
 
 TRUE, FOUND = "#56B4E9", "#E69F00"
-BRIGHT = [
-    tuple(255 * part for part in to_rgb(colour))
-    for colour in (*PALETTE[1:6], "#F0E442", "#DDCC77", "#44AA99")
-]
+BRIGHT = [tuple(255 * part for part in to_rgb(colour)) for colour in (*PALETTE[1:6], "#F0E442", "#DDCC77", "#44AA99")]
 
 
 @styled
@@ -57,9 +54,7 @@ def doubt(confidence: ArrayLike, wrong: ArrayLike) -> Figure | None:
 
 
 @styled
-def error_gallery(
-    found: Tracks, truth: Tracks, scores: TrackScores, movie: Movie, most: int = 9
-) -> Figure | None:
+def error_gallery(found: Tracks, truth: Tracks, scores: TrackScores, movie: Movie, most: int = 9) -> Figure | None:
     """The frames before and after link errors, spread evenly over the movie. None if there are no errors."""
     links = pd.concat(
         [
@@ -86,10 +81,7 @@ def error_gallery(
         part = part[part["t0"] <= part["t0"].min() + 1]
         for axes, side in zip(panel.subplots(1, 2), "01", strict=True):
             _draw_error(axes, movie, int(part[f"t{side}"].min()), part, 2.5 * radius)
-    handles = [
-        Line2D([], [], color=TRUE, label="true link, missed"),
-        Line2D([], [], color=FOUND, label="wrong link"),
-    ]
+    handles = [Line2D([], [], color=TRUE, label="true link, missed"), Line2D([], [], color=FOUND, label="wrong link")]
     figure.legend(handles=handles, loc="outside upper center", ncols=2)
     return figure
 
@@ -117,9 +109,7 @@ def overlays(
     segments, zoom = _segments(tracks, movie), min(width / max(movie.shape[-2:]), 3)
     source, target = tracks.link_rows()
     dividing, track = tracks.degrees()[1][source] > 1, tracks.spots["track_id"].to_numpy()[target]
-    lines = (
-        (16 * zoom * (segments[["x0", "y0", "x1", "y1"]].to_numpy() + 0.5)).astype(np.int32).reshape(-1, 2, 2)
-    )
+    lines = (16 * zoom * (segments[["x0", "y0", "x1", "y1"]].to_numpy() + 0.5)).astype(np.int32).reshape(-1, 2, 2)
     centres = (16 * zoom * (tracks.positions()[:, :2] / _pixel(tracks, movie) + 0.5)).astype(int)
     low, high = np.quantile(_plane(movie, len(movie) // 2)[::3, ::3], [0.02, 0.998])
     times, pictures = range(0, len(movie), -(-len(movie) // most)), []
@@ -130,9 +120,7 @@ def overlays(
         )
         recent = segments["t1"].between(t - tail + 1, t).to_numpy()
         for k, colour in enumerate(BRIGHT):
-            cv2.polylines(
-                picture, list(lines[recent & (track % len(BRIGHT) == k)]), False, colour, 2, cv2.LINE_AA, 4
-            )
+            cv2.polylines(picture, list(lines[recent & (track % len(BRIGHT) == k)]), False, colour, 2, cv2.LINE_AA, 4)
         for x, y in centres[tracks.spots["frame"] == t].tolist():
             cv2.circle(picture, (x, y), 40, BRIGHT[0], -1, cv2.LINE_AA, 4)
         fork = dividing & segments["t1"].between(t - max(2, times.step - 1), t).to_numpy()

@@ -39,14 +39,9 @@ class Annotated(NamedTuple):
 
 
 def simulated_movies(count: int, features: Sequence[str], seed: int, **settings: Any) -> list[Annotated]:
-    movies = [
-        simulate(seed=FIRST_SEED + seed + k, name=f"simulated {k + 1}", **settings) for k in range(count)
-    ]
+    movies = [simulate(seed=FIRST_SEED + seed + k, name=f"simulated {k + 1}", **settings) for k in range(count)]
     origin = "simulated H2B movies, whose masks have segmentation faults"
-    return [
-        Annotated(scene_of_masks(m.masks, m.images, features), m.events, m.truth, m.images, origin)
-        for m in movies
-    ]
+    return [Annotated(scene_of_masks(m.masks, m.images, features), m.events, m.truth, m.images, origin) for m in movies]
 
 
 def challenge_movie(folder: str, masks: str, features: Sequence[str], every: int = 1) -> Annotated:
@@ -80,13 +75,7 @@ def challenge_movie(folder: str, masks: str, features: Sequence[str], every: int
 
 
 def annotated_movies(
-    folders: Sequence[str],
-    masks: str,
-    every: int,
-    features: Sequence[str],
-    count: int,
-    seed: int,
-    **settings: Any,
+    folders: Sequence[str], masks: str, every: int, features: Sequence[str], count: int, seed: int, **settings: Any
 ) -> list[Annotated]:
     """The folders given, or else simulated movies."""
     if folders:
@@ -140,12 +129,8 @@ class Validation:
 
     def answer(self, lineages: pd.DataFrame) -> str:
         rival = lineages.drop(DEFAULT)["link errors"].idxmin()
-        (ours, our_f1), (theirs, their_f1) = lineages.loc[
-            [DEFAULT, rival], ["per 1,000 links", "division F1"]
-        ].values
-        paper, adapted = (
-            f"{row[0]:.1f}% and {row[1]:.1f}%" for row in self.table_1().loc[[PAPER, ADAPTED]].values
-        )
+        (ours, our_f1), (theirs, their_f1) = lineages.loc[[DEFAULT, rival], ["per 1,000 links", "division F1"]].values
+        paper, adapted = (f"{row[0]:.1f}% and {row[1]:.1f}%" for row in self.table_1().loc[[PAPER, ADAPTED]].values)
         spots, count = sum(len(movie.lineage.spots) for movie in self.movies), len(self.movies)
         return (
             f"Untuned, MotIW makes {ours:g} link errors per 1,000, with a division F1 of {our_f1:.2f}.\n"
@@ -160,9 +145,7 @@ class Validation:
         notes = []
         names = {movie.lineage.movies["movie_id"].iloc[0] for movie in self.movies}
         if self.movies[0].origin.startswith("simulated"):
-            notes.append(
-                "The default model learned from this simulator, so real movies will be harder for it."
-            )
+            notes.append("The default model learned from this simulator, so real movies will be harder for it.")
         elif seen := names.intersection(TrackingModel.default().description.replace(",", "").split()):
             notes.append(f"The default model was trained on {listing(sorted(seen))}, which flatters it here.")
         for package, what in (("laptrack", "Jaqaman's LAP"), ("traccuracy", "TRA and DET")):
@@ -178,15 +161,11 @@ class Validation:
 
 
 def validate(movies: list[Annotated], folds: int, quick: bool) -> Validation:
-    outcomes = validation.cross_validate(
-        [m.scene for m in movies], [m.events for m in movies], folds, quick=quick
-    )
+    outcomes = validation.cross_validate([m.scene for m in movies], [m.events for m in movies], folds, quick=quick)
     runs = {
         name: [validation.best_baseline(m.scene, m.lineage, name, quick=quick) for m in movies]
         for name in (NEAREST, LAP)[: 1 + installed("laptrack")]
     }
     found = [link(m.scene, TrackingModel.default()) for m in movies]
-    runs[DEFAULT] = [
-        (tracks, score_tracks(tracks, m.lineage)) for tracks, m in zip(found, movies, strict=True)
-    ]
+    runs[DEFAULT] = [(tracks, score_tracks(tracks, m.lineage)) for tracks, m in zip(found, movies, strict=True)]
     return Validation(movies, folds, outcomes, runs)

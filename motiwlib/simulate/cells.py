@@ -125,15 +125,11 @@ class _Dish:
     def __init__(self, culture: Culture, rng: np.random.Generator) -> None:
         self.culture, self.rng, self.ndim, self.time = culture, rng, len(culture.shape), 0.0
         view = np.array(culture.shape[::-1]) * culture.pixel_size
-        self.margin = np.array([1, 1, 0][: self.ndim]) * (
-            2 * culture.diameter + culture.speed * culture.frame_interval
-        )
+        self.margin = np.array([1, 1, 0][: self.ndim]) * (2 * culture.diameter + culture.speed * culture.frame_interval)
         self.extent = view + 2 * self.margin
         n = round(culture.cells * np.prod(self.extent / view))
         # Cells stop dividing as the dish fills.
-        self.capacity = max(
-            1.1 * n, 0.9 * np.prod(self.extent / (culture.diameter * max(culture.spacing, 0.9)))
-        )
+        self.capacity = max(1.1 * n, 0.9 * np.prod(self.extent / (culture.diameter * max(culture.spacing, 0.9))))
         position = rng.random((n, self.ndim)) * self.extent - self.margin
         founders = max(1, round(n * (1 - culture.colonies)))
         beside = rng.integers(founders, size=max(n - founders, 0))
@@ -200,9 +196,7 @@ class _Dish:
         cells, culture = self.cells, self.culture
         mitotic, newborn = self.condensed()
         dying = np.clip(cells["dead_for"] / culture.dying, 0, 1)
-        packing = 1 - culture.condensation * (0.58 * np.minimum(2.5 * mitotic, 1) + 0.55 * newborn).clip(
-            max=0.7
-        )
+        packing = 1 - culture.condensation * (0.58 * np.minimum(2.5 * mitotic, 1) + 0.55 * newborn).clip(max=0.7)
         packing *= 1 - 0.65 * np.minimum(2 * dying, 1)
         wobble = cells["wobble"] * culture.restlessness
         grown = 0.7 * 2 ** np.minimum(cells["age"] / cells["length"], 1)
@@ -219,21 +213,14 @@ class _Dish:
     def advance(self, minutes: float) -> None:
         cells, culture, rng = self.cells, self.culture, self.rng
         n, self.time = len(self.position), self.time + minutes
-        for name, memory in (
-            ("velocity", cells["persistence"][:, None]),
-            ("wobble", np.array([120, 120, 200, 60])),
-        ):
+        for name, memory in (("velocity", cells["persistence"][:, None]), ("wobble", np.array([120, 120, 200, 60]))):
             kept = np.exp(-minutes / memory)
             cells[name] = kept * cells[name] + np.sqrt(1 - kept**2) * rng.normal(size=cells[name].shape)
         mitotic, newborn = self.condensed()
         alive, unsettled = cells["dead_for"] < 0, self.unsettled()
         burst = np.exp(culture.bursts * cells["wobble"][:, 3] - culture.bursts**2 / 2)
         pace = cells["speed"] * burst * np.where(alive, 1, 0.4) / np.sqrt(self.ndim - 0.43)
-        phase = (
-            self.position @ self.waves.T
-            + self.phases
-            + self.time / culture.flow_time * np.arange(-2.5, 3) / 1.5
-        )
+        phase = self.position @ self.waves.T + self.phases + self.time / culture.flow_time * np.arange(-2.5, 3) / 1.5
         carried = culture.flow * np.sin(phase) @ self.swirls / np.sqrt(3) + culture.drift * self.heading
         cells["position"] += minutes * (pace[:, None] * cells["velocity"] + carried)
         rounding = culture.mitotic_motion * culture.diameter * np.sqrt(minutes / 60) * unsettled
@@ -291,16 +278,12 @@ class _Dish:
         wrapped = (np.abs(inside - self.position)[:, :2] > 1e-6).any(axis=1)
         cells["position"], cells["previous"][wrapped], cells["fused"][wrapped] = inside, -1, -1
         a, b, _ = self.appearance()
-        pairs = KDTree(inside).query_pairs(
-            1.5 * self.culture.spacing * self.culture.diameter, output_type="ndarray"
-        )
+        pairs = KDTree(inside).query_pairs(1.5 * self.culture.spacing * self.culture.diameter, output_type="ndarray")
         i, j = pairs.T
         offset = inside[j] - inside[i]
         distance = np.linalg.norm(offset, axis=1) + 1e-9
         contact = sum(reach(a[k], b[k], cells["angle"][k], offset) for k in (i, j))
-        shove = (
-            offset * (0.4 * strength * np.maximum(self.culture.spacing * contact / distance - 1, 0))[:, None]
-        )
+        shove = offset * (0.4 * strength * np.maximum(self.culture.spacing * contact / distance - 1, 0))[:, None]
         np.add.at(inside, j, shove)
         np.subtract.at(inside, i, shove)
         return pairs[distance < 1.15 * contact]

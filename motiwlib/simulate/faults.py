@@ -56,9 +56,7 @@ def observe(nuclei: pd.DataFrame, culture: Culture, rng: np.random.Generator) ->
                 clumps.update(dict.fromkeys(members, members))
                 # A clump counts as the cell that it counted as before, or else as its largest.
                 owner[members] = max(members, key=lambda k: (owner[previous[k]] == previous[k], area[k]))
-        broken[now] = (luck[1] < np.where(broken[before], STAYS_BROKEN, culture.fragments)) & (
-            share[now] == 1
-        )
+        broken[now] = (luck[1] < np.where(broken[before], STAYS_BROKEN, culture.fragments)) & (share[now] == 1)
         broken[list(clumps)] = False
         cut[now] = np.where(broken[before], cut[before], cut[now])
 
@@ -127,10 +125,7 @@ def _measured(nuclei: pd.DataFrame, area: Floats, centre: Floats) -> pd.DataFram
     weight = area[rows] * np.sin(np.pi / 2 * kept) ** 2
     clipped = nuclei[["x", "y"]].to_numpy()[rows] - centre[rows, :2]
     squeeze = np.clip(1 - np.abs(clipped) / np.sqrt(a * b)[rows, None], 0.15, 1)
-    long, short = (
-        along * (a[rows] * kept)[:, None] * squeeze,
-        along[:, ::-1] * [-1, 1] * b[rows, None] * squeeze,
-    )
+    long, short = (along * (a[rows] * kept)[:, None] * squeeze, along[:, ::-1] * [-1, 1] * b[rows, None] * squeeze)
 
     total = np.bincount(into, weight)
 

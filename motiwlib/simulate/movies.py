@@ -130,9 +130,7 @@ def _paint(ellipses: Floats, marks: Rows, chromatin: Floats, light: Image, depth
                 inside = 1 - np.sqrt(u * u + v * v)
                 cover = min(0.5 + inside * edge, 1.0)
                 if cover > 0:
-                    grain = chromatin[
-                        int(12 * u + texture + 64) % TILE, int(9 * v + texture // TILE + 64) % TILE
-                    ]
+                    grain = chromatin[int(12 * u + texture + 64) % TILE, int(9 * v + texture // TILE + 64) % TILE]
                     dome = 0.8 + 0.5 * min(max(inside, 0.0), 0.6)
                     value = brightness * grain * dome * cover * cover * (3 - 2 * cover)
                     light[row, column] = max(light[row, column], value) + 0.3 * min(light[row, column], value)

@@ -32,9 +32,7 @@ class Annotation(NamedTuple):
         degree, known = np.append(self.degrees().T, 0), np.append(self.known.T, False)
         present = (sources >= 0) | (targets >= 0)
         true = (degree[slots].sum(axis=1) == 2 * present.sum(axis=1)) & known[slots].any(axis=1)
-        ends = np.array(
-            [np.where(side[true] >= 0, side[true], side[true, :1]) for side in (sources, targets)]
-        )
+        ends = np.array([np.where(side[true] >= 0, side[true], side[true, :1]) for side in (sources, targets)])
         true[true] = among(ends, self.links).all(axis=1)
         settled = known & (degree == 0)
         settled[slots[true]] = True
@@ -44,6 +42,4 @@ class Annotation(NamedTuple):
     def hiding(self, hidden: Flags) -> "Annotation":
         """Without what it says of the (direction, object) entries flagged."""
         keep = ~(hidden[0][self.links[0]] | hidden[1][self.links[1]])
-        return Annotation(
-            self.links[:, keep], self.known & ~hidden, None if self.faulty is None else self.faulty[keep]
-        )
+        return Annotation(self.links[:, keep], self.known & ~hidden, None if self.faulty is None else self.faulty[keep])

@@ -30,10 +30,7 @@ def nearest_neighbour(scene: Scene, reach: float) -> Tracks:
         nearest = KDTree(targets).query(sources, distance_upper_bound=reach)[1]
         only_child = np.append(children[mother] == 1, False)
         lost = np.flatnonzero((children[:-1] == 0) & only_child[nearest])
-        ends += [
-            np.array([before[mother[child]], after[child]]),
-            np.array([before[lost], after[nearest[lost]]]),
-        ]
+        ends += [np.array([before[mother[child]], after[child]]), np.array([before[lost], after[nearest[lost]]])]
     return scene.linked(np.hstack(ends))
 
 
@@ -67,9 +64,7 @@ def lap_grid(
     spacing: float, *, merges: bool = False, gaps: bool = False, quick: bool = False
 ) -> list[dict[str, float]]:
     """Twenty settings, or four. Merges and gaps are allowed only where the truth has them."""
-    shares = (
-        product((0.6, 1), (0.6, 1)) if quick else product((0.35, 0.5, 0.75, 1, 1.5), (0.4, 0.6, 0.9, 1.4))
-    )
+    shares = product((0.6, 1), (0.6, 1)) if quick else product((0.35, 0.5, 0.75, 1, 1.5), (0.4, 0.6, 0.9, 1.4))
     return [
         {"reach": spacing * a, "split": spacing * b, "merge": spacing * b * merges, "gap": spacing * a * gaps}
         for a, b in shares

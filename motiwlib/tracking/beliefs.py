@@ -26,9 +26,7 @@ def marginals(members: Rows, gain: Floats) -> Floats:
     starts = np.append(0, np.cumsum(np.bincount(objects)))
     total = np.zeros(len(gain))
     hypothesis = place // members.shape[1]
-    _propagate(
-        objects, hypothesis, starts, starts.copy(), np.empty_like(place), np.ones(len(place)), weight, total
-    )
+    _propagate(objects, hypothesis, starts, starts.copy(), np.empty_like(place), np.ones(len(place)), weight, total)
     return total / np.bincount(hypothesis, minlength=len(gain))
 
 

@@ -123,9 +123,9 @@ def context(found: Detections, belief: Belief, *, brief: bool = False) -> Contex
             np.log((counts[then] + 3) / (counts[found.time] + 3)).clip(-1.5, 1.5),
         ]
         if not brief:
-            lopsided = (
-                found.offset(np.arange(len(found))[None], found.neighbours) / (found.distances + 1e-6)
-            ).mean(axis=1)
+            lopsided = (found.offset(np.arange(len(found))[None], found.neighbours) / (found.distances + 1e-6)).mean(
+                axis=1
+            )
             features += [
                 length(lopsided),
                 log(found.distances[3].clip(max=8), 0.1),
@@ -144,14 +144,10 @@ def context(found: Detections, belief: Belief, *, brief: bool = False) -> Contex
                 belief.joining[1 - way],
                 _loose_end_nearby(found, belief, steps[way], light, scales, way),
             ]
-        return Outlook(
-            own.flow, steps[way], other.step * other.sure, size, shine, np.array(features, np.float32)
-        )
+        return Outlook(own.flow, steps[way], other.step * other.sure, size, shine, np.array(features, np.float32))
 
     outlooks = tuple(map_threads(outlook, (AHEAD, BEHIND)))
-    return Context(
-        outlooks, light, scales, np.array(movie, np.float32), _typical_division(found, belief, light)
-    )
+    return Context(outlooks, light, scales, np.array(movie, np.float32), _typical_division(found, belief, light))
 
 
 def _best_links(found: Detections, belief: Belief, way: int) -> _Links:
@@ -190,9 +186,7 @@ def _medians(values: Singles, time: Rows, use: np.ndarray) -> np.ndarray:
     return np.where(counts >= 8, (ordered[first + counts // 2] + ordered[first + (counts - 1) // 2]) / 2, 0)
 
 
-def _history(
-    found: Detections, belief: Belief, links: list[_Links], light: Singles, way: int
-) -> dict[str, Singles]:
+def _history(found: Detections, belief: Belief, links: list[_Links], light: Singles, way: int) -> dict[str, Singles]:
     """Fading averages along the stretch of track that leads up to each object."""
     back = links[1 - way]
     own_step = back.step - back.flow

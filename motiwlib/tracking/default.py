@@ -9,9 +9,7 @@ from motiwlib.tracking.inference import Networks, decide, infer
 from motiwlib.tracking.repair import Bridge, Links, bridge_features, close_gaps, undo_faults
 
 
-def link(
-    found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float
-) -> tuple[Links, bool]:
+def link(found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float) -> tuple[Links, bool]:
     """The links, and whether the solver finished."""
     belief, context = infer(found, networks)
     links, fault, optimal = frame_links(found, belief, time_limit)

@@ -63,9 +63,7 @@ class Detections:
         # Markers of one size say where the cells are, and nothing else.
         has_size = bool(np.subtract(*np.quantile(size, [0.8, 0.2])) > 0.02)
         ndim = points.shape[1]
-        radius = (
-            (np.nanmedian(area) * np.exp(size) / (np.pi * (ndim + 1) / 3)) ** (1 / ndim) if has_size else None
-        )
+        radius = (np.nanmedian(area) * np.exp(size) / (np.pi * (ndim + 1) / 3)) ** (1 / ndim) if has_size else None
         unit = _length_unit(distances[0], radius, points)
         if radius is None or not 0.02 < np.median(radius) / unit < 1.5:  # or the areas are in other units
             radius = 0.3 * unit * np.exp(size * has_size / ndim)
@@ -153,9 +151,7 @@ def _length_unit(nearest: np.ndarray, radius: np.ndarray | None, points: np.ndar
 
 def _candidates(before: KDTree, after: KDTree, unit: float) -> tuple[np.ndarray, Rows]:
     """The stage's shift between two frames, and the pairs of objects that are near each other."""
-    ahead, behind = (
-        range(1, min(k, tree.n) + 1) for k, tree in zip(CANDIDATES, (after, before), strict=True)
-    )
+    ahead, behind = (range(1, min(k, tree.n) + 1) for k, tree in zip(CANDIDATES, (after, before), strict=True))
     distance, targets = after.query(before.data, ahead)
     shift = np.zeros(before.m)
     if np.median(distance[:, 0]) > 0.25 * unit:

@@ -31,10 +31,7 @@ def move_features(
     distance = length(step)
     expected, recalled = ahead.step.take(source, axis=1), -behind.step.take(target, axis=1)
     flow = (ahead.flow.take(source, axis=1) - behind.flow.take(target, axis=1)) / 2
-    growth, brightening = (
-        found.size[target] - found.size[source],
-        context.light[target] - context.light[source],
-    )
+    growth, brightening = (found.size[target] - found.size[source], context.light[target] - context.light[source])
     was, now = found.stretch.take(source, axis=1), found.stretch.take(target, axis=1)
     axis = _axis(step)
     surprise = length(step - (expected + recalled) / 2) / scales.surprise
@@ -61,9 +58,7 @@ def move_features(
         _dot(now, axis),
         _dot(now - was, axis) * np.tanh(distance / found.radius[source]),
     ]
-    return _stacked(
-        rows, [ahead.features.take(source, axis=1), behind.features.take(target, axis=1)], context.movie
-    )
+    return _stacked(rows, [ahead.features.take(source, axis=1), behind.features.take(target, axis=1)], context.movie)
 
 
 def group_features(found: Detections, context: Context, links: Rows, way: int) -> Singles:

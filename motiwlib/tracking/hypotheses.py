@@ -57,18 +57,14 @@ class Belief:
     def of(cls, found: Detections, hypotheses: Hypotheses, probability: Singles, fault: Singles) -> Self:
         def total(rows: Rows, chance: Singles, size: int) -> Singles:
             rows = rows if rows.ndim == 2 else rows[:, None]
-            return np.bincount(rows.ravel() + 1, np.repeat(chance, rows.shape[1]), size + 1)[1:].astype(
-                np.float32
-            )
+            return np.bincount(rows.ravel() + 1, np.repeat(chance, rows.shape[1]), size + 1)[1:].astype(np.float32)
 
         move, split, merge = np.split(probability, np.cumsum([len(kind) for kind in hypotheses[:2]]))
         n, ends = len(found), found.ends
         groups = ((AHEAD, hypotheses.splits, split), (BEHIND, hypotheses.merges, merge))
         moving = [total(side[hypotheses.moves], move, n) for side in ends]
         branching = [total(ends[way][links[:, 0]], chance, n) for way, links, chance in groups]
-        joining = [
-            total(np.where(links >= 0, ends[1 - way][links], -1), chance, n) for way, links, chance in groups
-        ]
+        joining = [total(np.where(links >= 0, ends[1 - way][links], -1), chance, n) for way, links, chance in groups]
         link = total(hypotheses.links(), probability, ends.shape[1]).clip(max=1)
         return cls(hypotheses, probability, fault, link, *map(np.array, (moving, branching, joining[::-1])))
 
@@ -82,9 +78,7 @@ class Belief:
         """In these candidate links, or in the first of them where several share an object."""
         for side in found.ends:
             moves = moves[np.unique(side[moves], return_index=True)[1]]
-        return cls.of(
-            found, only_moves(moves), np.full(len(moves), probability, np.float32), np.zeros(0, np.float32)
-        )
+        return cls.of(found, only_moves(moves), np.full(len(moves), probability, np.float32), np.zeros(0, np.float32))
 
     @property
     def ending(self) -> Singles:
@@ -117,10 +111,7 @@ def propose(found: Detections, belief: Belief, near: Singles, links: slice) -> H
     close = near[:, links] * near[:, links] * near[:, links]
     wanted = loose * close * np.maximum(close, loose[::-1])
     moves = np.flatnonzero(probable + 0.1 * wanted.sum(axis=0) > WORTH[0])
-    groups = [
-        _groups(ends[way][moves], np.maximum(probable, 0.5 * wanted[1 - way])[moves])
-        for way in (AHEAD, BEHIND)
-    ]
+    groups = [_groups(ends[way][moves], np.maximum(probable, 0.5 * wanted[1 - way])[moves]) for way in (AHEAD, BEHIND)]
     if found.confluent:  # neighbours take over the room of a cell that leaves, which looks just like a merge
         groups[BEHIND] = groups[BEHIND][:0]
     moves += links.start

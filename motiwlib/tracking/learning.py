@@ -42,13 +42,10 @@ def lessons(found: Detections, belief: Belief | None, annotation: Annotation) ->
     posed = [pose(*block) for block in blocks(found, LESSON)]
     if not posed:
         return []
-    everything = Hypotheses(
-        *(np.concatenate(kind) for kind in zip(*(p.hypotheses for p in posed), strict=True))
-    )
+    everything = Hypotheses(*(np.concatenate(kind) for kind in zip(*(p.hypotheses for p in posed), strict=True)))
     sizes = np.array([[len(kind) for kind in problem.hypotheses] for problem in posed])
     true, open_ = (
-        np.split(flags, np.cumsum(sizes.T)[:-1])
-        for flags in annotation.judge(*everything.objects(found.ends))
+        np.split(flags, np.cumsum(sizes.T)[:-1]) for flags in annotation.judge(*everything.objects(found.ends))
     )
     faulty = np.full(found.ends.shape[1] + 1, np.nan, np.float32)
     if annotation.faulty is not None:
@@ -71,12 +68,7 @@ def _without_branches(found: Detections, annotation: Annotation) -> Annotation:
 
 
 def fit(
-    networks: Networks,
-    course: Sequence[Lesson],
-    steps: int,
-    rate: float,
-    rng: np.random.Generator,
-    decay: float = 0.0,
+    networks: Networks, course: Sequence[Lesson], steps: int, rate: float, rng: np.random.Generator, decay: float = 0.0
 ) -> None:
     """Improve the networks that the lessons are for, in place."""
     optimisers = {name: Adam(networks[name], decay) for name in course[0].features}
@@ -100,9 +92,7 @@ def _slopes(batch: list[Lesson], outputs: list[Singles]) -> list[Singles]:
     """The gradient of the negative log-likelihood at each network's outputs."""
     first = 2 * np.cumsum([0, *(list(lesson.features.values())[1].shape[1] for lesson in batch)])
     order = [(kind, k, lesson) for kind in range(3) for k, lesson in enumerate(batch)]
-    slots = np.vstack(
-        [np.where(one.slots[kind] >= 0, one.slots[kind] + first[k], -1) for kind, k, one in order]
-    )
+    slots = np.vstack([np.where(one.slots[kind] >= 0, one.slots[kind] + first[k], -1) for kind, k, one in order])
     given = np.concatenate([one.true[kind] for kind, _, one in order]).astype(np.float64)
     open_ = np.concatenate([one.open[kind] for kind, _, one in order])
     gain = gains(outputs, slots)

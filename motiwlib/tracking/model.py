@@ -43,19 +43,12 @@ class TrackingModel:
 
     def save(self, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write one file in numpy's npz format, without overwriting any of `inputs`."""
-        arrays = {
-            f"{name}/{k}": array
-            for name, net in self.networks.items()
-            for k, array in enumerate(net.arrays())
-        }
+        arrays = {f"{name}/{k}": array for name, net in self.networks.items() for k, array in enumerate(net.arrays())}
         details = {
-            name: np.array(getattr(self, name))
-            for name in ("method", "repair", "features", "reach", "description")
+            name: np.array(getattr(self, name)) for name in ("method", "repair", "features", "reach", "description")
         }
         with atomic_file(path, inputs) as partial, partial.open("wb") as file:
-            np.savez_compressed(
-                file, allow_pickle=False, format=FORMAT, version=FORMAT_VERSION, **details, **arrays
-            )
+            np.savez_compressed(file, allow_pickle=False, format=FORMAT, version=FORMAT_VERSION, **details, **arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -84,8 +77,7 @@ class TrackingModel:
                 f"{path} cannot be read as a tracking model ({error}). Give a file that `motiw train` wrote."
             ) from error
         raise MotiwError(
-            f"{path} has format version {version}, and this MotIW reads up to {FORMAT_VERSION}. "
-            "Upgrade MotIW."
+            f"{path} has format version {version}, and this MotIW reads up to {FORMAT_VERSION}. Upgrade MotIW."
         )
 
     def __repr__(self) -> str:

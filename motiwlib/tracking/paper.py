@@ -53,9 +53,7 @@ class Matcher:
         self.found, self.reach = found, reach
         self.points = objects.filter(["x", "y", "z"]).to_numpy(np.float64)
         self.traits = np.nan_to_num(objects[list(features)].to_numpy(np.float32), posinf=0, neginf=0)
-        self.angle, self.eccentricity = (
-            objects.reindex(columns=["orientation", "eccentricity"]).fillna(0).to_numpy().T
-        )
+        self.angle, self.eccentricity = objects.reindex(columns=["orientation", "eccentricity"]).fillna(0).to_numpy().T
         self.border = found.border(found.position, found.time) * found.unit
 
     def __call__(self, times: Iterable[int], objects: slice) -> Matches:
@@ -65,9 +63,7 @@ class Matcher:
         turn = np.abs((self.angle[source] - self.angle[target] + np.pi / 2) % np.pi - np.pi / 2)
         alone = np.vstack([self.traits[objects].T, self.border[objects]])
         features = [
-            np.vstack(
-                [self._contrast(moves), turn * (self.eccentricity[source] + self.eccentricity[target]) / 2]
-            ),
+            np.vstack([self._contrast(moves), turn * (self.eccentricity[source] + self.eccentricity[target]) / 2]),
             alone,
             alone,
             np.vstack([self._contrast(splits), self._widest_angle(splits)]),
@@ -130,12 +126,7 @@ def _mean(values: np.ndarray, members: Rows) -> np.ndarray:
 
 
 def link(
-    objects: pd.DataFrame,
-    found: Detections,
-    model: TrackingModel,
-    repair: bool,
-    max_gap: int,
-    time_limit: float,
+    objects: pd.DataFrame, found: Detections, model: TrackingModel, repair: bool, max_gap: int, time_limit: float
 ) -> tuple[Links, bool]:
     """The links, and whether the solver finished. Gaps and faults are handled as the default model does."""
     matcher = Matcher(objects, found, model.features, model.reach)
@@ -145,17 +136,13 @@ def link(
         sources, targets, features = matcher([time], slice(start, found.starts[time + 2]))
         slots = np.maximum(slots_of(sources, targets) - 2 * start, -1)
         gain = gains([model.networks[name](inputs) for name, inputs in features.items()], slots)
-        return tuple(
-            values[gain > 0] for values in (sources, targets, gain, marginals(slots, SHARPNESS * gain))
-        )
+        return tuple(values[gain > 0] for values in (sources, targets, gain, marginals(slots, SHARPNESS * gain)))
 
     times = np.unique(found.time[found.ends[AHEAD]])
     sources, targets, gain, probability = map(np.concatenate, zip(*map_threads(scored, times), strict=True))
     chosen, optimal = solve(sources, targets, -gain, time_limit=time_limit)
     row, column = np.nonzero(chosen[:, None] & ((sources >= 0) | (targets >= 0)))
-    ends = np.array(
-        [np.where(side[row, column] >= 0, side[row, column], side[row, 0]) for side in (sources, targets)]
-    )
+    ends = np.array([np.where(side[row, column] >= 0, side[row, column], side[row, 0]) for side in (sources, targets)])
     links = Links(ends, probability[row])
     if not (repair or max_gap):
         return links, optimal

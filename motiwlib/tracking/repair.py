@@ -39,9 +39,7 @@ class Links(NamedTuple):
 
 def bridge_features(found: Detections, context: Context, source: Rows, target: Rows, clump: bool) -> Singles:
     lag = (found.time[target] - found.time[source]).astype(np.float32)
-    return np.vstack(
-        [np.full(len(lag), clump, np.float32), move_features(found, context, source, target, lag)]
-    )
+    return np.vstack([np.full(len(lag), clump, np.float32), move_features(found, context, source, target, lag)])
 
 
 def undo_faults(found: Detections, links: Links, fault: Singles, bridge: Bridge, remember: bool) -> Links:
@@ -56,17 +54,13 @@ def undo_faults(found: Detections, links: Links, fault: Singles, bridge: Bridge,
     keep = np.ones(len(source), bool)
 
     def keep_likest(hub: int, rows: Rows, members: Rows, preferred: Flags | bool = False) -> None:
-        unlike = np.abs(found.size[members] - found.size[hub]) + length(
-            found.offset(np.array([hub]), members)
-        )
+        unlike = np.abs(found.size[members] - found.size[hub]) + length(found.offset(np.array([hub]), members))
         keep[np.delete(rows, np.argmin(unlike - 10 * preferred))] = False
 
     clumps = [
         (merges.pop(first[mother]), splits.pop(mother))
         for mother in list(splits)
-        if first[mother] in merges
-        and fault[mother] > 0.1
-        and time[mother] - time[first[mother]] < LONGEST_CLUMP
+        if first[mother] in merges and fault[mother] > 0.1 and time[mother] - time[first[mother]] < LONGEST_CLUMP
     ]
     # Parts that all live on are daughters, unless this segmentation is seen to clump cells.
     clumping = len(clumps) > CLUMPING * len(splits)
@@ -106,17 +100,13 @@ def _through_clumps(
     Unflags the links of all but one in `keep`, and returns the others' links across the clump.
     """
     source, target = links.ends
-    pairs = np.array(
-        [(i, j) for entering, leaving in clumps for i in entering for j in leaving], int
-    ).reshape(-1, 2)
+    pairs = np.array([(i, j) for entering, leaving in clumps for i in entering for j in leaving], int).reshape(-1, 2)
     odds = iter(bridge(source[pairs[:, 0]], target[pairs[:, 1]], True))
     bridges, sureness = [], []
     for entering, leaving in clumps:
         table = np.array([[next(odds) for _ in leaving] for _ in entering])
         count = min(table.shape)
-        ways = list(
-            product(combinations(range(len(entering)), count), permutations(range(len(leaving)), count))
-        )
+        ways = list(product(combinations(range(len(entering)), count), permutations(range(len(leaving)), count)))
         weights = np.exp([table[way].sum() - count * table.max() for way in ways], dtype=np.float64) + 1e-300
         went, came = ways[weights.argmax()]
         into, out, chance = entering[list(went)], leaving[list(came)], weights.max() / weights.sum()

@@ -28,14 +28,7 @@ ALIASES = {
     "z": ("z", "positionz", "centroidz"),
     "area": ("volume", "area", "areashapearea", "objectarea0"),
     "radius": ("radius",),
-    "brightness": (
-        "meanintensity",
-        "intensitymean",
-        "intensity",
-        "meanintensitych1",
-        "meanintensity0",
-        "mean",
-    ),
+    "brightness": ("meanintensity", "intensitymean", "intensity", "meanintensitych1", "meanintensity0", "mean"),
     "eccentricity": ("eccentricity",),
     "orientation": ("orientation",),
 }
@@ -80,11 +73,7 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
             f"The masks have the shape {labels.shape} and the movie {images and images.shape}. "
             "Give one mask for each frame of the movie that they were made from."
         )
-    if (
-        images is None
-        and not isinstance(features, str)
-        and (lacking := IMAGE_FEATURES.intersection(features))
-    ):
+    if images is None and not isinstance(features, str) and (lacking := IMAGE_FEATURES.intersection(features)):
         raise MotiwError(f"This model uses {listing(sorted(lacking), 2)}. Give the movie with the masks.")
     wanted = ["area", "eccentricity", "orientation", *["mean_intensity"] * (images is not None)]
     wanted += feature_names(features, images is not None, labels.ndim - 1)
@@ -124,9 +113,7 @@ def _scattered(mask: Image) -> bool:
     """Whether neighbouring pixels mostly differ, as they do in a photograph."""
     rows = mask.reshape(-1, mask.shape[-1])
     rows = rows[:: len(rows) // 32 + 1]
-    return bool(
-        np.count_nonzero(rows[:, 1:] != rows[:, :-1]) > max(0.6 * np.count_nonzero(rows), 0.3 * rows.size)
-    )
+    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) > max(0.6 * np.count_nonzero(rows), 0.3 * rows.size))
 
 
 def _background(image: Image, mask: Image) -> float:
@@ -146,10 +133,7 @@ def _unlinked(spots: pd.DataFrame, movies: pd.DataFrame | None, **details: Any) 
 
 
 def scenes_of_table(
-    table: Table,
-    pixel_size: float | None = None,
-    frame_interval: float | None = None,
-    z_step: float | None = None,
+    table: Table, pixel_size: float | None = None, frame_interval: float | None = None, z_step: float | None = None
 ) -> list[Scene]:
     """A scene for each `movie_id`. Any links and track ids are ignored."""
     details: dict[str, Any]
@@ -207,9 +191,7 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
 def _traits(spots: pd.DataFrame, scale: float) -> pd.DataFrame:
     """Positions and measurements, in the table's own unit of length."""
     spots = spots.reset_index(drop=True)
-    objects = spots.select_dtypes("number").drop(
-        columns=["spot_id", "track_id", "source_id", "label"], errors="ignore"
-    )
+    objects = spots.select_dtypes("number").drop(columns=["spot_id", "track_id", "source_id", "label"], errors="ignore")
     lengths = [name for name in ("x", "y", "z", "radius") if name in objects]
     objects[lengths] = objects[lengths] / scale
     if "z" in objects and objects["z"].nunique() == 1:

@@ -117,11 +117,7 @@ def score_tracks(
 
 
 def match_spots(
-    found: Tracks,
-    truth: Tracks,
-    *,
-    by: Literal["position", "label"] = "position",
-    radius: ArrayLike | None = None,
+    found: Tracks, truth: Tracks, *, by: Literal["position", "label"] = "position", radius: ArrayLike | None = None
 ) -> Rows:
     """For each found spot, the row of its one true spot in the same frame, or -1.
 
@@ -138,9 +134,7 @@ def match_spots(
         known = pd.MultiIndex.from_arrays([true_when, truth.spots["label"]])
         return known.get_indexer(pd.MultiIndex.from_arrays([when, found.spots["label"]]))
     if found.ndim != truth.ndim:
-        raise MotiwError(
-            f"The tracks are {found.ndim}D and the truth is {truth.ndim}D. Compare like with like."
-        )
+        raise MotiwError(f"The tracks are {found.ndim}D and the truth is {truth.ndim}D. Compare like with like.")
 
     scale = _unit_ratio(found, truth)
     points, true_points = found.positions() * scale, truth.positions()
@@ -223,9 +217,7 @@ def _events(tracks: Tracks, other: Tracks, match: Rows, bad_link: Flags) -> pd.D
     ).reset_index(drop=True)
 
 
-def _forgive_timing(
-    found: Tracks, truth: Tracks, match: Rows, ours: pd.DataFrame, theirs: pd.DataFrame
-) -> None:
+def _forgive_timing(found: Tracks, truth: Tracks, match: Rows, ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
     """Mark as correct the divisions that join the same cells one frame apart."""
 
     def views(tracks: Tracks, events: pd.DataFrame, name: Rows) -> dict[tuple[int, ...], int]:

@@ -84,9 +84,7 @@ def solve(
             chosen[picked], proven = _optimise(_incidence(members[picked]), gain[picked], deadline, rounding)
             optimal &= proven
     if not (optimal or rounding):
-        log.warning(
-            "The solver stopped at its time limit of %g s; some links may not be the best.", time_limit
-        )
+        log.warning("The solver stopped at its time limit of %g s; some links may not be the best.", time_limit)
     return Solution(chosen, optimal)
 
 
@@ -186,9 +184,7 @@ def _search(uses: sparse.csr_array, gain: Floats, price: Floats) -> Solution | N
         return None
     objects, local = np.unique(uses.indices, return_inverse=True)
     masks = [sum(1 << k for k in row.tolist()) for row in np.split(local, uses.indptr[1:-1])]
-    options = [
-        (h, masks[h], gain[h], spent) for h, spent in zip(order.tolist(), (uses @ price)[order], strict=True)
-    ]
+    options = [(h, masks[h], gain[h], spent) for h, spent in zip(order.tolist(), (uses @ price)[order], strict=True)]
     best, best_value, steps = [], 0.0, 0
     stack: list[tuple[list[int], float, float, list]] = [([], 0.0, price[objects].sum(), options)]
     while stack:

@@ -36,10 +36,7 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
     networks = {name: _scaled(values) for name, values in features.items()}
     scaled = [
         np.vstack(
-            [
-                (features[name] - net.centre[:, None]) / net.spread[:, None],
-                np.ones(features[name].shape[1], np.float32),
-            ]
+            [(features[name] - net.centre[:, None]) / net.spread[:, None], np.ones(features[name].shape[1], np.float32)]
         ).T.copy()
         for name, net in networks.items()
     ]
@@ -63,17 +60,10 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
         moves = sparse.csr_array((sign[changed], (place, changed)), (place.max() + 1, len(sign)))
         entry, column = np.nonzero(slots[changed] >= 0)
         ends = sparse.csr_array(
-            (-sign[changed][entry], (place[entry], slots[changed][entry, column])),
-            (moves.shape[0], len(alone) - 1),
+            (-sign[changed][entry], (place[entry], slots[changed][entry, column])), (moves.shape[0], len(alone) - 1)
         )
         first, second = len(scaled[0]), len(scaled[0]) + len(scaled[3])
-        selections = (
-            moves[:, :first],
-            ends[:, ::2],
-            ends[:, 1::2],
-            moves[:, first:second],
-            moves[:, second:],
-        )
+        selections = (moves[:, :first], ends[:, ::2], ends[:, 1::2], moves[:, first:second], moves[:, second:])
         difference = np.hstack([chosen @ block for chosen, block in zip(selections, scaled, strict=True)])
         missed = -(moves @ loss)
         violated = (missed > 0) & (difference @ weights < (1 - TOLERANCE) * missed)
@@ -91,9 +81,7 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
 
 def _scaled(features: np.ndarray) -> Network:
     """A linear network that maps each feature's range to [-1, 1]."""
-    low, high = (
-        (features.min(axis=1), features.max(axis=1)) if features.size else np.zeros((2, len(features)))
-    )
+    low, high = (features.min(axis=1), features.max(axis=1)) if features.size else np.zeros((2, len(features)))
     spread = np.where(high > low, (high - low) / 2, 1)
     return Network.from_arrays([(low + high) / 2, spread, np.zeros((1, len(features) + 1))])
 

@@ -61,9 +61,7 @@ def track(
     if len(parts) > 1:
         joined = (pd.concat([getattr(part, name) for part in parts]) for name in ("spots", "links", "movies"))
         notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-        tracks = Tracks.from_links(
-            *joined, space_unit=tracks.space_unit, time_unit=tracks.time_unit, notes=notes
-        )
+        tracks = Tracks.from_links(*joined, space_unit=tracks.space_unit, time_unit=tracks.time_unit, notes=notes)
     if doubtful := int((tracks.links["confidence"] < DOUBTFUL).sum()):
         tracks = tracks.noting(f"Links with a confidence below {DOUBTFUL}: {doubtful:,}.")
     return tracks
@@ -93,8 +91,7 @@ def scenes_of(
             raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
     given = {name: value for name, value in told.items() if value}
     labels, images = (
-        None if frames is None else replace(as_movie(cast(Frames, frames)), **given)
-        for frames in (masks, movie)
+        None if frames is None else replace(as_movie(cast(Frames, frames)), **given) for frames in (masks, movie)
     )
     return [scene_of_masks(labels, images, features)]
 
@@ -110,9 +107,7 @@ def link(
     """Track one movie whose objects have been measured."""
     found = scene.detections() if scene.objects["frame"].nunique() > 1 else None
     if found is None or found.ends.size == 0:
-        return scene.linked(np.zeros((2, 0), np.int64), []).noting(
-            "No two frames in a row hold objects to link."
-        )
+        return scene.linked(np.zeros((2, 0), np.int64), []).noting("No two frames in a row hold objects to link.")
     repair = model.repair if repair is None else repair
     if model.method == "paper":
         links, optimal = paper.link(scene.objects, found, model, repair, max_gap, time_limit)

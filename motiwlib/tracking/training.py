@@ -45,15 +45,11 @@ def train_tracker(
     SVM, over the object `features` named.
     """
     if method not in ("network", "paper"):
-        raise MotiwError(
-            f"There is no tracking method {method!r}. {suggestion(method, ['network', 'paper'])}"
-        )
+        raise MotiwError(f"There is no tracking method {method!r}. {suggestion(method, ['network', 'paper'])}")
     given: list[Any] = [[truth], [masks], [movie]] if isinstance(truth, Tracks) else [truth, masks, movie]
     truths, *inputs = ([None] * len(given[0]) if each is None else list(each) for each in given)
     if any(len(each) != len(truths) for each in inputs):
-        raise MotiwError(
-            f"There are {len(truths)} truths. Give a list of as many masks, and of as many movies."
-        )
+        raise MotiwError(f"There are {len(truths)} truths. Give a list of as many masks, and of as many movies.")
     taught = []
     for one, labels, images in zip(truths, *inputs, strict=True):
         own = one if labels is None and images is None else None
@@ -86,9 +82,7 @@ def annotate(scene: Scene, found: Detections, truth: Tracks) -> Annotation:
 
 
 @one_blas_thread()
-def train(
-    taught: list[Taught], method: Method, seed: int = 0, start: TrackingModel | None = None
-) -> TrackingModel:
+def train(taught: list[Taught], method: Method, seed: int = 0, start: TrackingModel | None = None) -> TrackingModel:
     """`start` is the model to adapt, if not the default."""
     links = sum(annotation.links.shape[1] for *_, annotation in taught)
     if links < FEWEST_LINKS:
@@ -116,19 +110,14 @@ def train(
         if course:
             fit(networks, course, int(np.clip(EPOCHS * len(course) / BATCH, 10, 200)), RATE, rng)
         if stage < 2:
-            beliefs = [
-                Pass(found, belief).run(networks)
-                for (_, found, _), belief in zip(taught, beliefs, strict=True)
-            ]
+            beliefs = [Pass(found, belief).run(networks) for (_, found, _), belief in zip(taught, beliefs, strict=True)]
     return TrackingModel("network", networks, repair, description=description)
 
 
 def _paper_model(taught: list[Taught], description: str, rng: np.random.Generator) -> TrackingModel:
     # The main axis has a match feature of its own.
     features = tuple(
-        name
-        for name in FEATURES
-        if name != "orientation" and all(name in scene.objects for scene, *_ in taught)
+        name for name in FEATURES if name != "orientation" and all(name in scene.objects for scene, *_ in taught)
     )
     reach = _reach(taught)
     share = MOST_OBJECTS / sum(
@@ -147,9 +136,7 @@ def _paper_model(taught: list[Taught], description: str, rng: np.random.Generato
 
     def by_kind(side: str) -> Rows:
         kinds = [
-            np.split(
-                getattr(part, side), np.cumsum([part.features[name].shape[1] for name in ("move", "split")])
-            )
+            np.split(getattr(part, side), np.cumsum([part.features[name].shape[1] for name in ("move", "split")]))
             for part in parts
         ]
         return np.vstack([rows for kind in zip(*kinds, strict=True) for rows in kind])
@@ -178,9 +165,5 @@ def _reach(taught: list[Taught]) -> tuple[float, ...]:
                 hubs.append(np.linalg.norm(members.mean(axis=0) - points[hub]))
     move = 1.3 * float(np.quantile(moves or hubs, 0.999)) + 1e-6
     if len(spans) < 10:
-        return (
-            move,
-            max(move * 45 / 40, 1.3 * max(spans, default=0)),
-            max(move * 30 / 40, 1.3 * max(hubs, default=0)),
-        )
+        return (move, max(move * 45 / 40, 1.3 * max(spans, default=0)), max(move * 30 / 40, 1.3 * max(hubs, default=0)))
     return move, *(1.2 * float(np.quantile(distances, 0.98)) for distances in (spans, hubs))

@@ -35,9 +35,7 @@ def fold_of_frames(scenes: Sequence[Scene], folds: int) -> list[Rows]:
     """
     pairs = [int(scene.objects["frame"].max()) if len(scene.objects) else 0 for scene in scenes]
     if not 2 <= folds <= sum(pairs):
-        raise MotiwError(
-            f"{folds} folds cannot be made from {sum(pairs)} frame pairs. Give from 2 to that many."
-        )
+        raise MotiwError(f"{folds} folds cannot be made from {sum(pairs)} frame pairs. Give from 2 to that many.")
     if len(scenes) >= folds:
         return [np.full(count + 1, k % folds) for k, count in enumerate(pairs)]
     blocks = np.split(np.arange(sum(pairs)) * folds // sum(pairs), np.cumsum(pairs)[:-1])
@@ -84,10 +82,7 @@ def cross_validate(
             taught.append((scene, objects, annotation.hiding(frame_fold[[frame, frame - 1]] == fold)))
         return judged(
             partial(
-                link,
-                model=train(taught, method, start=default),
-                max_gap=0,
-                repair=not merges and method != "paper",
+                link, model=train(taught, method, start=default), max_gap=0, repair=not merges and method != "paper"
             ),
             fold,
         )
@@ -97,9 +92,7 @@ def cross_validate(
     if installed("laptrack"):
         results[LAP] = tuned(baselines.lap, baselines.lap_grid(spacing, merges=merges, quick=quick))
     results[PAPER] = pd.concat(map_threads(partial(trained, "paper"), range(folds)))
-    results[DEFAULT] = judged(
-        partial(link, model=default or TrackingModel.default(), max_gap=0, repair=not merges)
-    )
+    results[DEFAULT] = judged(partial(link, model=default or TrackingModel.default(), max_gap=0, repair=not merges))
     results[ADAPTED] = pd.concat(map_threads(partial(trained, "network"), range(folds)))
     return pd.concat(results, names=["method"]).reset_index(level=0).reset_index(drop=True)
 
@@ -115,9 +108,7 @@ def _mean_f1(outcomes: pd.DataFrame) -> float:
     return float(outcomes.groupby("event")["correct"].mean().mean())
 
 
-def best_baseline(
-    scene: Scene, truth: Tracks, name: str, *, quick: bool = False
-) -> tuple[Tracks, TrackScores]:
+def best_baseline(scene: Scene, truth: Tracks, name: str, *, quick: bool = False) -> tuple[Tracks, TrackScores]:
     """A baseline at the settings that make the fewest link errors on this very movie, which flatters it."""
     spacing, counts = scene.detections().unit, truth.counts()
     tracker: Callable[..., Tracks] = baselines.nearest_neighbour
@@ -125,9 +116,7 @@ def best_baseline(
     if name == LAP:
         tracker, grid = baselines.lap, baselines.lap_grid(spacing, gaps=counts["gaps"] > 0, quick=quick)
     tried = (tracker(scene, **settings) for settings in grid)
-    return min(
-        ((tracks, score_tracks(tracks, truth)) for tracks in tried), key=lambda one: one[1].link_errors
-    )
+    return min(((tracks, score_tracks(tracks, truth)) for tracks in tried), key=lambda one: one[1].link_errors)
 
 
 def challenge_scores(found: Tracks, truth: Tracks, scores: TrackScores) -> dict[str, float]:

@@ -36,9 +36,7 @@ def test_the_seed_decides_everything():
 
 @pytest.mark.parametrize("speed", [0.1, 0.3])
 def test_speed_is_in_micrometres_per_minute(speed):
-    truth = mw.simulate.movie(
-        frames=12, cells=150, shape=(1800, 1800), speed=speed, cycle=np.inf, colonies=0
-    ).truth
+    truth = mw.simulate.movie(frames=12, cells=150, shape=(1800, 1800), speed=speed, cycle=np.inf, colonies=0).truth
     assert mean_step(truth) / 30 == pytest.approx(speed, rel=0.15)
 
 
@@ -67,6 +65,4 @@ def test_a_challenge_folder_with_markers_as_truth(clean, tmp_path):
         tifffile.imwrite(tmp_path / "01" / f"t{t:03}.tif", image + 32768)
     movie = challenge_movie(str(tmp_path), "auto", ["geometry"], 2)
     assert "MotIW's segmentation" in movie.origin and len(movie.picture) == 7
-    assert mw.score_tracks(movie.scene.unlinked, movie.lineage).false_negatives < 0.05 * len(
-        movie.lineage.spots
-    )
+    assert mw.score_tracks(movie.scene.unlinked, movie.lineage).false_negatives < 0.05 * len(movie.lineage.spots)

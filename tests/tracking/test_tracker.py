@@ -58,9 +58,7 @@ def test_rotation_and_units_hardly_matter(clean, angle, scale):
 
 
 def test_a_table_keeps_its_ids_and_columns(clean):
-    spots = table(clean.truth).assign(
-        spot_id=lambda t: 7 * t["spot_id"] + 3, note=lambda t: t["x"].astype(str)
-    )
+    spots = table(clean.truth).assign(spot_id=lambda t: 7 * t["spot_id"] + 3, note=lambda t: t["x"].astype(str))
     tracks = mw.track(spots.sample(frac=1, random_state=0).rename(columns={"frame": "T"}))
     assert tracks.spots.set_index("spot_id").loc[spots["spot_id"], "note"].tolist() == spots["note"].tolist()
     assert len(pairs(tracks) ^ {(7 * a + 3, 7 * b + 3) for a, b in pairs(clean.truth)}) <= 6
@@ -83,9 +81,7 @@ def test_stage_jumps_and_empty_frames_are_survived(clean):
 def test_short_gaps_are_closed(clean):
     spots = clean.truth.spots
     longest = spots["track_id"].value_counts().index[:6]
-    truth = without_spots(
-        clean.truth, (spots["track_id"].isin(longest) & spots["frame"].isin([6, 7])).to_numpy()
-    )
+    truth = without_spots(clean.truth, (spots["track_id"].isin(longest) & spots["frame"].isin([6, 7])).to_numpy())
     assert mw.track(spots=table(truth)).counts()["gaps"] >= 5
     assert mw.track(spots=table(truth), max_gap=1).counts()["gaps"] == 0
 
@@ -118,11 +114,7 @@ def test_nothing_to_link(clean):
 
 
 @settings(max_examples=15)
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 4), st.integers(0, 3), st.integers(0, 3), st.integers(0, 2)), max_size=30
-    )
-)
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3), st.integers(0, 3), st.integers(0, 2)), max_size=30))
 def test_any_table_gives_valid_tracks(rows):
     tracks = mw.track(spots=pd.DataFrame(rows, columns=["frame", "x", "y", "area"]))
     assert len(tracks.spots) == len(rows) and len(pairs(tracks)) == len(tracks.links)
@@ -174,12 +166,7 @@ def test_the_command_line_agrees_with_the_library(motiw, tmp_path):
 # The limits are tuned laptrack's link errors, from benchmarks/accuracy_tracking.py.
 @pytest.mark.parametrize(
     ("name", "step", "limit", "f1"),
-    [
-        ("migration", 1, 20, 0.9),
-        ("migration", 4, 696, 0.7),
-        ("epidermis", 1, 394, 0.68),
-        ("c2c12", 12, 831, 0.72),
-    ],
+    [("migration", 1, 20, 0.9), ("migration", 4, 696, 0.7), ("epidermis", 1, 394, 0.68), ("c2c12", 12, 831, 0.72)],
 )
 def test_real_sets_left_out_of_training(data, name, step, limit, f1):
     folder = data / "linking" / name

@@ -22,9 +22,7 @@ def test_gradients_agree_with_finite_differences():
     inputs, slope = rng.normal(3, 2, (5, 40)), rng.normal(size=(2, 40))
     network = Network.untrained(inputs, (6, 4, 2), rng)
     network.layers = [layer + rng.normal(0, 0.1, layer.shape) for layer in network.layers]
-    for layer, gradient in zip(
-        network.layers, network.gradients(network.activations(inputs), slope), strict=True
-    ):
+    for layer, gradient in zip(network.layers, network.gradients(network.activations(inputs), slope), strict=True):
         before, nudge = (network(inputs) * slope).sum(), 1e-7 * rng.normal(size=layer.shape)
         layer += nudge
         assert (network(inputs) * slope).sum() - before == pytest.approx((gradient * nudge).sum(), rel=1e-3)
@@ -57,9 +55,7 @@ def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):
 def test_partial_annotation_of_two_movies(movie, other, clean, method):
     truths = [m.truth.select(m.truth.spots["x"] < 130) for m in (other, clean)]
     model = mw.train_tracker(truths, [other.masks, clean.masks], method=method, features=QUICK[:1])
-    assert (
-        mw.score_tracks(mw.track(movie.masks, model=model, repair=True), movie.truth).link_error_rate < 0.04
-    )
+    assert mw.score_tracks(mw.track(movie.masks, model=model, repair=True), movie.truth).link_error_rate < 0.04
 
 
 def test_adapting_follows_the_annotation_against_the_default(other):
@@ -81,10 +77,7 @@ def test_a_truth_that_does_not_fit_is_refused(clean):
 def test_train_on_the_command_line(motiw, clean, tmp_path):
     clean.save(tmp_path)
     assert motiw("train", tmp_path, "--out", tmp_path / "model.npz")[0] == 0
-    assert (
-        motiw("track", tmp_path / "masks.tif", "--model", tmp_path / "model.npz", "--out", tmp_path / "t")[0]
-        == 0
-    )
+    assert motiw("track", tmp_path / "masks.tif", "--model", tmp_path / "model.npz", "--out", tmp_path / "t")[0] == 0
     assert mw.score_tracks(mw.Tracks.load(tmp_path / "t"), clean.truth).link_error_rate < 0.02
     code, printed = motiw("train", tmp_path, "--out", tmp_path / "masks.tif")
     assert code == 1 and "is an input" in printed
@@ -96,9 +89,7 @@ def test_cross_validation_never_trains_on_the_fold_it_judges(clean, monkeypatch)
     def spy(taught, method, start):
         scene, _, annotation = taught[0]
         frame = scene.objects["frame"].to_numpy()
-        seen.append(
-            {*frame[annotation.links[0]], *frame[annotation.known[0]], *(frame[annotation.known[1]] - 1)}
-        )
+        seen.append({*frame[annotation.links[0]], *frame[annotation.known[0]], *(frame[annotation.known[1]] - 1)})
         return train(taught, method, start=start)
 
     monkeypatch.setenv("MOTIW_THREADS", "1")
