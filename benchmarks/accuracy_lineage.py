@@ -40,9 +40,7 @@ def show(title: str, tables: list[pd.DataFrame]) -> None:
 
 
 def show_names(pairs: list[tuple[mw.Tracks, mw.Tracks]]) -> None:
-    named, complete = (
-        np.mean([score(*pair) for pair in pairs]) for score in (rightly_named, complete_lineages)
-    )
+    named, complete = (np.mean([score(*pair) for pair in pairs]) for score in (rightly_named, complete_lineages))
     doubts = np.median([len(doubtful_events(found)) for found, _ in pairs])
     print(f"At 350 cells {named:.1%} are rightly named and {complete:.1%} have a faultless lineage.")
     print(f"A median of {doubts:.0f} doubtful events are listed.")
@@ -58,9 +56,7 @@ def positions(data: Path) -> None:
     show_names(pairs)
     best = []
     for _, truth in pairs:
-        tries = [
-            link_with_laptrack(truth, cutoff=move, splitting_cutoff=split) for move, split in LAPTRACK_CUTOFFS
-        ]
+        tries = [link_with_laptrack(truth, cutoff=move, splitting_cutoff=split) for move, split in LAPTRACK_CUTOFFS]
         tables = [errors_by_stage(found, truth) for found in tries]
         best.append(min(tables, key=lambda table: table["link_errors_per_1000"].iloc[-2]))
     show("laptrack, with the best cut-offs for each embryo", best)
@@ -68,9 +64,7 @@ def positions(data: Path) -> None:
 
 def rendered(data: Path) -> None:
     for quality in (1, 4):
-        embryos = [
-            mw.simulate.embryo(truth, quality=quality, seed=n) for n, truth in enumerate(held_out(data))
-        ]
+        embryos = [mw.simulate.embryo(truth, quality=quality, seed=n) for n, truth in enumerate(held_out(data))]
         pairs = [(mw.trace_lineage(movie), truth) for movie, truth in embryos]
         show(f"Rendered at quality {quality}", [errors_by_stage(*pair) for pair in pairs])
         show_names(pairs)

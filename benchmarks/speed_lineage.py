@@ -28,9 +28,7 @@ def downsampled(folder: Path, cells: int) -> None:
         warm_up(movie[:12])
     size = f"to {cells} cells, {described(movie)}"
     peer = "difference of Gaussians and laptrack"
-    bench(
-        f"trace a lineage {size}", partial(mw.trace_lineage, movie), peer, partial(trace_with_baseline, movie)
-    )
+    bench(f"trace a lineage {size}", partial(mw.trace_lineage, movie), peer, partial(trace_with_baseline, movie))
     bench(f"`motiw lineage` {size}", partial(motiw, "lineage", file, "--out", folder / "out"))
     bench(
         f"link and name {len(truth.spots):,} nuclei of an embryo",
@@ -44,10 +42,9 @@ def full_size(folder: Path) -> None:
     slow = lineage(frame_interval=0.7, seed=fresh_seed())
     movie = mw.simulate.embryo(slow, voxel_size=(1, 0.09, 0.09), shape=(31, 500, 700))[0][-250:]
     write_movie(movie, folder / "full.tif")
-    bench(
-        f"`motiw lineage`, {described(movie)}",
-        partial(motiw, "lineage", folder / "full.tif", "--out", folder / "out"),
-    )
+    for method in ("default", "paper"):
+        command = partial(motiw, "lineage", folder / "full.tif", "--method", method, "--out", folder / "out")
+        bench(f"`motiw lineage --method {method}`, {described(movie)}", command)
 
 
 if __name__ == "__main__":

@@ -63,18 +63,10 @@ class Teacher(Detector):
             rows = rng.integers(len(scene.centre), size=min(n, 6 * len(scene.centre)))
             spread = rng.choice([0.12, 0.3, 0.6], len(rows)) * scene.radius[rows]
             jitter = (
-                rng.normal(size=(len(rows), 3))
-                * spread[:, None]
-                * [scene.stretch * (not self.pyramid.is_flat), 1, 1]
+                rng.normal(size=(len(rows), 3)) * spread[:, None] * [scene.stretch * (not self.pyramid.is_flat), 1, 1]
             )
-            self.show(
-                scene.centre[rows] + jitter,
-                scene.radius[rows] * np.exp(rng.normal(0, 0.18, len(rows))),
-                context,
-            )
-        pairs = rng.permutation(cKDTree(scene.centre).query_pairs(2.2 * radius, output_type="ndarray"))[
-            : count // 3
-        ]
+            self.show(scene.centre[rows] + jitter, scene.radius[rows] * np.exp(rng.normal(0, 0.18, len(rows))), context)
+        pairs = rng.permutation(cKDTree(scene.centre).query_pairs(2.2 * radius, output_type="ndarray"))[: count // 3]
         share = rng.uniform(-0.1, 1.1, (len(pairs), 1))
         between = share * scene.centre[pairs[:, 0]] + (1 - share) * scene.centre[pairs[:, 1]]
         self.show(between, scene.radius[pairs[:, 0]] * np.exp(rng.normal(0, 0.1, len(pairs))), typical)
@@ -95,10 +87,7 @@ class Teacher(Detector):
         answers[:, net.NEAR], answers[:, net.TWO] = near, two
         answers[:, net.HERE] = fits & (distance[:, 0] < 0.5 * reach)
         answers[near, net.CONDENSED] = scene.condensed[nearest[near, 0]]
-        answers[near, net.LOG_RADIUS], answers[near, net.LOG_STRETCH] = (
-            log_radius[near],
-            np.log(scene.stretch),
-        )
+        answers[near, net.LOG_RADIUS], answers[near, net.LOG_STRETCH] = (log_radius[near], np.log(scene.stretch))
         answers[near, net.OFFSET] = offsets[near, 0]
         answers[two, net.FIRST_OF_TWO], answers[two, net.SECOND_OF_TWO] = offsets[two, 0], offsets[two, 1]
         return answers
@@ -119,9 +108,7 @@ def gather(
     shares /= shares.sum()
     while filled < count:
         is_real = mouse and rng.random() < MOUSE_SHARE
-        scene = (
-            varied(mouse[rng.choice(len(mouse), p=shares)], rng) if is_real else simulated_scene(rng, is_flat)
-        )
+        scene = varied(mouse[rng.choice(len(mouse), p=shares)], rng) if is_real else simulated_scene(rng, is_flat)
         teacher = Teacher(scene, network, rng)
         teacher.show_truth(120)
         if trained:
@@ -217,9 +204,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     is_flat = options.kind == "2d"
-    mouse = [
-        scene for name in TRAINING_EMBRYOS if options.mouse for scene in mouse_scenes(options.mouse, name)
-    ]
+    mouse = [scene for name in TRAINING_EMBRYOS if options.mouse for scene in mouse_scenes(options.mouse, name)]
     network = train(is_flat, mouse, options.rounds, options.examples, options.steps, options.seed)
     with atomic_file(net.shipped_path(is_flat)) as partial:
         np.savez_compressed(partial, *(array.astype(np.float16) for array in network.arrays()))

@@ -133,9 +133,7 @@ def _mistreated(stack: Image, rng: np.random.Generator, is_flat: bool) -> Image:
     image = stack.astype(np.float32) - CAMERA_OFFSET
     often = 0.5 if is_flat else 0.15
     if rng.random() < often:
-        image = np.maximum(image - np.percentile(image[:, ::3, ::3], rng.uniform(5, 60)), 0) ** rng.uniform(
-            0.7, 1.2
-        )
+        image = np.maximum(image - np.percentile(image[:, ::3, ::3], rng.uniform(5, 60)), 0) ** rng.uniform(0.7, 1.2)
     if rng.random() < often:
         image = np.minimum(image, image.max() * rng.uniform(0.4, 1))
     if rng.random() < often:
@@ -150,10 +148,7 @@ def mouse_scenes(folder: Path, embryo: str, fragments: bool = False) -> list[Sce
     scenes = []
     for file in sorted((folder / "images").glob(f"{embryo}_*.tif")):
         labels = tifffile.imread(folder / "labels" / file.name)
-        voxels = [
-            np.transpose(where) * MOUSE_VOXEL
-            for where in ndimage.value_indices(labels, ignore_value=0).values()
-        ]
+        voxels = [np.transpose(where) * MOUSE_VOXEL for where in ndimage.value_indices(labels, ignore_value=0).values()]
         least = FRAGMENT * np.median([len(points) for points in voxels])
         voxels = [points for points in voxels if fragments or len(points) > least]
         centre = np.array([points.mean(axis=0) for points in voxels])
@@ -169,20 +164,14 @@ def varied(scene: Scene, rng: np.random.Generator) -> Scene:
     height, width = scene.stack.shape[1:]
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(0, 90), 1.0)
     planes = [
-        cv2.warpAffine(plane, turn, (width, height), flags=cv2.INTER_NEAREST, borderValue=102)
-        for plane in scene.stack
+        cv2.warpAffine(plane, turn, (width, height), flags=cv2.INTER_NEAREST, borderValue=102) for plane in scene.stack
     ]
     stack = np.array(planes, np.float32) - 102
     stack *= np.exp(np.linspace(0, rng.uniform(-1, 0.5), len(stack), dtype=np.float32))[:, None, None]
-    stack += (
-        rng.standard_normal(stack.shape, np.float32) * rng.uniform(0, 0.03) * stack.max() * rng.integers(2)
-    )
+    stack += rng.standard_normal(stack.shape, np.float32) * rng.uniform(0, 0.03) * stack.max() * rng.integers(2)
     x, y = turn[:, :2] @ scene.centre[:, :0:-1].T + turn[:, 2:] * scene.voxel[2]
     squeeze = rng.uniform(0.6, 1.15)
     centre = np.column_stack([scene.centre[:, 0] * squeeze, y, x])
     return scene._replace(
-        stack=stack,
-        voxel=scene.voxel * [squeeze, 1, 1],
-        centre=centre,
-        stretch=max(1.0, scene.stretch * squeeze),
+        stack=stack, voxel=scene.voxel * [squeeze, 1, 1], centre=centre, stretch=max(1.0, scene.stretch * squeeze)
     )

@@ -15,18 +15,13 @@ VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and siz
 def lineage(
     out: OutFolder,
     movie: Annotated[
-        Path | None,
-        typer.Argument(metavar="[MOVIE]", help="A 2D or 3D movie, or a folder of stacks or planes."),
+        Path | None, typer.Argument(metavar="[MOVIE]", help="A 2D or 3D movie, or a folder of stacks or planes.")
     ] = None,
-    spots: Annotated[
-        Path | None, typer.Option(metavar="TABLE", help="Nuclei to link, in place of a movie.")
-    ] = None,
+    spots: Annotated[Path | None, typer.Option(metavar="TABLE", help="Nuclei to link, in place of a movie.")] = None,
     voxel_size: Annotated[tuple[float, float, float] | None, VOXEL_SIZE] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
-    channel: Annotated[
-        str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")
-    ] = None,
+    channel: Annotated[str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")] = None,
     column: Columns = None,
     method: Annotated[str, typer.Option(help="default, or paper for the particle filter.")] = "default",
     corrections: Annotated[
@@ -49,8 +44,7 @@ def lineage(
     doubtful = out / "doubtful.csv"
     if doubtful.exists() and read_table(doubtful).filter(["action"]).notna().any(axis=None):
         raise MotiwError(
-            f"{doubtful} holds your corrections and would be overwritten. "
-            "Rename it, and pass it as --corrections."
+            f"{doubtful} holds your corrections and would be overwritten. Rename it, and pass it as --corrections."
         )
     refuse_overwrite([doubtful, out / "spots.csv", out / "links.csv", out / "movies.csv"], inputs)
     fixes = read_table(corrections, text=["action"], expect=["frame", "x", "y"]) if corrections else None
@@ -84,8 +78,7 @@ def lineage(
 def embryo(
     out: OutFolder,
     lineage: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A curated lineage with radii. Without it, the built-in model."),
+        Path | None, typer.Option(metavar="FILE", help="A curated lineage with radii. Without it, the built-in model.")
     ] = None,
     quality: Annotated[int, typer.Option(min=1, max=4, help="From 1 (good) to 4 (poor).")] = 1,
     cells: Annotated[int, typer.Option(min=4, help="Stop at the first frame with this many cells.")] = 350,

@@ -50,14 +50,10 @@ class Corrections:
         named: dict[str, list[list[int]]] = {action: [] for action in ACTIONS}
         for _, row in table.iterrows():
             ends = ["", "to_"] if row["action"].endswith("link") else [""]
-            points = [
-                (row[f"{end}frame"], row[[end + axis for axis in axes]].to_numpy(float)) for end in ends
-            ]
+            points = [(row[f"{end}frame"], row[[end + axis for axis in axes]].to_numpy(float)) for end in ends]
             named[row["action"]].append([label_of(*point) for point in points])
         candidates = candidates.sort_values("frame", kind="stable")
-        links, unlinks, added, removed = (
-            candidates.index.get_indexer(np.ravel(named[action])) for action in ACTIONS
-        )
+        links, unlinks, added, removed = (candidates.index.get_indexer(np.ravel(named[action])) for action in ACTIONS)
         wanted = np.unique(np.concatenate([links, added, np.setdiff1d(unlinks, removed)]))
         placed = cls(np.unique(links.reshape(-1, 2), axis=0), unlinks.reshape(-1, 2), wanted, removed)
         placed._refuse_contradictions(candidates["frame"].to_numpy())
@@ -67,26 +63,20 @@ class Corrections:
         source, target = self.links.T
         faults = {
             "remove a nucleus that they also keep": np.intersect1d(self.wanted, self.unwanted),
-            "link and unlink the same nuclei": source[
-                (self.links[:, None] == self.unlinks).all(axis=2).any(axis=1)
-            ],
+            "link and unlink the same nuclei": source[(self.links[:, None] == self.unlinks).all(axis=2).any(axis=1)],
             "give a nucleus two mothers": np.flatnonzero(np.bincount(target) > 1),
             "give a nucleus three daughters": np.flatnonzero(np.bincount(source) > 2),
         }
         for fault, rows in faults.items():
             if len(rows):
-                raise MotiwError(
-                    f"The corrections {fault}, in frame {frame[rows[0]]}. Delete one of those rows."
-                )
+                raise MotiwError(f"The corrections {fault}, in frame {frame[rows[0]]}. Delete one of those rows.")
 
     def applied(self, events: Events, costs: Costs) -> Events:
         """The events that agree with the corrections, with those that the corrections ask for."""
         if len(self.wanted) + len(self.unwanted) == 0:
             return events
         nuclei = costs.nuclei
-        events = Events.joined(
-            [events, *(self._ways_to_link(mother, costs) for mother in np.unique(self.links[:, 0]))]
-        )
+        events = Events.joined([events, *(self._ways_to_link(mother, costs) for mother in np.unique(self.links[:, 0]))])
         source, targets = events.source, events.targets
         false = source == targets[:, 0]
         allowed = np.where(
@@ -106,13 +96,8 @@ class Corrections:
         start, stop = source[rows], targets[rows, column]
         for named in np.concatenate([self.wanted, self.unwanted]):
             share = (nuclei.time[named] - nuclei.time[start]) / (nuclei.time[stop] - nuclei.time[start])
-            passing = nuclei.position[start] + share[:, None] * (
-                nuclei.position[stop] - nuclei.position[start]
-            )
-            near = (
-                np.linalg.norm(passing - nuclei.position[named], axis=1)
-                < REACH * nuclei.spacing[nuclei.time[named]]
-            )
+            passing = nuclei.position[start] + share[:, None] * (nuclei.position[stop] - nuclei.position[start])
+            near = np.linalg.norm(passing - nuclei.position[named], axis=1) < REACH * nuclei.spacing[nuclei.time[named]]
             allowed[rows[near & (share > 0) & (share < 1)]] = False
         cost = np.where(insisted, np.minimum(events.cost, 2 * INSISTENCE) - 3 * INSISTENCE, events.cost)
         return events._replace(cost=cost).take(allowed)
@@ -129,9 +114,7 @@ def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=lambda name: "_".join(str(name).casefold().split())).reset_index(drop=True)
     place = ["frame", *(axis for axis in "xyz" if axis in candidates)]
     if missing := [name for name in ["action", *place] if name not in table]:
-        raise MotiwError(
-            f"The corrections have no column {listing(missing)}. They need {listing(['action', *place])}."
-        )
+        raise MotiwError(f"The corrections have no column {listing(missing)}. They need {listing(['action', *place])}.")
     action = table["action"].astype("str").fillna("").str.strip().str.casefold()
     onward = [f"to_{name}" for name in place]
     numbers = table.reindex(columns=place + onward).apply(pd.to_numeric, errors="coerce").astype(float)
@@ -143,15 +126,11 @@ def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     for index, row in table.iterrows():
         where = f"Row {index + 1} of the corrections"
         if row["action"] not in ACTIONS:
-            raise MotiwError(
-                f"{where} has the action {row['action']!r}. {suggestion(row['action'], ACTIONS)}"
-            )
+            raise MotiwError(f"{where} has the action {row['action']!r}. {suggestion(row['action'], ACTIONS)}")
         for names in [place, onward] if row["action"].endswith("link") else [place]:
             values = row[names].to_numpy(float)
             if not np.isfinite(values).all() or values[0] % 1:
-                raise MotiwError(
-                    f"{where} needs a whole frame and a position in {listing(names)}. Fill them in."
-                )
+                raise MotiwError(f"{where} needs a whole frame and a position in {listing(names)}. Fill them in.")
             if ((values < low - margin) | (values > high + margin)).any():
                 raise MotiwError(
                     f"{where} lies outside the embryo or its frames. Count frames from 0, and give positions "

@@ -55,9 +55,7 @@ class Detector:
         self.pyramid = Pyramid(stack, voxel)
         self.network = network or net.shipped_network(self.pyramid.is_flat)
 
-    def describe(
-        self, centre: Floats, radius: Floats, typical: Typical | None
-    ) -> tuple[Volume, Floats, Floats]:
+    def describe(self, centre: Floats, radius: Floats, typical: Typical | None) -> tuple[Volume, Floats, Floats]:
         """The network's input at each point, the unit of its patch, and its brightness."""
         pyramid, voxel = self.pyramid, self.pyramid.levels[0].voxel
         scale = np.sqrt(radius * typical.radius) if typical else radius
@@ -83,9 +81,7 @@ class Detector:
         inputs, unit, brightness = self.describe(centre, radius, typical)
         answer = self.network(inputs.T).T
         if self.pyramid.is_flat:
-            answer[
-                :, [net.LOG_STRETCH, net.OFFSET.start, net.FIRST_OF_TWO.start, net.SECOND_OF_TWO.start]
-            ] = 0
+            answer[:, [net.LOG_STRETCH, net.OFFSET.start, net.FIRST_OF_TWO.start, net.SECOND_OF_TWO.start]] = 0
         return Sightings(centre, unit, answer, brightness)
 
     def candidates(self, apart: float = 0.5) -> Floats:
@@ -109,24 +105,18 @@ class Detector:
         shift = shift / np.maximum(1, np.linalg.norm(shift, axis=1, keepdims=True) / 0.15)
         centre = np.clip(centre + shift * seen.unit, 0, self.pyramid.extent)
         table = [centre, seen.radius, score, seen.brightness, seen.answer[:, net.CONDENSED]]
-        return np.column_stack(table)[
-            distinct(centre, seen.unit[:, 2], score, typical.stretch, LEAST_SCORE, apart)
-        ]
+        return np.column_stack(table)[distinct(centre, seen.unit[:, 2], score, typical.stretch, LEAST_SCORE, apart)]
 
     def _between(self, found: Floats, typical: Typical) -> Floats:
         """Peaks in the room between nuclei, where bright neighbours hide a dim one from the threshold."""
         peaks, squeeze = self.pyramid.every_peak(0.8 * typical.radius), np.array([typical.stretch, 1, 1])
-        distance = cKDTree(found / squeeze).query(
-            peaks / squeeze, 3, distance_upper_bound=3.2 * typical.radius
-        )[0]
+        distance = cKDTree(found / squeeze).query(peaks / squeeze, 3, distance_upper_bound=3.2 * typical.radius)[0]
         return peaks[(distance[:, 0] > typical.radius) & np.isfinite(distance[:, 2])]
 
 
 def _typical(seen: Sightings, rows: NDArray[np.int64]) -> Typical:
     # Weighting by light keeps polar bodies and specks from setting the scale of a few large nuclei.
-    weights = (
-        expit(seen.answer[rows, net.NEAR].astype(float)) ** 4 * seen.brightness[rows] * seen.radius[rows]
-    )
+    weights = expit(seen.answer[rows, net.NEAR].astype(float)) ** 4 * seen.brightness[rows] * seen.radius[rows]
     stretch = np.exp(np.clip(seen.answer[:, net.LOG_STRETCH], 0, 1))
     values = np.column_stack([seen.radius, stretch, seen.brightness])[rows]
     return Typical(*np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf"))

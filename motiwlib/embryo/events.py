@@ -68,9 +68,7 @@ class Costs:
         apart = self._log_distance(*sisters) - np.log(nuclei.spacing)[when]
         usual = nuclei.trend(mothers, np.clip(apart, -1.2, 0.6), np.log(0.7), 2, width=6)
         self.sister_distance = usual + np.log(nuclei.spacing)
-        self.sister_spread = nuclei.trend(
-            mothers, np.minimum(np.abs(apart - usual[when]), 1), 0.35, 3, width=10
-        )
+        self.sister_spread = nuclei.trend(mothers, np.minimum(np.abs(apart - usual[when]), 1), 0.35, 3, width=10)
 
         # Misses are expected as often as the last lineage had gaps, and wherever the detector is unsure.
         linked = np.flatnonzero(forest.parent >= 0)
@@ -124,18 +122,15 @@ class Costs:
         count, sides = len(self.nuclei), (moves.source, moves.targets[:, 0])
         weight = np.exp(-moves.cost)
         rivals = sum(np.bincount(side, weight)[side] - weight for side in sides)
-        settled = (
-            (moves.cost < 3) & (weight > 10 * rivals) & (self.nuclei.score[np.stack(sides)].min(axis=0) > 2)
-        )
+        settled = (moves.cost < 3) & (weight > 10 * rivals) & (self.nuclei.score[np.stack(sides)].min(axis=0) > 2)
         ends, starts = (np.flatnonzero(np.bincount(side[settled], minlength=count) == 0) for side in sides)
         return ends, starts
 
     def moves(self, source: Rows, target: Rows) -> Events:
         frames = self.nuclei.time[target] - self.nuclei.time[source]
         cost = self._offset_cost(source, self._undrifted(source, target), np.sqrt(frames))
-        cost += self._missed(source, frames) + LIKENESS_WEIGHT * self._unlikeness(
-            source, target, self._same
-        ) / np.sqrt(frames)
+        cost += self._missed(source, frames)
+        cost += LIKENESS_WEIGHT * self._unlikeness(source, target, self._same) / np.sqrt(frames)
         if self.polar.any():
             size = self.nuclei.looks["radius"]
             cost += 6 * (self.polar[source] & (size[target] > size[self.forest.first[source]] + SAME_SIZE))
@@ -168,18 +163,14 @@ class Costs:
     def _offset_cost(self, source: Rows, place: Floats, widening: Floats) -> Floats:
         offset = (place - self.expected[source]) / self.motion.spread[source]
         dimensions = offset.shape[1]
-        return surprise(
-            np.einsum("na,na->n", offset, offset) / widening**2, dimensions
-        ) + dimensions * np.log(widening)
+        return surprise(np.einsum("na,na->n", offset, offset) / widening**2, dimensions) + dimensions * np.log(widening)
 
     def _missed(self, source: Rows, frames: Rows) -> Floats:
         """A nucleus that is hidden once tends to stay hidden."""
         return np.where(frames > 1, self.miss[self.nuclei.time[source]] + STILL_HIDDEN * (frames - 2), 0)
 
     def _log_distance(self, first: Rows, second: Rows) -> Floats:
-        return np.log(
-            np.linalg.norm(self.nuclei.position[first] - self.nuclei.position[second], axis=1) + 1e-9
-        )
+        return np.log(np.linalg.norm(self.nuclei.position[first] - self.nuclei.position[second], axis=1) + 1e-9)
 
     def _differences(self, first: Rows, second: Rows) -> dict[str, float]:
         """The usual difference in size and in brightness within these pairs."""

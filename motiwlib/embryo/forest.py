@@ -55,9 +55,7 @@ class Candidates:
         """For each point, the nearest of the candidates `among` at its time, padded with -1."""
         # One tree serves every frame, with the frames set far apart along an axis of their own.
         reach = 3 * np.ptp(self.position) + 10 * self.position.std() + 1
-        tree = cKDTree(
-            np.column_stack([self.position[among], 2 * reach * self.time[among]]), balanced_tree=False
-        )
+        tree = cKDTree(np.column_stack([self.position[among], 2 * reach * self.time[among]]), balanced_tree=False)
         found = tree.query(
             np.column_stack([points, 2 * reach * time]), range(1, count + 1), distance_upper_bound=reach
         )[1]
@@ -78,13 +76,9 @@ class Candidates:
         overall = np.median(distance) if len(rows) else 10.0
         return np.exp(self.trend(rows, np.log(distance), np.log(overall), 0.1))
 
-    def trend(
-        self, rows: Rows, values: Floats, prior: Floats | float, prior_weight: float, width: float = 3
-    ) -> Floats:
+    def trend(self, rows: Rows, values: Floats, prior: Floats | float, prior_weight: float, width: float = 3) -> Floats:
         """The running mean over time of the `values` of `rows`. Where they are few it tends to `prior`."""
-        sums = [
-            np.bincount(self.time[rows], weights, self.n_times).astype(float) for weights in (values, None)
-        ]
+        sums = [np.bincount(self.time[rows], weights, self.n_times).astype(float) for weights in (values, None)]
         total, count = gaussian_filter1d(sums, width, mode="constant") * (2.5 * width)
         return (total + prior * prior_weight) / (count + prior_weight)
 
@@ -122,9 +116,7 @@ class Forest:
 
     @cached_property
     def after(self) -> Rows:
-        return np.where(
-            (self.children[:, 0] < 0) | self.divides, np.arange(len(self.parent)), self.children[:, 0]
-        )
+        return np.where((self.children[:, 0] < 0) | self.divides, np.arange(len(self.parent)), self.children[:, 0])
 
     @cached_property
     def first(self) -> Rows:
@@ -137,9 +129,7 @@ class Forest:
     @cached_property
     def sister(self) -> Rows:
         """Of each newborn; -1 for the others."""
-        return np.where(
-            self.newborn, self.children[self.parent].sum(axis=1) - np.arange(len(self.parent)), -1
-        )
+        return np.where(self.newborn, self.children[self.parent].sum(axis=1) - np.arange(len(self.parent)), -1)
 
     @cached_property
     def lifetime(self) -> Rows:

@@ -86,13 +86,9 @@ def _calibrated(frames: Movie | ArrayLike, voxel_size: Sequence[float] | float |
         movie = replace(movie, pixel_size=pixel_size, z_step=z_step)
     if not movie.pixel_size or (movie.ndim == 4 and not movie.z_step):
         option = "--voxel-size Z Y X" if movie.ndim == 4 else "--pixel-size"
-        raise MotiwError(
-            f"The voxel size of {movie.name} is unknown. Give it in µm, with {option} or voxel_size=."
-        )
+        raise MotiwError(f"The voxel size of {movie.name} is unknown. Give it in µm, with {option} or voxel_size=.")
     if len(movie) == 0 or min(movie.shape[-2:]) * min(movie.pixel_size, 0.5) < 5:
-        raise MotiwError(
-            f"{movie!r} is too small to hold an embryo. Check its axes, and that the voxel size is in µm."
-        )
+        raise MotiwError(f"{movie!r} is too small to hold an embryo. Check its axes, and that the voxel size is in µm.")
     return movie
 
 
@@ -119,15 +115,11 @@ def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: Sequence[float] | float 
             )
         known = spots.attrs
         details = {"space_unit": known.get("space_unit", "px"), "notes": tuple(known.get("notes", ()))}
-        spots = Tracks.from_links(spots, NO_LINKS, **details).calibrated(
-            frame_interval=known.get("frame_interval")
-        )
+        spots = Tracks.from_links(spots, NO_LINKS, **details).calibrated(frame_interval=known.get("frame_interval"))
     if spots.spots.empty:
         raise MotiwError("The table holds no spots. Check the file.")
     if len(spots.movies) > 1:
-        raise MotiwError(
-            f"The spots belong to the movies {listing(spots.movies['movie_id'])}. Trace one at a time."
-        )
+        raise MotiwError(f"The spots belong to the movies {listing(spots.movies['movie_id'])}. Trace one at a time.")
     if voxel_size is not None:
         pixel_size, z_step = _sizes(voxel_size, spots.ndim)
         return spots.calibrated(pixel_size, z_step=z_step)
@@ -147,18 +139,14 @@ def _link_table(given: Tracks, corrections: pd.DataFrame | None) -> Tracks:
     others = spots.columns.difference([*lineage.spots.columns, "movie_id", "track_id", "name"], sort=False)
     tracks = _tracks(lineage._replace(spots=lineage.spots.join(spots[others])), given)
     if dropped := len(spots.index.difference(lineage.spots.index)):
-        return tracks.noting(
-            f"Left out {dropped:,} of the {len(spots):,} spots, which belong to no cell's track."
-        )
+        return tracks.noting(f"Left out {dropped:,} of the {len(spots):,} spots, which belong to no cell's track.")
     return tracks
 
 
 def _tracks(lineage: Lineage, like: Tracks) -> Tracks:
     notes = [*like.notes]
     if lineage.n_polar_bodies:
-        notes.append(
-            f"Left out {lineage.n_polar_bodies} polar {'body' if lineage.n_polar_bodies == 1 else 'bodies'}."
-        )
+        notes.append(f"Left out {lineage.n_polar_bodies} polar {'body' if lineage.n_polar_bodies == 1 else 'bodies'}.")
     if n_filled := lineage.spots["filled"].sum():
         notes.append(f"Spots filled in where a nucleus was missed: {n_filled:,}.")
     units = {"space_unit": like.space_unit, "time_unit": like.time_unit}

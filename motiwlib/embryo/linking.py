@@ -90,8 +90,6 @@ def _filled(
     labels = candidates.index.to_numpy()
     arrives = np.where(new, labels.max() + np.cumsum(new), labels[target])
     leaves = np.where(step == 1, labels[source], np.roll(arrives, 1))
-    filled = pd.DataFrame(between, arrives[new], measures.columns).assign(
-        frame=frames[(time[source] + step)[new]]
-    )
+    filled = pd.DataFrame(between, arrives[new], measures.columns).assign(frame=frames[(time[source] + step)[new]])
     spots = pd.concat([candidates.loc[kept, filled.columns].assign(filled=False), filled.assign(filled=True)])
     return spots, pd.DataFrame({"source": leaves, "target": arrives, "confidence": confidence[target]})

@@ -47,9 +47,7 @@ def _timing_costs(nuclei: Candidates, forest: Forest) -> tuple[Floats, Floats]:
     time, first, last = nuclei.time, forest.first, forest.last
     usual = usual_cycle(nuclei, forest)[time]
     born = forest.newborn[first]
-    relatives = np.stack(
-        [forest.cycle[forest.sister[first]], CYCLE_GROWTH * forest.cycle[forest.parent[first]]]
-    )
+    relatives = np.stack([forest.cycle[forest.sister[first]], CYCLE_GROWTH * forest.cycle[forest.parent[first]]])
     credible = born & (relatives > 0.6 * usual) & (relatives < 2 * usual)
     due = (np.where(credible, relatives, 0).sum(axis=0) + 0.17 * usual) / (credible.sum(axis=0) + 0.2)
     age, left = time - time[first] + 1, time[last] - time + 1
@@ -76,9 +74,7 @@ def _evidence(nuclei: Candidates, forest: Forest, examples: Flags, outwards: Row
     count = examples.sum()
     if not nuclei.looks or not 0 < count < forest.kept.sum() / 2:
         return np.zeros(len(nuclei))
-    around = np.where(
-        nuclei.neighbours[:, :6] >= 0, nuclei.neighbours[:, :6], np.arange(len(nuclei))[:, None]
-    )
+    around = np.where(nuclei.neighbours[:, :6] >= 0, nuclei.neighbours[:, :6], np.arange(len(nuclei))[:, None])
     far = outwards[outwards[outwards[outwards]]]
     columns = []
     for name, look in nuclei.looks.items():

@@ -26,9 +26,7 @@ def first_guess(nuclei: Candidates) -> Forest:
             here, there = nuclei.position[earlier], nuclei.position[later]
             squared = cdist(here - here.mean(axis=0), there - there.mean(axis=0), "sqeuclidean")
             # Far pairs cost about the same, so that a newcomer does not push a whole chain of matches along.
-            i, j = linear_sum_assignment(
-                np.log1p(squared / (0.5 * nuclei.spacing[nuclei.time[later[0]]]) ** 2)
-            )
+            i, j = linear_sum_assignment(np.log1p(squared / (0.5 * nuclei.spacing[nuclei.time[later[0]]]) ** 2))
             parent[later[j]] = earlier[i]
     return Forest(nuclei.time, likely, parent)
 
@@ -51,17 +49,13 @@ class Motion:
             if (count := known[rows].sum()) > 2:
                 median = np.median(steps[rows[known[rows]]], axis=0)
                 # Among a few cells, a small median step is as likely their own doing.
-                shift[t] = (
-                    median * (median @ median) / (median @ median + (0.2 * spacing[rows[0], 0]) ** 2 / count)
-                )
+                shift[t] = median * (median @ median) / (median @ median + (0.2 * spacing[rows[0], 0]) ** 2 / count)
         steps = (steps - shift[time]) * known[:, None]
         steps /= np.maximum(1, np.linalg.norm(steps, axis=1, keepdims=True) / (0.6 * spacing))
 
         distance = np.linalg.norm(position[nuclei.neighbours] - position[:, None], axis=2) / spacing
         weights = np.exp(-0.5 * (distance / 1.3) ** 2) * (known[nuclei.neighbours] & (nuclei.neighbours >= 0))
-        flow = np.einsum("nk,nka->na", weights, steps[nuclei.neighbours]) / (
-            weights.sum(axis=1)[:, None] + 0.5
-        )
+        flow = np.einsum("nk,nka->na", weights, steps[nuclei.neighbours]) / (weights.sum(axis=1)[:, None] + 0.5)
         continues = (forest.before != np.arange(len(time)))[:, None]
         away = (position - position[forest.sister]) * forest.newborn[:, None]
         away *= spacing / (np.linalg.norm(away, axis=1, keepdims=True) + 1e-9 * spacing)

@@ -40,14 +40,10 @@ def polar_bodies(nuclei: Candidates, forest: Forest) -> Flags:
     while lost:
         end = lost.pop()
         near = (
-            np.linalg.norm(nuclei.position[starts] - nuclei.position[end], axis=1)
-            < 0.7 * nuclei.spacing[time[starts]]
+            np.linalg.norm(nuclei.position[starts] - nuclei.position[end], axis=1) < 0.7 * nuclei.spacing[time[starts]]
         )
         again = starts[
-            near
-            & (time[starts] > time[end] - 3)
-            & ~polar[starts]
-            & (np.abs(own[starts] - own[end]) < SAME_SIZE)
+            near & (time[starts] > time[end] - 3) & ~polar[starts] & (np.abs(own[starts] - own[end]) < SAME_SIZE)
         ]
         if len(again):
             polar |= first == again[0]

@@ -157,9 +157,7 @@ def _peaks(response: Volume, threshold: float) -> Floats:
                 highest = value
                 for z in range(max(k - 1, 0), min(k + 2, depth)):
                     for y in range(max(j - 1, 0), min(j + 2, height)):
-                        highest = max(
-                            highest, response[z, y, i - 1], response[z, y, i], response[z, y, i + 1]
-                        )
+                        highest = max(highest, response[z, y, i - 1], response[z, y, i], response[z, y, i + 1])
                 if highest == value and count < len(found):
                     found[count, 0], found[count, 1], found[count, 2], found[count, 3] = k, j, i, value
                     count += 1

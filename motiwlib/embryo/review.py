@@ -23,24 +23,15 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
     n_before, n_after = tracks.degrees()
     filled = spots["filled"].to_numpy(bool) if "filled" in spots else np.zeros(len(spots), bool)
     divides = n_after[source] > 1
-    event = np.select(
-        [divides, filled[target] | (frame[target] > frame[source] + 1)], ["division", "gap"], "move"
-    )
-    doubt = (
-        1 - tracks.links["confidence"].to_numpy() if "confidence" in tracks.links else np.zeros(len(source))
-    )
+    event = np.select([divides, filled[target] | (frame[target] > frame[source] + 1)], ["division", "gap"], "move")
+    doubt = 1 - tracks.links["confidence"].to_numpy() if "confidence" in tracks.links else np.zeros(len(source))
     links = pd.DataFrame({"doubt": doubt, "event": event, "row": source, "to": target})
 
-    cycles = links[divides & np.isin(track[source], track[target[divides]])].sort_values(
-        "row", key=frame.take
-    )
+    cycles = links[divides & np.isin(track[source], track[target[divides]])].sort_values("row", key=frame.take)
     length = pd.Series(frame[cycles["row"]] - frame[starts[track[cycles["row"]]]] + 1, cycles.index)
     short = length.index[length < 0.5 * length.rolling(41, center=True, min_periods=1).median()]
     links.loc[short, ["doubt", "event"]] = DOUBTS["short cycle"], "short cycle"
-    loose = {
-        "appears": (n_before == 0) & (frame > frame.min()),
-        "ends": (n_after == 0) & (frame < frame.max()),
-    }
+    loose = {"appears": (n_before == 0) & (frame > frame.min()), "ends": (n_after == 0) & (frame < frame.max())}
     parts = [
         pd.DataFrame({"doubt": DOUBTS[name], "event": name, "row": np.flatnonzero(at), "to": -1})
         for name, at in loose.items()
@@ -51,8 +42,6 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
 
     place = ["frame", *tracks.axes]
     here = spots[["name", *place] if "name" in spots else place].take(events["row"]).reset_index(drop=True)
-    there = (
-        spots[place].reindex(events["to"]).astype({"frame": "Int64"}).add_prefix("to_").reset_index(drop=True)
-    )
+    there = spots[place].reindex(events["to"]).astype({"frame": "Int64"}).add_prefix("to_").reset_index(drop=True)
     table = pd.concat([events[["doubt", "event"]].assign(action=""), here, there], axis=1).round(3)
     return table.sort_values(["doubt", "frame"], ascending=[False, True], ignore_index=True)

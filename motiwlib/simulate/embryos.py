@@ -101,9 +101,7 @@ def embryo(
     look = quality if isinstance(quality, Appearance) else QUALITIES[quality]
     voxel = np.asarray(voxel_size, np.float64)
     if voxel.shape != (3,) or not (np.isfinite(voxel) & (voxel > 0)).all() or voxel[1] != voxel[2]:
-        raise MotiwError(
-            f"The voxel size is {voxel_size}. Give z, y and x in µm, above zero, with y equal to x."
-        )
+        raise MotiwError(f"The voxel size is {voxel_size}. Give z, y and x in µm, above zero, with y equal to x.")
     truth, stack_shape = _centred(lineage, voxel, shape)
     rng = np.random.default_rng(seed)
     nuclei, frame = _nuclei(truth, look, rng), truth.spots["frame"].to_numpy()
@@ -125,23 +123,17 @@ def embryo(
 def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> tuple[Tracks, tuple[int, ...]]:
     spots = lineage.spots
     if lineage.ndim != 3 or lineage.space_unit != "µm" or len(lineage.movies) != 1 or spots.empty:
-        raise MotiwError(
-            "An embryo is rendered from one 3D lineage in µm. Give it a pixel size and a z step."
-        )
+        raise MotiwError("An embryo is rendered from one 3D lineage in µm. Give it a pixel size and a z step.")
     if "radius" not in spots or not (spots["radius"] > 0).all():
         raise MotiwError("Rendering needs the size of every nucleus. Add a radius column, in µm.")
     centre, radius = spots[["z", "y", "x"]].to_numpy(), spots[["radius"]].to_numpy()
     low, high = (centre - radius).min(axis=0), (centre + radius).max(axis=0)
     size = np.round(np.maximum(FIELD, high - low + 2) / voxel) if shape is None else np.asarray(shape)
     if size.prod() > MAX_VOXELS:
-        raise MotiwError(
-            f"A stack would hold {size.prod():,.0f} voxels, over {MAX_VOXELS:,}. Use larger voxels."
-        )
+        raise MotiwError(f"A stack would hold {size.prod():,.0f} voxels, over {MAX_VOXELS:,}. Use larger voxels.")
     z, y, x = (centre + (size - 1) * voxel / 2 - (low + high) / 2).T
     depth, height, width = (int(side) for side in size)
-    movies = lineage.movies.assign(
-        pixel_size=voxel[2], z_step=voxel[0], depth=depth, height=height, width=width
-    )
+    movies = lineage.movies.assign(pixel_size=voxel[2], z_step=voxel[0], depth=depth, height=height, width=width)
     spots = spots.assign(x=x, y=y, z=z, frame=spots["frame"] - spots["frame"].min())
     return replace(lineage, spots=spots, movies=movies), (depth, height, width)
 
@@ -190,9 +182,7 @@ def shaped_bodies(
     plate = np.array([look.condensed_thickness, look.condensed_width, look.condensed_width])
     rotation = np.linalg.qr(spindle[:, :, None], mode="complete")[0]
     axes = rotation * (semi_axes * (1 + condensed[:, None] * (plate - 1)))[:, None, :]
-    return Bodies(
-        centre, axes, brightness * (1 + condensed * (look.condensed_brightness - 1)), condensed, pattern
-    )
+    return Bodies(centre, axes, brightness * (1 + condensed * (look.condensed_brightness - 1)), condensed, pattern)
 
 
 def _polar_bodies(
@@ -217,12 +207,7 @@ def _polar_bodies(
 
 
 def render_stack(
-    bodies: Bodies,
-    egg: Floats,
-    shape: tuple[int, ...],
-    voxel: Floats,
-    look: Appearance,
-    rng: np.random.Generator,
+    bodies: Bodies, egg: Floats, shape: tuple[int, ...], voxel: Floats, look: Appearance, rng: np.random.Generator
 ) -> NDArray[np.uint16]:
     """One stack. `egg` holds the centre and the semi-axes of the glowing cytoplasm."""
     # The specimen is painted in slices finer than the planes, and no finer sideways than the optics resolve.
@@ -245,16 +230,12 @@ def render_stack(
         bodies.condensed,
         bodies.pattern,
         _chromatin(),
-        np.array(
-            [look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim, look.overlap], np.float64
-        ),
+        np.array([look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim, look.overlap], np.float64),
     )
 
     def blurred(times: float, share: float) -> NDArray[np.float32]:
         spread = look.blur_z * times
-        weights = (
-            np.exp(-0.5 * ((planes[:, None] - slices) / spread) ** 2) * step / (spread * np.sqrt(2 * np.pi))
-        )
+        weights = np.exp(-0.5 * ((planes[:, None] - slices) / spread) ** 2) * step / (spread * np.sqrt(2 * np.pi))
         weights *= share * 0.5 ** (planes[:, None] / look.half_depth)
         stack = np.tensordot(weights.astype(np.float32), specimen, 1)
         for plane in stack:
@@ -265,9 +246,7 @@ def render_stack(
     stack = np.empty(shape, np.uint16)
     for plane, expected in zip(stack, light * np.float32(look.photons * voxel[2] ** 2), strict=True):
         enlarged = cv2.resize(expected, None, fx=coarse, fy=coarse, interpolation=cv2.INTER_LINEAR)
-        _count_photons(
-            plane, enlarged, rng.standard_normal(plane.shape, np.float32), look.read_noise * voxel[2]
-        )
+        _count_photons(plane, enlarged, rng.standard_normal(plane.shape, np.float32), look.read_noise * voxel[2])
     return stack
 
 
@@ -297,32 +276,20 @@ def _paint(
     depth, height, width = specimen.shape
     for k in range(depth):
         for j in range(height):
-            rest = (
-                1
-                - ((k * step[0] - egg[0, 0]) / egg[1, 0]) ** 2
-                - ((j * step[1] - egg[0, 1]) / egg[1, 1]) ** 2
-            )
+            rest = 1 - ((k * step[0] - egg[0, 0]) / egg[1, 0]) ** 2 - ((j * step[1] - egg[0, 1]) / egg[1, 1]) ** 2
             half = egg[1, 2] * np.sqrt(max(rest, 0.0))
-            for i in range(
-                max(0, int((egg[0, 2] - half) / step[2])), min(width, int((egg[0, 2] + half) / step[2]))
-            ):
+            for i in range(max(0, int((egg[0, 2] - half) / step[2])), min(width, int((egg[0, 2] + half) / step[2]))):
                 specimen[k, j, i] = cytoplasm
     low, high = np.zeros(3, np.int64), np.zeros(3, np.int64)
     for n in range(len(centre)):
         for axis in range(3):
             low[axis] = max(0, int((centre[n, axis] - 1.15 * reach[n, axis]) / step[axis]))
-            high[axis] = min(
-                specimen.shape[axis], int((centre[n, axis] + 1.15 * reach[n, axis]) / step[axis]) + 2
-            )
+            high[axis] = min(specimen.shape[axis], int((centre[n, axis] + 1.15 * reach[n, axis]) / step[axis]) + 2)
         m, p = to_sphere[n], pattern[n]
         for k in range(low[0], high[0]):
             for j in range(low[1], high[1]):
                 for i in range(low[2], high[2]):
-                    z, y, x = (
-                        k * step[0] - centre[n, 0],
-                        j * step[1] - centre[n, 1],
-                        i * step[2] - centre[n, 2],
-                    )
+                    z, y, x = (k * step[0] - centre[n, 0], j * step[1] - centre[n, 1], i * step[2] - centre[n, 2])
                     a = m[0, 0] * z + m[0, 1] * y + m[0, 2] * x
                     b = m[1, 0] * z + m[1, 1] * y + m[1, 2] * x
                     c = m[2, 0] * z + m[2, 1] * y + m[2, 2] * x
@@ -335,9 +302,7 @@ def _paint(
                         int(2 * x / grain + TEXTURE_SIDE * (p[2] + 64)) % TEXTURE_SIDE,
                     ]
                     value = max(0.0, 1 + texture * (1 + condensed[n]) * grains) * (1 + rim * (squared - 0.6))
-                    if (a - 0.6 * p[0] + 0.3) ** 2 + (b - 0.6 * p[1] + 0.3) ** 2 + (
-                        c - 0.6 * p[2] + 0.3
-                    ) ** 2 < 0.14:
+                    if (a - 0.6 * p[0] + 0.3) ** 2 + (b - 0.6 * p[1] + 0.3) ** 2 + (c - 0.6 * p[2] + 0.3) ** 2 < 0.14:
                         value *= 1 - nucleolus * (1 - condensed[n])
                     value = brightness[n] * max(value, 0.0) * min(1.0, (1.3 - squared) / 0.6)
                     specimen[k, j, i] += value - (1 - overlap) * min(value, specimen[k, j, i])

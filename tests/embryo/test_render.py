@@ -39,9 +39,7 @@ def test_shot_noise_has_the_moments_of_a_poisson_count():
     look = replace(PLAIN, photons=40, background=1)
     empty = mw.simulate.embryo(still_nuclei((0, 0, 0)), quality=look, voxel_size=(1, 0.5, 0.5))[0][0][:8]
     counts = empty.ravel() - CAMERA_OFFSET
-    assert (counts.mean(), counts.var(), stats.skew(counts)) == pytest.approx(
-        stats.poisson(10).stats("mvs"), rel=0.1
-    )
+    assert (counts.mean(), counts.var(), stats.skew(counts)) == pytest.approx(stats.poisson(10).stats("mvs"), rel=0.1)
 
 
 def test_each_quality_is_noisier_than_the_last():

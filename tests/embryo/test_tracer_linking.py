@@ -61,9 +61,7 @@ def test_positions_alone_give_the_lineage_and_its_names(truth, table):
 
 
 def test_a_held_out_curated_embryo_is_linked(data):
-    truth = read_epic(
-        sorted((data / "embryos/lineages").iterdir())[14], until_peak=True, from_four_cells=True
-    )
+    truth = read_epic(sorted((data / "embryos/lineages").iterdir())[14], until_peak=True, from_four_cells=True)
     scores = errors_by_stage(trace(truth.spots[PLACE]), truth).set_index("stage").loc["up to 350"]
     assert scores["link_errors_per_1000"] < 3
     assert scores["division_f1"] > 0.95
@@ -141,9 +139,7 @@ def test_the_most_doubtful_events_are_the_faults(truth, table):
 
 class TestCorrections:
     def test_a_forced_swap_is_kept(self, truth, table):
-        here, there = (
-            truth.spots.query(f"frame == {frame}").set_index("track_id")["spot_id"] for frame in (40, 41)
-        )
+        here, there = (truth.spots.query(f"frame == {frame}").set_index("track_id")["spot_id"] for frame in (40, 41))
         first, second = here.index.intersection(there.index)[:2]
         swap = [(here[first], there[second]), (here[second], there[first])]
         found = trace(table, corrections=pd.DataFrame([correction("link", table, *pair) for pair in swap]))

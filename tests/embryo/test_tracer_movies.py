@@ -42,9 +42,7 @@ def test_patches_are_trilinear_samples():
     assert samples[0] == pytest.approx(expected / (moments[0, 1] + 0.2 * np.abs(expected)), abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("radius", "voxel"), [(1.5, (1, 0.15, 0.15)), (3, (0.3, 0.3, 0.3)), (8, (2, 0.8, 0.8))]
-)
+@pytest.mark.parametrize(("radius", "voxel"), [(1.5, (1, 0.15, 0.15)), (3, (0.3, 0.3, 0.3)), (8, (2, 0.8, 0.8))])
 def test_one_stack_gives_its_nuclei_whatever_their_size(radius, voxel):
     centres = radius * np.array([[2, 2, 2], [2, 2, 4.1], [4.3, 2, 2], [3, 6, 5]])
     stack = balls(centres, radius, tuple(int(side) for side in radius * np.array([7, 9, 8]) / voxel), voxel)
