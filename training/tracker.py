@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from motiwlib.compute import one_blas_thread
 from motiwlib.tracking.default import frame_links, mended
 from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracking.inference import Pass
 from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
 from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
-from motiwlib.tracking.network import Adam, Network, one_blas_thread
+from motiwlib.tracking.network import Adam, Network
 from motiwlib.tracking.repair import bridge_features
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated

@@ -1,36 +1,13 @@
 """A small fully connected network in numpy, and the optimiser that trains it."""
 
-import functools
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 Singles = NDArray[Any]  # float32, which numpy's stubs lose track of in arithmetic
-
-
-_controller = functools.cache(ThreadpoolController)
-_limits: list[Any] = []
-_limits_lock = threading.Lock()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """On matrices this small BLAS's own threads only fight ours, and make the work several times slower."""
-    # The setting is global, so the first thread in makes it and the last one out restores it.
-    with _limits_lock:
-        _limits.append(_controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _limits_lock:
-            _limits.pop().restore_original_limits()
 
 
 @dataclass(eq=False)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from motiwlib.compute import one_blas_thread
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.imaging.objects import FEATURES
 from motiwlib.tracking.annotation import Annotation
@@ -13,7 +14,6 @@ from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
 from motiwlib.tracking.inference import Pass
 from motiwlib.tracking.learning import BATCH, fit, lessons
 from motiwlib.tracking.model import Method, TrackingModel
-from motiwlib.tracking.network import one_blas_thread
 from motiwlib.tracking.paper import Matcher, Matches
 from motiwlib.tracking.scenes import Frames, Scene, Table
 from motiwlib.tracking.scores import match_spots
