@@ -50,9 +50,7 @@ class Clock:
 def roll(angle: Floats | float) -> Floats:
     """Rotations about the x axis, for row vectors."""
     cos, sin, zero = np.cos(angle), np.sin(angle), np.zeros_like(angle)
-    return np.moveaxis(
-        np.array([[zero + 1, zero, zero], [zero, cos, sin], [zero, -sin, cos]]), (0, 1), (-2, -1)
-    )
+    return np.moveaxis(np.array([[zero + 1, zero, zero], [zero, cos, sin], [zero, -sin, cos]]), (0, 1), (-2, -1))
 
 
 def steadied(tracks: Tracks, long_axis: int = 0) -> Floats:
@@ -62,9 +60,7 @@ def steadied(tracks: Tracks, long_axis: int = 0) -> Floats:
     """
     frame = np.unique(tracks.spots["frame"], return_inverse=True)[1]
     points = tracks.positions()
-    centres = (
-        np.column_stack([np.bincount(frame, values) for values in points.T]) / np.bincount(frame)[:, None]
-    )
+    centres = np.column_stack([np.bincount(frame, values) for values in points.T]) / np.bincount(frame)[:, None]
     points = points - centres[frame]
     variances, directions = np.linalg.eigh(np.cov(points.T))
     points = (points @ directions / np.sqrt(variances + 1e-4 * variances[-1] + 1e-12))[:, ::-1]
@@ -100,9 +96,7 @@ class Alignment:
     shift: Floats
 
     @classmethod
-    def fit(
-        cls, points: Floats, expected: Floats, weights: Floats, steps: Rows, *, rigid: bool = False
-    ) -> Self:
+    def fit(cls, points: Floats, expected: Floats, weights: Floats, steps: Rows, *, rigid: bool = False) -> Self:
         """Fit each step to its own points and those of the steps around it. `points` are roughly aligned."""
         both = np.column_stack([points, expected, np.ones(len(points))])
         moments = np.zeros((steps.max() + 1, 7, 7))
@@ -152,8 +146,6 @@ def align_named(points: Floats, expected: Floats, minutes: Floats, *, rigid: boo
 def first_places(tracks: Tracks, points: Floats, minutes_per_frame: float) -> Floats:
     """Each track's mean position over its first few minutes. Two sisters differ by their division's axis."""
     track = tracks.spots["track_id"].to_numpy()
-    young = np.arange(len(track)) - tracks.track_starts()[track] < max(
-        1, round(SEPARATION_MINUTES / minutes_per_frame)
-    )
+    young = np.arange(len(track)) - tracks.track_starts()[track] < max(1, round(SEPARATION_MINUTES / minutes_per_frame))
     sums = np.column_stack([np.bincount(track[young], values) for values in points[young].T])
     return sums / np.bincount(track[young])[:, None]

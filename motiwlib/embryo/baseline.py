@@ -30,9 +30,7 @@ def trace_with_baseline(movie: Movie, *, downsample: int | None = None) -> Track
     return stacks.tracks(frames, table, _laptrack_links(frames, table[:, :3], CUTOFF, SPLITTING_CUTOFF))
 
 
-def link_with_laptrack(
-    tracks: Tracks, *, cutoff: float = CUTOFF, splitting_cutoff: float = SPLITTING_CUTOFF
-) -> Tracks:
+def link_with_laptrack(tracks: Tracks, *, cutoff: float = CUTOFF, splitting_cutoff: float = SPLITTING_CUTOFF) -> Tracks:
     """Link one movie's spots afresh from their positions. The cut-offs are distances."""
     links = _laptrack_links(tracks.spots["frame"].to_numpy(), tracks.positions(), cutoff, splitting_cutoff)
     return Tracks.from_links(

@@ -7,16 +7,7 @@ import pandas as pd
 
 from motiwlib.embryo.alignment import Clock, align_named, first_places, steadied
 from motiwlib.embryo.sulston import is_first_daughter, is_sulston_name, mother_of
-from motiwlib.embryo.wild_type import (
-    AXIS_COLUMNS,
-    EGG,
-    LAST_MINUTE,
-    PHASES,
-    PLACE_COLUMNS,
-    Floats,
-    WildType,
-    wild_type,
-)
+from motiwlib.embryo.wild_type import AXIS_COLUMNS, EGG, LAST_MINUTE, PHASES, PLACE_COLUMNS, Floats, WildType, wild_type
 from motiwlib.errors import MotiwError
 from motiwlib.tracks import Tracks
 
@@ -42,9 +33,7 @@ class _Named:
         self.cells["born"] = spans.index.isin(born.index)
         self.cells["divided"] = spans.index.isin(born[born.duplicated()])
         if self.cells["divided"].sum() < 4:
-            raise MotiwError(
-                "Fewer than 4 named cells divide in this embryo. Trace it from the 4-cell stage."
-            )
+            raise MotiwError("Fewer than 4 named cells divide in this embryo. Trace it from the 4-cell stage.")
         self.points = steadied(tracks)
         self.reaches_350 = (np.bincount(self.frames) >= 350).argmax()  # the frame, or 0 for never
 
@@ -53,9 +42,7 @@ class _Named:
         shared = self.cells.index[self.cells["divided"]].intersection(ends.dropna().index)
         clock = Clock.fit(self.cells["end"][shared].to_numpy(), ends[shared].to_numpy())
         if clock is None:
-            raise MotiwError(
-                "The named cells of this embryo do not divide in a worm's order. Check the names."
-            )
+            raise MotiwError("The named cells of this embryo do not divide in a worm's order. Check the names.")
         return clock
 
     def phases(self, clock: Clock, ends: pd.Series) -> Floats:
@@ -75,9 +62,7 @@ class _Named:
         return np.where(known[:, None], summary.places_at_phase(cell, phases), np.nan)
 
 
-def compare_with_wild_type(
-    tracks: Tracks, summary: WildType | None = None, *, limit: float = 4.0
-) -> pd.DataFrame:
+def compare_with_wild_type(tracks: Tracks, summary: WildType | None = None, *, limit: float = 4.0) -> pd.DataFrame:
     """One row per named cell of the summary, the most unusual first.
 
     - `cycle` and `usual_cycle`, in standard minutes, and their difference in standard deviations, `cycle_z`.
@@ -157,9 +142,7 @@ def summarise_embryos(lineages: Sequence[Tracks]) -> WildType:
 def _common_clocks(embryos: list[_Named]) -> list[Clock]:
     first = embryos[0]
     if not first.reaches_350 or "ABa" not in first.cells.index:
-        raise MotiwError(
-            "The first embryo sets the clock, so it must run from 4 cells to 350. Put one first."
-        )
+        raise MotiwError("The first embryo sets the clock, so it must run from 4 cells to 350. Put one first.")
     zero = first.cells["end"]["ABa"]
     ends = (first.cells["end"][first.cells["divided"]] - zero) * LAST_MINUTE / (first.reaches_350 - zero)
     for _ in range(2):
@@ -205,19 +188,13 @@ def _posterior(embryo: _Named) -> float:
     return embryo.points[embryo.names == "P2", 0].mean() - embryo.points[embryo.names == "ABa", 0].mean()
 
 
-def _mean_places(
-    embryos: list[_Named], aligned: list[Floats], phases: list[Floats], names: pd.Index
-) -> Floats:
+def _mean_places(embryos: list[_Named], aligned: list[Floats], phases: list[Floats], names: pd.Index) -> Floats:
     knots = []
     for phase in PHASES.values():
         each = []
         for embryo, points, along in zip(embryos, aligned, phases, strict=False):
             weights = np.exp(-0.5 * ((along - phase) / 0.1) ** 2) + 1e-12
-            sums = (
-                pd.DataFrame(np.column_stack([points * weights[:, None], weights]))
-                .groupby(embryo.names)
-                .sum()
-            )
+            sums = pd.DataFrame(np.column_stack([points * weights[:, None], weights])).groupby(embryo.names).sum()
             each.append(sums.div(sums[3].clip(lower=1), axis=0))
         total = pd.concat(each).groupby(level=0).sum().reindex(names).to_numpy()
         knots.append(total[:, :3] / total[:, 3:])

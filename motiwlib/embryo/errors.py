@@ -43,9 +43,7 @@ def errors_by_stage(found: Tracks, truth: Tracks) -> pd.DataFrame:
         "right_splits": splits["frame"][splits["correct"]],
         "near_splits": near["frame"][near["correct"]],
     }
-    counts = pd.DataFrame(
-        {name: np.bincount(at, minlength=scored[-1] + 1)[scored] for name, at in frames.items()}
-    )
+    counts = pd.DataFrame({name: np.bincount(at, minlength=scored[-1] + 1)[scored] for name, at in frames.items()})
     cells = counts["nuclei"].cummax()
     sums = counts.groupby(pd.cut(cells, [0, *STAGES.values()], labels=list(STAGES)), observed=True).sum()
     sums.index = sums.index.astype(str)
@@ -83,9 +81,7 @@ def rightly_named(found: Tracks, truth: Tracks, cells: int = 350) -> float:
         raise MotiwError("The true lineage has no names to compare with. Add a name column.")
     rows = _stage_rows(truth, cells)
     names = np.append(found.spots.reindex(columns=["name"])["name"].to_numpy(object), np.nan)
-    return float(
-        np.mean(names[_score(found, truth).true_match[rows]] == truth.spots["name"].to_numpy(object)[rows])
-    )
+    return float(np.mean(names[_score(found, truth).true_match[rows]] == truth.spots["name"].to_numpy(object)[rows]))
 
 
 def _stage_rows(truth: Tracks, cells: int) -> Rows:
@@ -96,9 +92,7 @@ def _stage_rows(truth: Tracks, cells: int) -> Rows:
 
 def _comparable(found: Tracks, truth: Tracks) -> tuple[Tracks, Tracks]:
     if len(found.movies) > 1 or len(truth.movies) > 1 or truth.spots.empty:
-        raise MotiwError(
-            "A lineage is scored against the true cells of one embryo. Select one movie of each."
-        )
+        raise MotiwError("A lineage is scored against the true cells of one embryo. Select one movie of each.")
     if found.ndim < truth.ndim:
         truth = replace(truth, spots=truth.spots.drop(columns="z"))
     scored = found.spots["frame"].isin(truth.spots["frame"].unique())

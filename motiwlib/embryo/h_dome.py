@@ -11,8 +11,7 @@ from motiwlib.embryo.stacks import Floats, Volume
 def reconstruction(seed: Volume, mask: Volume) -> Volume:
     """Dilate `seed` under `mask` until nothing changes. Voxels are neighbours if they share a face."""
     result, ceiling = (
-        np.pad(image.astype(np.float32), 1, constant_values=-np.inf)
-        for image in (np.minimum(seed, mask), mask)
+        np.pad(image.astype(np.float32), 1, constant_values=-np.inf) for image in (np.minimum(seed, mask), mask)
     )
     _reconstruct(result.ravel(), ceiling.ravel(), np.array(result.strides) // result.itemsize)
     return result[(slice(1, -1),) * result.ndim]

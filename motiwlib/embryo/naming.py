@@ -64,28 +64,19 @@ def _names(tracks: Tracks, matcher: Matcher) -> NDArray[np.object_]:
         raise _Unnameable("there are far more of them than a C. elegans embryo has")
     clock = Clock.from_counts(frames, matcher.summary)
     if clock is None or tracks.counts()["divisions"] < LEAST_DIVISIONS or clock(frames.min()) < -100:
-        raise _Unnameable(
-            f"that takes at least {LEAST_DIVISIONS} divisions between the 2- and 350-cell stages"
-        )
+        raise _Unnameable(f"that takes at least {LEAST_DIVISIONS} divisions between the 2- and 350-cell stages")
     start, shape = max(float(clock(frames.min())), 0), egg_shape(clock(frames), matcher.summary)
     # In a round egg, or where z has another unit, the head need not lie on the longest axis.
     for long_axis in range(3):
         points = steadied(tracks, long_axis)
         pieces = Pieces.of(tracks, points, clock, LAST_MINUTE + 15)
         early = Pieces.of(tracks, points, clock, start + _SEARCH_MINUTES * (1 if start < 60 else 0.4))
-        fit = _refined(
-            pieces, _orientation(early, shape, clock, matcher), clock, matcher, _ROUNDS, final=True
-        )
+        fit = _refined(pieces, _orientation(early, shape, clock, matcher), clock, matcher, _ROUNDS, final=True)
         divisions = max(1, (pieces.successors[:, 1] >= 0).sum())
         explained = len(_true_divisions(pieces, fit.cells, matcher)) / divisions
         # A few cells fit the wild type fairly well by chance.
-        if (
-            explained >= LEAST_EXPLAINED
-            and _agreement(pieces, fit, matcher) >= LEAST_AGREEMENT + 1 / divisions
-        ):
-            return _spelled(
-                tracks, points @ np.linalg.lstsq(pieces.points, fit.points)[0], pieces, fit, matcher
-            )
+        if explained >= LEAST_EXPLAINED and _agreement(pieces, fit, matcher) >= LEAST_AGREEMENT + 1 / divisions:
+            return _spelled(tracks, points @ np.linalg.lstsq(pieces.points, fit.points)[0], pieces, fit, matcher)
     raise _Unnameable("their divisions and positions do not follow those of C. elegans")
 
 
@@ -97,9 +88,7 @@ def _orientation(pieces: Pieces, shape: Floats, clock: Clock, matcher: Matcher) 
     return min(turns[:5], key=lambda turn: _refined(pieces, turn, clock, matcher, 3).total)
 
 
-def _refined(
-    pieces: Pieces, turn: Floats, clock: Clock, matcher: Matcher, rounds: int, *, final: bool = False
-) -> _Fit:
+def _refined(pieces: Pieces, turn: Floats, clock: Clock, matcher: Matcher, rounds: int, *, final: bool = False) -> _Fit:
     """Match the trees, and fit the embryo's clock and alignment to the match, in turn.
 
     The `final` fit also follows the embryo's own quirks, and settles which of two rivals keeps a cell.
@@ -140,10 +129,7 @@ def _local_shift(points: Floats, offsets: Floats, weights: Floats, steps: Rows) 
     """The offset that each piece's neighbours share: whole regions sit differently in each embryo."""
     shift = np.zeros_like(points)
     for rows in pd.Series(steps).groupby(steps).indices.values():
-        near = (
-            np.exp(cdist(points[rows], points[rows], "sqeuclidean") / (-2 * _NEIGHBOURHOOD**2))
-            * weights[rows]
-        )
+        near = np.exp(cdist(points[rows], points[rows], "sqeuclidean") / (-2 * _NEIGHBOURHOOD**2)) * weights[rows]
         np.fill_diagonal(near, 0)
         shift[rows] = near @ offsets[rows] / (near.sum(axis=1, keepdims=True) + 0.5)
     return shift
@@ -152,9 +138,9 @@ def _local_shift(points: Floats, offsets: Floats, weights: Floats, steps: Rows) 
 def _lags(pieces: Pieces, cells: Rows, divided: Rows, clock: Clock, summary: WildType) -> Floats:
     """How far behind the embryo's clock each piece's cell was born. A mutant's delays are inherited."""
     late = np.zeros(len(cells))
-    late[pieces.successors[divided]] = (
-        clock(pieces.frames[divided, 2] + 0.5) - summary.lives[cells[divided], 1]
-    )[:, None]
+    late[pieces.successors[divided]] = (clock(pieces.frames[divided, 2] + 0.5) - summary.lives[cells[divided], 1])[
+        :, None
+    ]
     return late[_runs(pieces, cells)]
 
 
@@ -212,9 +198,7 @@ def _outbid(pieces: Pieces, fit: _Fit, matcher: Matcher) -> NDArray[np.bool_]:
     return np.isin(np.arange(len(run)), pairs["index"][together & beaten])
 
 
-def _spelled(
-    tracks: Tracks, points: Floats, pieces: Pieces, fit: _Fit, matcher: Matcher
-) -> NDArray[np.object_]:
+def _spelled(tracks: Tracks, points: Floats, pieces: Pieces, fit: _Fit, matcher: Matcher) -> NDArray[np.object_]:
     """Each spot's name. Where the summary ends, names pass down the links and grow by `a` or `p`."""
     cells = np.where(_outbid(pieces, fit, matcher), matcher.none, fit.cells)
     cell = np.append(cells, -1)[pieces.of_spot]
@@ -226,9 +210,7 @@ def _spelled(
     links = links[(cell[target] < 0) | (cell[target] == cell[source])].sort_values(["frame", "along"])
     sisters = links.groupby("source")["target"]
     letter = np.where(sisters.transform("size") > 1, np.where(sisters.cumcount() > 0, "p", "a"), "")
-    for mother, row, added in zip(
-        links["source"].tolist(), links["target"].tolist(), letter.tolist(), strict=True
-    ):
+    for mother, row, added in zip(links["source"].tolist(), links["target"].tolist(), letter.tolist(), strict=True):
         names[row] = names[mother] and names[mother] + added
     names[pd.DataFrame({"frame": frame, "name": names}).duplicated().to_numpy()] = ""
     return names

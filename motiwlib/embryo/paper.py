@@ -101,11 +101,7 @@ class _Spot:
 
 class _Tracer:
     def __init__(
-        self,
-        voxel: Floats,
-        particles: int,
-        rng: np.random.Generator,
-        watch: Callable[[Clouds], object] | None,
+        self, voxel: Floats, particles: int, rng: np.random.Generator, watch: Callable[[Clouds], object] | None
     ) -> None:
         self.voxel, self.particles, self.rng, self.watch = voxel, particles, rng, watch
         self.spots: list[_Spot] = []
@@ -147,8 +143,7 @@ class _Tracer:
         strong = order[likelihood[order] > 0.2 * likelihood[order[0]]]
         usual = _typical(contrast[strong], contrast[strong])
         order = order[
-            (contrast[order] > NEW_CONTRAST * usual)
-            & (likelihood[order] > 0.05 * np.median(likelihood[strong]))
+            (contrast[order] > NEW_CONTRAST * usual) & (likelihood[order] > 0.05 * np.median(likelihood[strong]))
         ]
         for state in states[order[_distinct(states[order])]]:
             self._add(_Spot(0, state))
@@ -156,9 +151,7 @@ class _Tracer:
         if self.radius > 2 * POLAR_RADIUS:
             small = self._domes(stack, POLAR_RADIUS)[:30]
             small, likelihood, contrast = self._settle(small, -1, rounds=3)
-            small = small[
-                (likelihood > LEAST_LIKELIHOOD) & (contrast > 0.6 * usual) & _apart(small, nuclei, 1.0)
-            ]
+            small = small[(likelihood > LEAST_LIKELIHOOD) & (contrast > 0.6 * usual) & _apart(small, nuclei, 1.0)]
             for state in small[_distinct(small)][:2]:
                 self._add(_Spot(0, state, polar=True))
 
@@ -188,9 +181,7 @@ class _Tracer:
         splits = (masses[:, 1] > LEAST_MODE) & (apart > DIVISION_DISTANCE * before[:, 3])
         near = np.linalg.norm(particles[:, :, :3] - states[:, None, :3], axis=2) < states[:, 3:]
         spreads = spread(particles, survivors(weights * near))
-        dead = ((weights > 0).sum(axis=1) < LEAST_PARTICLES) | (
-            likelihood < LEAST_LIKELIHOOD * np.where(polar, 0.3, 1)
-        )
+        dead = ((weights > 0).sum(axis=1) < LEAST_PARTICLES) | (likelihood < LEAST_LIKELIHOOD * np.where(polar, 0.3, 1))
         dead |= (spread(particles, weights) > MOST_SPREAD * np.maximum(before[:, 3], narrow)) & ~splits
         self.usual_contrast = _by_depth(states[~dead, 0], contrast[~dead])
         dead |= contrast < KEEP_CONTRAST * self.usual_contrast(states[:, 0])
@@ -239,9 +230,7 @@ class _Tracer:
         while len(path) < len(self.observations):
             known = self.rows[frame - len(path)]
             index = -1 - len(path)
-            earlier, likelihood, contrast = self._settle(
-                path[-1][None], index, rounds=2, step=1.3 * self.step
-            )
+            earlier, likelihood, contrast = self._settle(path[-1][None], index, rounds=2, step=1.3 * self.step)
             is_new = _apart(earlier, self.states(known), SAME_NUCLEUS)[0] and likelihood[0] > LEAST_LIKELIHOOD
             if not (is_new and contrast[0] > NEW_CONTRAST * self.usual_contrast(earlier[:, 0])[0]):
                 mother = self._mother(path[-1], known, proposer)
@@ -249,10 +238,7 @@ class _Tracer:
             path.append(earlier[0])
         first = frame - len(path) + 1
         # What has long been there unnoticed, and is small, is a polar body.
-        born, polar = (
-            -np.inf,
-            mother < 0 and np.median(np.array(path)[:, 3]) < 0.7 * self.radius and len(path) > 2,
-        )
+        born, polar = (-np.inf, mother < 0 and np.median(np.array(path)[:, 3]) < 0.7 * self.radius and len(path) > 2)
         if mother >= 0:
             last = self.spots[mother]
             born, polar = first if last.successors else last.born, last.polar
@@ -274,9 +260,7 @@ class _Tracer:
         for index in np.argsort(distances)[:6]:
             spot, reach = self.spots[known[index]], max(before[index, 3], self.radius, 2 * self.step)
             cost = (distances[index] / reach) ** 2
-            if len(spot.successors) > 1 or (
-                spot.polar and (spot.successors or state[3] > 1.5 * spot.state[3])
-            ):
+            if len(spot.successors) > 1 or (spot.polar and (spot.successors or state[3] > 1.5 * spot.state[3])):
                 continue
             if spot.successors:
                 middle = (state + self.spots[spot.successors[0]].state)[:3] / 2
@@ -352,10 +336,6 @@ def _apart(states: Floats, others: Floats, share: float) -> Flags:
 
 def _distinct(states: Floats) -> Flags:
     """Of estimates that lie on one nucleus, only the first is distinct."""
-    first, second = (
-        KDTree(states[:, :3]).query_pairs(2 * states[:, 3].max(initial=0), output_type="ndarray").T
-    )
+    first, second = KDTree(states[:, :3]).query_pairs(2 * states[:, 3].max(initial=0), output_type="ndarray").T
     distance = np.linalg.norm(states[first, :3] - states[second, :3], axis=1)
-    return ~np.isin(
-        np.arange(len(states)), second[distance < SAME_NUCLEUS * (states[first, 3] + states[second, 3])]
-    )
+    return ~np.isin(np.arange(len(states)), second[distance < SAME_NUCLEUS * (states[first, 3] + states[second, 3])])

@@ -38,9 +38,7 @@ class Observation:
         flat = np.ascontiguousarray(states).reshape(-1, 4)
         result = np.empty((len(flat), 2))
         shape = np.array([CENTRE, INSIDE, OUTSIDE, AXIAL_BLUR, CENTRE_SLACK])
-        run_blocks(
-            lambda a, b: _measure(self.sums, self.voxel, flat[a:b], shape, result[a:b]), len(flat), 4096
-        )
+        run_blocks(lambda a, b: _measure(self.sums, self.voxel, flat[a:b], shape, result[a:b]), len(flat), 4096)
         return result[:, 0].reshape(states.shape[:-1]), result[:, 1].reshape(states.shape[:-1])
 
 
@@ -120,10 +118,7 @@ def _measure(sums: Floats, voxel: Floats, states: Floats, shape: Floats, result:
                 reach = np.sqrt(max(disc, 0.0))
                 for j in range(max(0, int(y - reach + 1)), min(height, int(y + reach) + 1)):
                     half = np.sqrt(max(disc - (j - y) ** 2, 0.0))
-                    left, right = (
-                        np.uint64(max(0, int(x - half + 1))),
-                        np.uint64(min(width, int(x + half) + 1)),
-                    )
+                    left, right = (np.uint64(max(0, int(x - half + 1))), np.uint64(min(width, int(x + half) + 1)))
                     plane, row = np.uint64(k), np.uint64(j)
                     count += right - left
                     total += sums[plane, row, right, 0] - sums[plane, row, left, 0]
@@ -155,9 +150,7 @@ def _penalise(result: Floats, particles: Floats, others: Floats, nearest: Rows, 
 
 
 @fast_kernel
-def _mean_shift(
-    particles: Floats, weights: Floats, bandwidths: Floats, modes: Floats, masses: Floats
-) -> None:
+def _mean_shift(particles: Floats, weights: Floats, bandwidths: Floats, modes: Floats, masses: Floats) -> None:
     """With a flat kernel. Each search starts from the heaviest particle that no mode has claimed."""
     free: NDArray[np.float64] = np.empty(particles.shape[1])
     for cloud in range(len(particles)):
@@ -177,8 +170,7 @@ def _mean_shift(
                     weight = weights[cloud, n]
                     if (
                         weight > 0
-                        and (points[n, 0] - z) ** 2 + (points[n, 1] - y) ** 2 + (points[n, 2] - x) ** 2
-                        <= limit
+                        and (points[n, 0] - z) ** 2 + (points[n, 1] - y) ** 2 + (points[n, 2] - x) ** 2 <= limit
                     ):
                         total, free[n] = total + weight, 0.0
                         sum_z += weight * points[n, 0]
@@ -188,10 +180,7 @@ def _mean_shift(
                     break
                 z, y, x, mass = sum_z / total, sum_y / total, sum_x / total, total
             first = modes[cloud, 0]
-            if (
-                masses[cloud, 0] > 0
-                and (first[0] - z) ** 2 + (first[1] - y) ** 2 + (first[2] - x) ** 2 <= limit
-            ):
+            if masses[cloud, 0] > 0 and (first[0] - z) ** 2 + (first[1] - y) ** 2 + (first[2] - x) ** 2 <= limit:
                 continue
             if mass > masses[cloud, 1]:
                 rank = 0 if mass > masses[cloud, 0] else 1

@@ -44,9 +44,7 @@ class Stacks:
                 f"{movie.name} cannot be downsampled by {factor}. Check the voxel size, and give a whole "
                 "number from 1 that leaves at least 8 pixels a side."
             )
-        return cls(
-            movie, int(factor), np.array([z_step, movie.pixel_size * factor, movie.pixel_size * factor])
-        )
+        return cls(movie, int(factor), np.array([z_step, movie.pixel_size * factor, movie.pixel_size * factor]))
 
     def __getitem__(self, frame: int) -> Volume:
         planes = np.reshape(self.movie[frame], (-1, *self.movie.shape[-2:]))
@@ -70,9 +68,7 @@ class Stacks:
     def tracks(self, frames: Rows, nuclei: Floats, links: Rows) -> Tracks:
         """`nuclei` are rows of z, y, x and radius in these stacks, and `links` are pairs of rows."""
         movie = self.movie
-        spots = pd.DataFrame(nuclei + [*self.origin, 0], columns=["z", "y", "x", "radius"]).assign(
-            frame=frames
-        )
+        spots = pd.DataFrame(nuclei + [*self.origin, 0], columns=["z", "y", "x", "radius"]).assign(frame=frames)
         details = {"movie_id": movie.name, "pixel_size": movie.pixel_size, "n_frames": len(movie)}
         details |= dict(zip(("width", "height", "depth"), movie.shape[:0:-1], strict=False))
         if movie.ndim == 4:

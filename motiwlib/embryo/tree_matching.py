@@ -84,9 +84,7 @@ class Matcher:
         costs = np.empty((len(points), self.none + 1), np.float32)
         place_sd, time_sd = np.hypot(self.place_sd, 2.5 * vagueness), self.time_sd * (1 + 4 * vagueness)
         summary = self.summary
-        _piece_costs(
-            costs, points, minutes, summary.lives, summary.daughters, summary.knots, place_sd, time_sd
-        )
+        _piece_costs(costs, points, minutes, summary.lives, summary.daughters, summary.knots, place_sd, time_sd)
         costs[:, -1] = NO_CELL
         costs *= (PLACE_WEIGHT * pieces.share[:, None]).astype(np.float32)
         return costs
@@ -97,9 +95,7 @@ class Matcher:
         """The cell of each piece, and the total cost. Pieces end at `ends` minutes, give or take `blur`."""
         timing = np.column_stack([self.summary.lives[:, 1], np.hypot(self.time_sd, blur)])
         cells, daughters = np.full(len(costs), -1), self.summary.daughters
-        total = _match(
-            cells, costs.copy(), pieces.successors, axis, ends, daughters, self.axes, timing, wrong_link
-        )
+        total = _match(cells, costs.copy(), pieces.successors, axis, ends, daughters, self.axes, timing, wrong_link)
         return cells, total
 
 

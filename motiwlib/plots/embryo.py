@@ -44,22 +44,16 @@ def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
     x, mother = branches["x"].to_numpy(), branches["mother"].to_numpy()
     end = (branches["last"].to_numpy() + 1) * interval
     start = np.where(mother >= 0, end[mother], branches["first"] * interval)
-    corners = np.column_stack([np.where(mother >= 0, x[mother], x), start, x, start, x, end]).reshape(
-        -1, 3, 2
-    )
+    corners = np.column_stack([np.where(mother >= 0, x[mother], x), start, x, start, x, end]).reshape(-1, 3, 2)
     n_leaves, colours = int(x.max()) + 1, _colours(branches["name"])
 
     figure = new_figure(9, 4.6)
     axes = figure.subplots()
-    axes.add_collection(
-        LineCollection(list(corners), colors=colours, linewidths=np.clip(120 / n_leaves, 0.5, 1.4))
-    )
+    axes.add_collection(LineCollection(list(corners), colors=colours, linewidths=np.clip(120 / n_leaves, 0.5, 1.4)))
     orphans = (mother < 0) & (start > start.min())
     axes.plot(x[orphans], start[orphans], "x", color="black", markersize=4)
     unit = "min" if tracks.time_unit == "min" else "frames"
-    axes.set(
-        xlim=(-1 - 0.01 * n_leaves, 1.01 * n_leaves), ylim=(end.max(), start.min()), ylabel=f"Time ({unit})"
-    )
+    axes.set(xlim=(-1 - 0.01 * n_leaves, 1.01 * n_leaves), ylim=(end.max(), start.min()), ylabel=f"Time ({unit})")
     axes.spines["bottom"].set_visible(False)
     axes.set_xticks([])
     for branch in branches[branches["name"] != ""].assign(start=pd.Series(start)).itertuples():
@@ -68,9 +62,7 @@ def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
             axes.text(branch.x, end.max(), f"{branch.name} ", rotation=90, ha="center", va="top", size=size)
         elif branch.leaves >= max(2, n_leaves / 22) or branch.name in ("E", "D", "P3", "P4"):
             place = (branch.x, branch.start)
-            axes.annotate(
-                branch.name, place, (1.5, -2), textcoords="offset points", rotation=90, va="top", size=7
-            )
+            axes.annotate(branch.name, place, (1.5, -2), textcoords="offset points", rotation=90, va="top", size=7)
     marks = [Line2D([], [], color="black", marker="x", linestyle="", label="no mother")] * int(orphans.any())
     _branch_legend(figure, branches["name"], marks)
     return figure
@@ -106,9 +98,7 @@ def _branches(tracks: Tracks) -> pd.DataFrame:
         if row in daughters:
             x[row], leaves[row] = x[daughters[row]].mean(), leaves[daughters[row]].sum()
     last = frame[starts[1:] - 1]
-    return pd.DataFrame(
-        {"name": names, "mother": mother, "first": first, "last": last, "x": x, "leaves": leaves}
-    )
+    return pd.DataFrame({"name": names, "mother": mother, "first": first, "last": last, "x": x, "leaves": leaves})
 
 
 def _names(tracks: Tracks) -> NDArray[np.object_]:
@@ -129,13 +119,9 @@ def _branch_legend(figure: Figure, names: pd.Series, more: list[Line2D]) -> None
     present = set(map(_branch, names))
     colours = {**BRANCHES, "": GREY} if present != {""} else {}
     labels = {"P": "founders, germ line", "": "unnamed"}
-    lines = [
-        Line2D([], [], color=c, lw=3, label=labels.get(b, b)) for b, c in colours.items() if b in present
-    ]
+    lines = [Line2D([], [], color=c, lw=3, label=labels.get(b, b)) for b, c in colours.items() if b in present]
     if lines + more:
-        figure.legend(
-            handles=lines + more, loc="outside upper center", ncols=9, handlelength=1, columnspacing=1.2
-        )
+        figure.legend(handles=lines + more, loc="outside upper center", ncols=9, handlelength=1, columnspacing=1.2)
 
 
 @styled
@@ -167,16 +153,12 @@ def _around(axes: Axes, state: Floats, reach: float) -> None:
 def observation_model(movie: Movie, tracks: Tracks, frame: int) -> Figure:
     """The three regions around one nucleus, and the likelihood of Eq. 7 without and with its penalty."""
     stacks = Stacks.of(movie)
-    spots = tracks.spots[tracks.spots["frame"] == frame].reindex(
-        columns=["z", "y", "x", "radius"], fill_value=0.0
-    )
+    spots = tracks.spots[tracks.spots["frame"] == frame].reindex(columns=["z", "y", "x", "radius"], fill_value=0.0)
     states, stack = spots.to_numpy() - [*stacks.origin, 0], stacks[frame]
     # The nucleus with the nearest neighbours in its own plane shows the penalty best.
     typical = np.median(states[:, 3])
     apart = np.linalg.norm((states[:, None, :3] - states[:, :3]) * [5, 1, 1], axis=2)
-    own = int(
-        (np.exp(-((apart / (3.5 * typical)) ** 2)).sum(axis=1) * (states[:, 3] >= 0.9 * typical)).argmax()
-    )
+    own = int((np.exp(-((apart / (3.5 * typical)) ** 2)).sum(axis=1) * (states[:, 3] >= 0.9 * typical)).argmax())
     state, others, reach = states[own], np.delete(states, own, axis=0), 3.5 * typical
     dy, dx = np.meshgrid(*[np.linspace(-reach, reach, 61)] * 2, indexing="ij")
     grid = (state + np.stack([0 * dx, dy, dx, 0 * dx], axis=-1)).reshape(-1, 1, 4)
@@ -187,21 +169,14 @@ def observation_model(movie: Movie, tracks: Tracks, frame: int) -> Figure:
     _image(panels[0], stack[int(np.clip(round(state[0] / stacks.voxel[0]), 0, len(stack) - 1))], stacks.voxel)
     regions = {"centre": CENTRE, "inside": INSIDE, "outside": OUTSIDE}
     for (label, share), colour in zip(regions.items(), (PALETTE[4], MARK, PALETTE[5]), strict=True):
-        panels[0].add_patch(
-            Circle((state[2], state[1]), share * state[3], fill=False, color=colour, label=label)
-        )
-    panels[0].legend(
-        loc="lower center", ncols=3, fontsize=7, handlelength=0.8, columnspacing=0.8, frameon=True
-    )
+        panels[0].add_patch(Circle((state[2], state[1]), share * state[3], fill=False, color=colour, label=label))
+    panels[0].legend(loc="lower center", ncols=3, fontsize=7, handlelength=0.8, columnspacing=0.8, frameon=True)
     panels[0].set_title("The three regions")
     extent = (state[2] - reach, state[2] + reach, state[1] + reach, state[1] - reach)
     maps = {"Likelihood": likelihood, "With the neighbour penalty": likelihood * penalty(grid, others)}
     for axes, (title, values) in zip(panels[1:], maps.items(), strict=True):
         shown = axes.imshow(
-            values.reshape(dx.shape),
-            cmap=SEQUENTIAL,
-            norm=PowerNorm(0.5, 0, likelihood.max() + 1e-9),
-            extent=extent,
+            values.reshape(dx.shape), cmap=SEQUENTIAL, norm=PowerNorm(0.5, 0, likelihood.max() + 1e-9), extent=extent
         )
         axes.set(title=title, xlabel="x (µm)")
     near = others[np.abs(others[:, 0] - state[0]) < 1.5 * state[3]]
@@ -251,9 +226,7 @@ def error_rates(errors: pd.DataFrame, rates: tuple[str, ...] = tuple(RATES), by:
             table = errors[errors["sequence"] == sequence].pivot(index="stage", columns=by, values=rate)
             for index, group in enumerate(groups):
                 heights = scale * table[group].reindex(stages)
-                bars = axes.bar(
-                    np.arange(len(stages)) + (index + 0.5) * width - 0.4, heights, width, label=str(group)
-                )
+                bars = axes.bar(np.arange(len(stages)) + (index + 0.5) * width - 0.4, heights, width, label=str(group))
                 if len(groups) * len(stages) * shape[1] <= 24:
                     axes.bar_label(
                         bars, fmt=lambda value: f"{value:.{1 if 0 < value < 10 else 0}f}", size=6.5, padding=1

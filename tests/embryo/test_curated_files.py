@@ -100,10 +100,7 @@ def test_acetree_round_trip(tmp_path):
     assert named_links(again) == named_links(truth)
     assert errors_by_stage(again, truth)["link_errors_per_1000"].max() == 0
     with zipfile.ZipFile(tmp_path / "a.zip") as archive:
-        frames = [
-            np.loadtxt(archive.open(name), int, usecols=range(5), delimiter=",")
-            for name in archive.namelist()
-        ]
+        frames = [np.loadtxt(archive.open(name), int, usecols=range(5), delimiter=",") for name in archive.namelist()]
     for before, after in zip(frames, frames[1:], strict=False):
         assert all(row in before[predecessor - 1, 3:] for row, _, predecessor, _, _ in after)
 

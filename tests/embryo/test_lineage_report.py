@@ -24,9 +24,7 @@ def files(tmp_path_factory):
 
 def test_the_tree_shows_its_leaves_in_sulstons_order():
     axes = lineage_tree(lineage(30), cells=8).axes[0]
-    leaves = sorted(
-        (text.get_position()[0], text.get_text()) for text in axes.texts if text.get_text().endswith(" ")
-    )
+    leaves = sorted((text.get_position()[0], text.get_text()) for text in axes.texts if text.get_text().endswith(" "))
     assert "".join(name for _, name in leaves) == "ABal ABar ABpl ABpr MS E C P3 "
     assert axes.get_ylabel() == "Time (min)"
 

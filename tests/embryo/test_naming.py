@@ -80,9 +80,7 @@ def test_names_recover_from_broken_and_crossed_links(embryo):
 def test_a_polar_body_gets_no_name(embryo):
     frames = np.unique(embryo.spots["frame"])
     ids = len(embryo.spots) + frames
-    body = pd.DataFrame(
-        {"spot_id": ids, "movie_id": "embryo-1", "frame": frames, "x": 3.0, "y": 22.0, "z": 15.0}
-    )
+    body = pd.DataFrame({"spot_id": ids, "movie_id": "embryo-1", "frame": frames, "x": 3.0, "y": 22.0, "z": 15.0})
     links = pd.concat([embryo.links, pd.DataFrame({"source": ids[:-1], "target": ids[1:]})])
     named = name_cells(relinked(replace(embryo, spots=pd.concat([embryo.spots, body])), links))
     assert set(named.spots["name"][named.spots["spot_id"].isin(ids)]) == {""}
@@ -104,9 +102,7 @@ def test_any_graph_is_survived(seed, n_frames, gap):
     rng = np.random.default_rng(seed)
     frame = np.repeat(np.arange(n_frames), rng.integers(1, 3 + np.arange(n_frames) * rng.integers(1, 30)))
     frame[frame > n_frames // 2] += gap * (seed % 3 == 0)
-    spots = pd.DataFrame(rng.integers(0, 2 + seed % 20, (len(frame), 3)), columns=["x", "y", "z"]).assign(
-        frame=frame
-    )
+    spots = pd.DataFrame(rng.integers(0, 2 + seed % 20, (len(frame), 3)), columns=["x", "y", "z"]).assign(frame=frame)
     pairs = rng.integers(len(frame), size=(5 * len(frame), 2))
     pairs = np.unique(pairs[np.isin(np.diff(frame[pairs])[:, 0], [1, 2])], axis=0)
     result = name_cells(Tracks.from_links(spots, pd.DataFrame(pairs, columns=["source", "target"])))
@@ -149,7 +145,5 @@ def test_a_summary_of_model_embryos_recovers_the_model(tmp_path):
 
 
 def test_a_real_embryo_left_out_of_the_summary(data):
-    truth = moved(
-        read_epic(sorted((data / "embryos/lineages").iterdir())[14]), -Rotation.random(rng=0).as_matrix()
-    )
+    truth = moved(read_epic(sorted((data / "embryos/lineages").iterdir())[14]), -Rotation.random(rng=0).as_matrix())
     assert rightly_named(name_cells(nameless(truth)), truth) >= 0.95

@@ -26,9 +26,7 @@ def rendered():
 def balls(frames):
     """A movie of nuclei of radius 2 µm at the given x in each frame."""
     z, y, x = np.indices((12, 40, 80)) * np.array([1, 0.4, 0.4])[:, None, None, None]
-    stacks = [
-        sum(np.exp(-((((z - 6) ** 2 + (y - 8) ** 2 + (x - at) ** 2) / 4) ** 3)) for at in xs) for xs in frames
-    ]
+    stacks = [sum(np.exp(-((((z - 6) ** 2 + (y - 8) ** 2 + (x - at) ** 2) / 4) ** 3)) for at in xs) for xs in frames]
     noisy = np.random.default_rng(0).poisson(10 + 60 * np.array(stacks))
     return replace(Movie.of(noisy), pixel_size=0.4, z_step=1.0)
 
@@ -54,9 +52,7 @@ def test_the_likelihood_is_equation_7(seed):
     voxel, stack = np.array([1, 0.4, 0.4]), balls([[3]])[0].astype(np.float32)
     state = np.array([6, 8, 3, 2]) + rng.normal(0, [0.8, 0.8, 0.8, 0.2])
     axes = np.array([np.hypot(state[3], particles.AXIAL_BLUR), state[3], state[3]])
-    distance = np.linalg.norm(
-        (np.moveaxis(np.indices(stack.shape), 0, -1) * voxel - state[:3]) / axes, axis=-1
-    )
+    distance = np.linalg.norm((np.moveaxis(np.indices(stack.shape), 0, -1) * voxel - state[:3]) / axes, axis=-1)
     centre, inside = (stack[distance <= share].astype(float) for share in (particles.CENTRE, 1))
     outside = stack[(distance > 1) & (distance <= particles.OUTSIDE)].astype(float)
     contrast = inside.mean() - outside.mean()
@@ -86,9 +82,7 @@ def test_mean_shift_matches_scikit_learn():
 
 def test_a_division_splits_the_particles_and_a_death_ends_a_track():
     clouds = []
-    tracks = trace_with_particles(
-        balls([[8, 24]] * 4 + [[5.5, 10.5, 24], [5, 11], [5, 11]]), watch=clouds.append
-    )
+    tracks = trace_with_particles(balls([[8, 24]] * 4 + [[5.5, 10.5, 24], [5, 11], [5, 11]]), watch=clouds.append)
     assert next(cloud.frame for cloud in clouds if cloud.splits.any()) == 4
     assert np.bincount(tracks.spots["frame"]).tolist() == [2, 2, 2, 2, 3, 2, 2]
     assert (tracks.counts()["divisions"], tracks.n_tracks) == (1, 4)
@@ -126,11 +120,7 @@ def test_bad_movies_are_explained():
     movie = balls([[8], [8]])
     blank = replace(movie, read_frame=lambda t: movie[t] * (t == 0))
     noise = replace(movie, read_frame=lambda t: np.random.default_rng(t).poisson(10, movie.shape[1:]))
-    for bad, message in (
-        (replace(movie, z_step=None), "voxel size"),
-        (blank, "Frame 1 .* blank"),
-        (noise, "0 nuclei"),
-    ):
+    for bad, message in ((replace(movie, z_step=None), "voxel size"), (blank, "Frame 1 .* blank"), (noise, "0 nuclei")):
         with pytest.raises(MotiwError, match=message):
             trace_with_particles(bad)
     with pytest.raises(MotiwError, match="downsampled by 0"):

@@ -14,9 +14,7 @@ def small(points, links):
     return Tracks.from_links(spots, pd.DataFrame(links, columns=["source", "target"]))
 
 
-TRUTH = small(
-    [(0, 0), (1, 0), (2, -0.8), (2, 0.9), (3, -3), (3, 3)], [(0, 1), (1, 2), (1, 3), (2, 4), (3, 5)]
-)
+TRUTH = small([(0, 0), (1, 0), (2, -0.8), (2, 0.9), (3, -3), (3, 3)], [(0, 1), (1, 2), (1, 3), (2, 4), (3, 5)])
 
 
 def test_a_late_division_counts_only_with_tolerance():
@@ -41,9 +39,7 @@ def test_errors_fall_in_their_stage():
     assert list(table.index) == ["4-50", "51-100", "101-180", "up to 350", "all"]
     assert table["false_negatives"].iloc[:3].tolist() == [0, lost.sum() / cells.between(51, 100).sum(), 0]
     last = truth.spots["name"][truth.spots["frame"] == truth.spots["frame"].max()]
-    assert complete_lineages(truth.select(~lost), truth) == pytest.approx(
-        1 - last.str.startswith("MS").mean()
-    )
+    assert complete_lineages(truth.select(~lost), truth) == pytest.approx(1 - last.str.startswith("MS").mean())
 
 
 def test_a_flat_lineage_is_scored_against_the_projection():
