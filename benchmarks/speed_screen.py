@@ -35,9 +35,9 @@ tiny = simulated("tiny.tif", frames=12, shape=(160, 160), cells=8)
 full = simulated("full.tif", frames=93, shape=(1024, 1344), cells=100)
 mw.run_screen(*linked_screen("warm", tiny, 1, 6)[1:4:2], control="control", out=scratch / "warm-out", workers=1)
 
-mitocheck = linked_screen("full", full, 1, 24)
+mitocheck = linked_screen("full", full, 1, 48)
 bench(
-    "24 movies of 1344 x 1024 x 93, 2 workers",
+    "48 movies of 1344 x 1024 x 93, 2 workers",
     lambda: motiw(*mitocheck, "--out", scratch / "two", "--workers", 2),
     "the same, 1 worker",
     lambda: motiw(*mitocheck, "--out", scratch / "one", "--workers", 1),

@@ -9,7 +9,7 @@ from scipy import ndimage
 from skimage import feature, filters, measure, segmentation
 
 import motiwlib as mw
-from benchmarks.harness import HEADER, bench, fresh_seed, motiw
+from benchmarks.harness import bench, fresh_seed, motiw
 from motiwlib.io.movie import write_movie
 
 
@@ -78,6 +78,5 @@ def training(seed: int) -> None:
 
 
 if __name__ == "__main__":
-    print(HEADER)
     for part in (usual_movie, crowds, training):
         part(fresh_seed())

@@ -54,6 +54,7 @@ def plan_screen(inputs: Inputs) -> Plan:
     notes: list[str] = []
     sources, cautions = find_sources(inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file]))
     names = [source.name for source in sources]
+    ids = _movie_ids(names)
     keys = keys_by_pattern(names, inputs.pattern) if inputs.pattern else pd.DataFrame(index=range(len(names)))
     by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
     placed = by_file or sources[0].is_movie
@@ -65,10 +66,10 @@ def plan_screen(inputs: Inputs) -> Plan:
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
     elif placed:
-        keys = _placed(keys.assign(movie_id=_movie_ids(names)), names, inputs, notes)
+        keys = _placed(keys.assign(movie_id=ids), names, inputs, notes)
     if placed:
         keys = _finished(keys, inputs)
-    keys = keys.assign(source=names, movie_id=_movie_ids(names))
+    keys = keys.assign(source=names, movie_id=ids)
     wanted = np.flatnonzero(keys["role"] != "empty") if placed else np.arange(len(keys))
     keys = keys.iloc[wanted].reset_index(drop=True)
     cautions += [] if layout is None else layout.attrs.get("notes", [])
@@ -93,10 +94,11 @@ def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[
 
 
 def _movie_ids(names: Sequence[str]) -> list[str]:
-    ids = [
-        name.removesuffix(last) + file_stem(Path(last)) if "." in (last := name.rpartition("/")[2]) else name
-        for name in names
-    ]
+    """The paths without their endings, unless that makes two alike."""
+    parts = [name.rpartition("/") for name in names]
+    # Every plate repeats the same few file names.
+    stems = {file: file_stem(Path(file)) for file in {file for _, _, file in parts}}
+    ids = [folder + slash + stems[file] for folder, slash, file in parts]
     return ids if len(set(ids)) == len(ids) else list(names)
 
 
