@@ -57,5 +57,5 @@ def simulation_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[P
     with atomic_folder(folder) as partial:
         yield partial
         save_json(partial / SIMULATED, "simulation", 1, settings)
-        for plates in ("tracks", "movies"):
-            shutil.rmtree(folder / plates, ignore_errors=True)
+        for plates in filter(Path.is_dir, partial.iterdir()):
+            shutil.rmtree(folder / plates.name, ignore_errors=True)

@@ -1,7 +1,6 @@
 """The two trackers that the paper compares itself with, each with the settings worth trying."""
 
 import warnings
-from collections.abc import Callable
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,8 +9,6 @@ from scipy.spatial import KDTree
 from motiwlib.errors import import_extra
 from motiwlib.tracking.scenes import Scene
 from motiwlib.tracks import Tracks
-
-Baseline = Callable[[Scene], Tracks]
 
 
 def nearest_neighbour(scene: Scene, reach: float) -> Tracks:

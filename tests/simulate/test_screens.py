@@ -37,3 +37,13 @@ def test_power_grows_with_replicates_and_is_nil_without_an_effect():
     power = mw.simulate.plan_power(pilot, speed_ratio=1.15, **design)["power"]
     assert power[0] < 0.5 < 0.9 < power[2]
     assert mw.simulate.plan_power(pilot, speed_ratio=1, **design)["power"].max() < 0.1
+
+
+def test_saving_again_replaces_the_plates_and_nothing_else(tmp_path):
+    mw.simulate.screen(replicates=2, wells=10, tracks=5).save(tmp_path)
+    (tmp_path / "movies").mkdir()
+    tracks = mw.simulate.screen(replicates=1, wells=10, tracks=5).save(tmp_path)
+    assert [plate.name for plate in tracks.iterdir()] == ["P001-1"]
+    assert (tmp_path / "movies").exists()
+    with pytest.raises(mw.MotiwError, match="holds other files"):
+        mw.simulate.screen().save(tracks)
