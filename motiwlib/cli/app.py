@@ -21,6 +21,7 @@ OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder to
 OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="File to write.")]
 PixelSize = Annotated[float | None, typer.Option(help="Width of a pixel, in µm.")]
 FrameInterval = Annotated[float | None, typer.Option(help="Time between frames, in minutes.")]
+Channel = Annotated[str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")]
 Columns = Annotated[
     list[str] | None,
     typer.Option("--column", metavar="OURS=THEIRS", help="Name a column, as in plate=patient. May repeat."),

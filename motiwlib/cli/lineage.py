@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, simulate_app
+from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, simulate_app
 from motiwlib.errors import MotiwError
 
 VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and size of a pixel, in µm.")
@@ -21,7 +21,7 @@ def lineage(
     voxel_size: Annotated[tuple[float, float, float] | None, VOXEL_SIZE] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
-    channel: Annotated[str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")] = None,
+    channel: Channel = None,
     column: Columns = None,
     method: Annotated[str, typer.Option(help="default, or paper for the particle filter.")] = "default",
     corrections: Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs
+from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs
 
 Layout = Annotated[Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")]
 Control = Annotated[list[str] | None, typer.Option(metavar="NAME", help="The negative control. May repeat.")]
@@ -34,7 +34,7 @@ def screen(
     pattern: Annotated[str | None, typer.Option(help="Keys in the paths, as in '{plate}/{well}_s{field}'.")] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
-    channel: Annotated[str | None, typer.Option(help="The nuclear channel's name, or its number from 0.")] = None,
+    channel: Channel = None,
     model: Annotated[Path | None, typer.Option(help="A tracking model from 'motiw train'.")] = None,
     exclude: Annotated[Path | None, typer.Option(help="Table of wells, movies or tracks to leave out.")] = None,
     min_points: MinPoints = 10,

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import FrameInterval, OutFile, PixelSize, app
+from motiwlib.cli.app import Channel, FrameInterval, OutFile, PixelSize, app
 
 
 @app.command()
 def segment(
     movie: Annotated[Path, typer.Argument(metavar="MOVIE", help="A movie file, or a folder of frames.")],
     out: OutFile,
-    channel: Annotated[str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")] = None,
+    channel: Channel = None,
     diameter: Annotated[
         float | None, typer.Option(help="Width of a typical nucleus, in pixels. Estimated unless given.")
     ] = None,

@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from motiwlib.cli.app import Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs, simulate_app
+from motiwlib.cli.app import (
+    Channel,
+    Columns,
+    FrameInterval,
+    OutFile,
+    OutFolder,
+    PixelSize,
+    Seed,
+    app,
+    pairs,
+    simulate_app,
+)
 from motiwlib.errors import MotiwError
 
 if TYPE_CHECKING:
     from motiwlib.movie import Movie
 
-Channel = Annotated[str | None, typer.Option(help="The movie's nuclear channel: a name, or a number from 0.")]
 ZStep = Annotated[float | None, typer.Option(help="Distance between planes, in µm.")]
 
 
