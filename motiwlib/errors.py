@@ -17,6 +17,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def counted(count: float, noun: str) -> str:
+    """A number with its noun, as in "1 movie" and "2,000 movies"."""
+    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+
+
 def suggestion(name: str, valid: Iterable[object]) -> str:
     """A sentence naming the valid choice nearest to a wrong one."""
     choices = {str(choice).casefold(): str(choice) for choice in valid}

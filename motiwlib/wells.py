@@ -1,8 +1,9 @@
-"""Names of plate positions."""
+"""Names of plate positions, and the roles that wells play."""
 
 import re
 from functools import lru_cache
 
+ROLES = ("negative", "positive", "empty", "test")
 # A 1536-well plate has the rows A to AF and 48 columns.
 MAX_ROWS, MAX_COLUMNS = 32, 48
 _LETTERED = re.compile(r"(?:well[ _-]?)?(a[a-f]|[a-z])[ _:/-]{0,3}(\d{1,3})", re.IGNORECASE | re.ASCII)

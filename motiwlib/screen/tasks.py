@@ -36,8 +36,9 @@ def digest(*parts: object) -> str:
 @functools.cache
 def method_version(*packages: str) -> str:
     """A fingerprint of the code and shipped models of these parts of the library."""
-    files = [file for name in packages for file in sorted((_PACKAGE / name).glob("*.*"))]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in [_PACKAGE / "tracks.py", *files])).hexdigest()
+    parts = [file for name in packages for file in (_PACKAGE / name).rglob("*.*") if "__pycache__" not in file.parts]
+    files = sorted([*_PACKAGE.glob("*.py"), *parts])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def file_stamp(path: str | Path) -> tuple[str, int, int, int]:

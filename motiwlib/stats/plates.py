@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.motility.names import SETTINGS
+from motiwlib.wells import ROLES
 
 MIN_TRACKS = 3
 ONE_PLATE = "plate"
-ROLES = ("negative", "positive", "empty", "test")
 WELL_KEYS = ("plate", "well", "condition", "dose", "gene", "role")
 
 
