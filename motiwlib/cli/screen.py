@@ -126,7 +126,7 @@ def describe(
 ) -> None:
     """Describe each trajectory. The output is .csv, .parquet or .xlsx."""
     from motiwlib.io.read import read_tracks
-    from motiwlib.io.table_export import write_table
+    from motiwlib.io.tables.export import write_table
     from motiwlib.motility.features import track_features
 
     read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)

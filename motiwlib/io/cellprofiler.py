@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.assemble import rows_of
-from motiwlib.io.columns import KEYS, Columns, find_columns, simplified, usual_names
-from motiwlib.io.companions import opened, sheets_beside
-from motiwlib.io.numbers import numbers
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Sheet
-from motiwlib.io.tables import parse_sheet
+from motiwlib.io.spots.assemble import rows_of
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, simplified, usual_names
+from motiwlib.io.tables.companions import opened, sheets_beside
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import parse_sheet
+from motiwlib.io.tables.sheets import Sheet
 
 HEADER = ("ImageNumber", "ObjectNumber")
 _PARENT = re.compile(r"(.*)trackobjectsparentobjectnumber(\d*)")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from motiwlib.embryo.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables import read_table
+from motiwlib.io.tables.parse import read_table
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
 

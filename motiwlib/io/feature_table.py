@@ -3,11 +3,11 @@
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.columns import KEYS, Columns, rename_columns, simplified, usual_names
-from motiwlib.io.keys import tidy_keys
-from motiwlib.io.numbers import NUMBER, numbers
-from motiwlib.io.sheets import open_sheets
-from motiwlib.io.tables import choose_sheet, naming, parse_sheet, without_categories
+from motiwlib.io.tables.columns import KEYS, Columns, rename_columns, simplified, usual_names
+from motiwlib.io.tables.keys import tidy_keys
+from motiwlib.io.tables.numbers import NUMBER, numbers
+from motiwlib.io.tables.parse import choose_sheet, naming, parse_sheet, without_categories
+from motiwlib.io.tables.sheets import open_sheets
 from motiwlib.storage import PathLike
 
 _WANTED = (*KEYS, "row", "column", "track_id")

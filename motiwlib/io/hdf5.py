@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, import_extra
-from motiwlib.io.assemble import assemble
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import size_limit
+from motiwlib.io.spots.assemble import assemble
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.sheets import size_limit
 from motiwlib.tracks import Tracks
 
 DUMMIES = "left out {} dummy point[s], which btrack predicted but did not see"

@@ -5,7 +5,7 @@ from collections.abc import Set
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.columns import simplified
+from motiwlib.io.tables.columns import simplified
 
 _CENTRES = ("centeroftheobject", "objectcenter", "regioncenter")
 _NAMES = {

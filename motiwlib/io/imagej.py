@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.columns import simplified
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Content, Sheet
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.sheets import Content, Sheet
 
 _MANUAL = ("track_id", "frame", "x", "y", "distance", "velocity")
 _START = re.compile(r"-1([.,]0*)?")

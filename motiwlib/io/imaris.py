@@ -5,15 +5,15 @@ from collections.abc import Set
 import numpy as np
 import pandas as pd
 
-from motiwlib.io.columns import simplified
-from motiwlib.io.companions import opened, sheets_beside
-from motiwlib.io.numbers import numbers
 from motiwlib.io.plain import unit_column
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Sheet
-from motiwlib.io.tables import parse_sheet
-from motiwlib.io.timing import interval_between
-from motiwlib.io.units import minutes
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.spots.timing import interval_between
+from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.companions import opened, sheets_beside
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import parse_sheet
+from motiwlib.io.tables.sheets import Sheet
+from motiwlib.io.tables.units import minutes
 
 _NAMES = {
     "track_id": ("trackid", "parent"),

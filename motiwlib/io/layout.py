@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.columns import KEYS, Columns, find_columns, rename_columns, simplified, usual_names
-from motiwlib.io.keys import tidy_keys
-from motiwlib.io.numbers import numbers
 from motiwlib.io.plate_grid import read_grids
-from motiwlib.io.sheets import Sheet, open_sheets
-from motiwlib.io.tables import as_text, header_names, naming, parse_sheet
-from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, usual_names
+from motiwlib.io.tables.keys import tidy_keys
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import as_text, header_names, naming, parse_sheet
+from motiwlib.io.tables.sheets import Sheet, open_sheets
+from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.storage import PathLike
 from motiwlib.wells import well_position, wells_in
 

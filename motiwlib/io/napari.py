@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.assemble import assemble
-from motiwlib.io.companions import by_likeness, files_beside
-from motiwlib.io.reading import Reading
+from motiwlib.io.spots.assemble import assemble
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.companions import by_likeness, files_beside
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.assemble import assemble, rows_of
-from motiwlib.io.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified, with_combined
-from motiwlib.io.keys import filled_down
-from motiwlib.io.numbers import numbers
-from motiwlib.io.reading import Reading
-from motiwlib.io.units import in_one_unit, microns, minutes, split_unit
+from motiwlib.io.spots.assemble import assemble, rows_of
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified, with_combined
+from motiwlib.io.tables.keys import filled_down
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 SPOT_COLUMNS = (

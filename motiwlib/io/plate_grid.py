@@ -8,8 +8,8 @@ from itertools import islice, zip_longest
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.columns import USUAL_NAMES, simplified
-from motiwlib.io.sheets import Sheet
+from motiwlib.io.tables.columns import USUAL_NAMES, simplified
+from motiwlib.io.tables.sheets import Sheet
 from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, row_index, well_name
 
 _MOST_ROWS = 100_000

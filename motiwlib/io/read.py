@@ -6,16 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.assemble import assemble, calibrate, detections
-from motiwlib.io.columns import Columns
 from motiwlib.io.ctc import is_ctc, read_ctc
 from motiwlib.io.geff import is_geff, read_geff
 from motiwlib.io.hdf5 import is_hdf5, read_hdf5
 from motiwlib.io.plain import require_ids
 from motiwlib.io.recognise import file_stem, is_acetree, is_epic, readings
-from motiwlib.io.sheets import open_sheets
 from motiwlib.io.sources import find_track_sources
-from motiwlib.io.tables import naming
+from motiwlib.io.spots.assemble import assemble, calibrate, detections
+from motiwlib.io.tables.columns import Columns
+from motiwlib.io.tables.parse import naming
+from motiwlib.io.tables.sheets import open_sheets
 from motiwlib.storage import PathLike, stored_kind
 from motiwlib.tracks import Tracks
 

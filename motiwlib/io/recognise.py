@@ -6,13 +6,13 @@ from pathlib import Path
 
 from motiwlib.errors import MotiwError
 from motiwlib.io import cellprofiler, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
-from motiwlib.io.columns import KEYS, Columns, find_columns, simplified, usual_names
-from motiwlib.io.companions import simple_header
 from motiwlib.io.hdf5 import DUMMIES
 from motiwlib.io.plain import SPOT_COLUMNS, table_reading
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Sheet
-from motiwlib.io.tables import naming, parse_sheet
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, simplified, usual_names
+from motiwlib.io.tables.companions import simple_header
+from motiwlib.io.tables.parse import naming, parse_sheet
+from motiwlib.io.tables.sheets import Sheet
 
 _EPIC = {"cell", "time", "x", "y", "z", "size"}
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from motiwlib.errors import MotiwError
 from motiwlib.io import imagej, trackmate
-from motiwlib.io.columns import Columns, find_columns, simplified
-from motiwlib.io.companions import TABLE_SUFFIXES, by_likeness, is_hidden
 from motiwlib.io.ctc import TRACK_FILES
 from motiwlib.io.geff import is_geff
 from motiwlib.io.hdf5 import is_btrack, is_hdf5
 from motiwlib.io.plate_grid import has_grid
 from motiwlib.io.recognise import better_export, has_positions, header_of, is_acetree, is_table
-from motiwlib.io.sheets import Sheet, open_sheets, read_bytes
-from motiwlib.io.tables import header_names, header_row
+from motiwlib.io.tables.columns import Columns, find_columns, simplified
+from motiwlib.io.tables.companions import TABLE_SUFFIXES, by_likeness, is_hidden
+from motiwlib.io.tables.parse import header_names, header_row
+from motiwlib.io.tables.sheets import Sheet, open_sheets, read_bytes
 from motiwlib.storage import PathLike, stored_kind
 
 # Reading the start of each of a screen's images would cost more than the rest of the search.

@@ -5,14 +5,14 @@ from collections.abc import Set
 import numpy as np
 import pandas as pd
 
-from motiwlib.io.assemble import rows_of
-from motiwlib.io.columns import KEYS, simplified
-from motiwlib.io.companions import opened, sheets_beside
-from motiwlib.io.numbers import numbers
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Sheet
-from motiwlib.io.tables import parse_sheet
-from motiwlib.io.units import microns, minutes
+from motiwlib.io.spots.assemble import rows_of
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.columns import KEYS, simplified
+from motiwlib.io.tables.companions import opened, sheets_beside
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import parse_sheet
+from motiwlib.io.tables.sheets import Sheet
+from motiwlib.io.tables.units import microns, minutes
 
 _ENDS = (("spotsourceid", "spottargetid"), ("sourcespotid", "targetspotid"), ("sourceid", "targetid"))
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.assemble import rows_of
-from motiwlib.io.numbers import numbers
-from motiwlib.io.reading import Reading
-from motiwlib.io.sheets import Content
+from motiwlib.io.spots.assemble import rows_of
+from motiwlib.io.spots.reading import Reading
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.sheets import Content
+from motiwlib.io.tables.units import microns
 from motiwlib.io.trackmate import is_default_clock
-from motiwlib.io.units import microns
 
 _SPOT = {
     "id": "ID",

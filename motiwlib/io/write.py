@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.errors import MotiwError, suggestion
-from motiwlib.io.columns import KEYS
 from motiwlib.io.ctc import MAX_FRAME_FILES
+from motiwlib.io.tables.columns import KEYS
 from motiwlib.movie import Movie
 from motiwlib.storage import PathLike, atomic_file, atomic_folder, write_csv
 from motiwlib.tracks import Tracks

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
-from motiwlib.io.table_export import write_table
+from motiwlib.io.tables.export import write_table
 from motiwlib.storage import PathLike, atomic_file
 
 ASSETS = Path(__file__).parent / "assets"

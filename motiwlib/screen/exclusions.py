@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.columns import KEYS, rename_columns
-from motiwlib.io.keys import tidy_keys
 from motiwlib.io.tables import naming, read_table
+from motiwlib.io.tables.columns import KEYS, rename_columns
+from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.storage import PathLike
 
 TRACK_KEYS = ("movie_track", "source_id")

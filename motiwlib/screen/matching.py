@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.keys import combination_codes
+from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import KEYS
 
 CALIBRATION = ("pixel_size", "frame_interval")

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from motiwlib.errors import listing
-from motiwlib.io.keys import tidy_keys
 from motiwlib.io.recognise import file_stem
+from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout
 from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern, plates_of_files

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
-from motiwlib.io import timing
-from motiwlib.io.columns import KEYS
-from motiwlib.io.keys import combination_codes, movie_names, tidy_keys
-from motiwlib.io.numbers import numbers
-from motiwlib.io.tables import MANY_ROWS
-from motiwlib.io.units import microns, minutes
+from motiwlib.io.spots import timing
+from motiwlib.io.tables.columns import KEYS
+from motiwlib.io.tables.keys import combination_codes, movie_names, tidy_keys
+from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import MANY_ROWS
+from motiwlib.io.tables.units import microns, minutes
 from motiwlib.tracks import DEFAULT_MOVIE
 
 Integers = NDArray[np.int64]

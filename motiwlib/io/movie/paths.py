@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from motiwlib.errors import MotiwError, listing, suggestion
-from motiwlib.io.movie_bioio import bioio_fields, open_bioio
-from motiwlib.io.movie_cellh5 import cellh5_fields, open_cellh5
-from motiwlib.io.movie_pictures import open_picture, open_video
-from motiwlib.io.movie_series import Series, group_files, matching_files, open_series
-from motiwlib.io.movie_stack import Stack, reading, split_field
-from motiwlib.io.movie_tiff import open_tiff, tiff_fields, tiff_parts
-from motiwlib.io.movie_zarr import is_zarr, open_zarr, zarr_images
+from motiwlib.io.movie.bioio import bioio_fields, open_bioio
+from motiwlib.io.movie.cellh5 import cellh5_fields, open_cellh5
+from motiwlib.io.movie.pictures import open_picture, open_video
+from motiwlib.io.movie.series import Series, group_files, matching_files, open_series
+from motiwlib.io.movie.stack import Stack, reading, split_field
+from motiwlib.io.movie.tiff import open_tiff, tiff_fields, tiff_parts
+from motiwlib.io.movie.zarr import is_zarr, open_zarr, zarr_images
 from motiwlib.storage import PathLike
 
 

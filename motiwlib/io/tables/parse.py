@@ -15,10 +15,10 @@ import pyarrow.csv
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, suggestion
-from motiwlib.io.columns import simplified
-from motiwlib.io.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
-from motiwlib.io.sheets import Sheet, as_csv, open_sheets, size_limit
-from motiwlib.io.units import is_unit
+from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
+from motiwlib.io.tables.sheets import Sheet, as_csv, open_sheets, size_limit
+from motiwlib.io.tables.units import is_unit
 from motiwlib.storage import PathLike
 
 MAX_COLUMNS = 20_000

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from motiwlib.io.numbers import numbers
+from motiwlib.io.tables.numbers import numbers
 
 _LENGTHS = {
     1e-3: "nm nanometer nanometre",

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.numbers import numbers
+from motiwlib.io.tables.numbers import numbers
 from motiwlib.tracks import MAX_FRAME
 
 Floats = NDArray[np.float64]

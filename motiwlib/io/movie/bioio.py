@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from motiwlib.errors import import_extra
-from motiwlib.io.movie_stack import Stack, check_size, microns, minutes, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, microns, minutes, square_pixel
 from motiwlib.movie import Image
 
 

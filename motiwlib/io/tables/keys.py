@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.columns import KEYS, simplified
-from motiwlib.io.tables import as_text, recoded
+from motiwlib.io.tables.columns import KEYS, simplified
+from motiwlib.io.tables.parse import as_text, recoded
 from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, normalize_well, well_name
 
 _ROLES = {

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.movie_stack import Stack, reading
+from motiwlib.io.movie.stack import Stack, reading
 from motiwlib.movie import Image
 
 # A date or a time of day is one number, as in 2021y03m05d_12h30m, 02d12h30m or 2021-03-05_12-30-00.

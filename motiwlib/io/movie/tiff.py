@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
-from motiwlib.io.movie_stack import COLOURS, Stack, check_size, damaged, microns, minutes, square_pixel
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size, damaged, microns, minutes, square_pixel
 from motiwlib.movie import Image
 
 

@@ -1,26 +1,20 @@
-"""Find, read and write movies. Each format has its own `movie_*` module, which opens it as a `Stack`."""
+"""Open a movie of any format: settle its axes and choose its channel."""
 
 import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
-import tifffile
 
-from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.imaging.regions import sample_frames
-from motiwlib.io.movie_paths import find_movies, movie_files, open_stack
-from motiwlib.io.movie_stack import COLOURS, Stack, check_size, reading
+from motiwlib.io.movie.paths import open_stack
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size, reading
 from motiwlib.movie import Image, Movie
-from motiwlib.storage import PathLike, atomic_file
-
-__all__ = ["find_movies", "is_label_movie", "movie_files", "read_movie", "write_movie"]
+from motiwlib.storage import PathLike
 
 log = logging.getLogger(__name__)
 
@@ -149,60 +143,3 @@ def is_label_movie(movie: Movie) -> bool:
         repeats = np.bincount(owner, (rows[:, :-1] == rows[:, 1:])[filled])
         return bool(np.median(repeats / counts) > 0.45)
     return False
-
-
-def _deflate(pixels: Image) -> bytes:
-    return bytes(imagecodecs.deflate_encode(pixels.tobytes(), level=1))
-
-
-def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Write a calibrated TIFF, one frame at a time.
-
-    It is an ImageJ hyperstack, or an OME-TIFF if named `.ome.tif` or if ImageJ's format cannot hold it.
-    """
-    movie, path = Movie.of(movie), Path(path)
-    if path.suffix.lower() not in (".tif", ".tiff"):
-        raise MotiwError(f"Movies are written as TIFF. End the name {path} with .tif.")
-    dtype = np.dtype(np.uint8) if movie.dtype == bool else movie.dtype.newbyteorder("=")
-    big = math.prod(movie.shape) * dtype.itemsize > 3.9e9
-    one_stack = movie.ndim == 4 and len(movie) == 1  # As ImageJ slices, it would read back as a 2D movie.
-    ome = big or one_stack or dtype.char not in "BHf" or path.stem.lower().endswith(".ome")
-    size, step, interval = movie.pixel_size, movie.z_step, movie.frame_interval
-    if ome:
-        dtype = np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize == 8 else dtype
-        known = {"PhysicalSizeX": size, "PhysicalSizeY": size, "PhysicalSizeZ": step}
-        header = {**known, "TimeIncrement": interval, "TimeIncrementUnit": interval and "min"}
-    else:
-        units = {"unit": size and "um", "zunit": step and "um", "tunit": interval and "min"}
-        header = {"spacing": step, "finterval": interval, **units}
-    # Masks shrink a hundredfold. Noisy images hardly do, and would be slower to read.
-    first = np.ascontiguousarray(movie[0], dtype)
-    compress = len(_deflate(first)) < first.nbytes / 4
-
-    def encode(t: int) -> list[bytes]:
-        frame = movie[t] if t else first
-        stored = np.ascontiguousarray(frame, dtype)
-        if frame.dtype != dtype and (stored != frame).any():
-            raise MotiwError(f"Frame {t} has values that a TIFF of {dtype} cannot hold. Renumber the labels.")
-        planes = stored.reshape(-1, *movie.shape[-2:])
-        return [_deflate(p) if compress else p.tobytes() for p in planes]
-
-    def strips() -> Iterator[bytes]:
-        for planes in map_threads(encode, range(len(movie))):
-            yield from planes
-
-    with atomic_file(path, inputs) as partial:
-        tifffile.imwrite(
-            partial,
-            strips(),
-            shape=movie.shape,
-            dtype=dtype,
-            bigtiff=big,
-            ome=ome,
-            imagej=not ome,
-            photometric="minisblack",
-            compression="zlib" if compress else None,
-            rowsperstrip=movie.shape[-2],
-            resolution=(1 / size, 1 / size) if size and not ome else None,
-            metadata={"axes": "TZYX" if movie.ndim == 4 else "TYX"} | {k: v for k, v in header.items() if v},
-        )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from motiwlib.errors import import_extra
-from motiwlib.io.movie_stack import Stack, check_size, microns, minutes, reading, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, microns, minutes, reading, square_pixel
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray")
 

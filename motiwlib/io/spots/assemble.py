@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io import repeats
-from motiwlib.io.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
-from motiwlib.io.timing import is_whole
+from motiwlib.io.spots import repeats
+from motiwlib.io.spots.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
+from motiwlib.io.spots.timing import is_whole
 from motiwlib.tracks import Tracks
 
 Integers = NDArray[np.int64]

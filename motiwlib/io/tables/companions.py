@@ -7,9 +7,9 @@ from os.path import commonprefix
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.columns import simplified
-from motiwlib.io.sheets import Sheet, open_sheets
-from motiwlib.io.tables import header_names
+from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.parse import header_names
+from motiwlib.io.tables.sheets import Sheet, open_sheets
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".gz", ".xz", ".bz2"}
 _MOST_CANDIDATES = 5

@@ -1,0 +1,5 @@
+"""Tables as people save them: bytes to sheets, sheets to columns, and the usual names of keys and units."""
+
+from motiwlib.io.tables.parse import naming, read_table
+
+__all__ = ["naming", "read_table"]
