@@ -1,6 +1,5 @@
 """Reading and writing tracks, beside the bare parsers."""
 
-import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -9,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from geff.convert import from_trackmate_xml_to_geff
 
 import motiwlib as mw
-from benchmarks.harness import bench, fresh_seed, motiw
-from motiwlib.io.tables import read_table
+from benchmarks.harness import Trial
 
 FRAMES, TRACKS_PER_WELL = 50, 130
 
@@ -40,59 +39,51 @@ def write(table: pa.Table, path: Path) -> Path:
     return path
 
 
-def tables(folder: Path, rng: np.random.Generator) -> None:
-    for rows in (1_000_000, 10_000_000):
-        table = screen_table(rows, rng)
-        path = write(table, folder / "tracks.csv")
-        # Trackers that work frame by frame list each movie's rows in that order.
-        by_frame = np.argsort(np.arange(rows) // (FRAMES * TRACKS_PER_WELL) * FRAMES + table["frame"], kind="stable")
-        other = write(table.take(by_frame), folder / "by_frame.csv")
-        del table, by_frame
-        peer = ("pyarrow.csv.read_csv alone", partial(pyarrow.csv.read_csv, path))
-        mw.read_tracks(path), peer[1]()
-        bench(f"read_table, {rows:,} rows", partial(read_table, path, text=["plate", "well"]), *peer, repeat=2)
-        bench(f"read_tracks, {rows:,} rows", partial(mw.read_tracks, path), *peer, repeat=2)
-        bench(f"read_tracks, {rows:,} rows in order of frame", partial(mw.read_tracks, other), *peer, repeat=2)
-        if rows == 1_000_000:
-            bench(f"motiw convert, {rows:,} rows", partial(motiw, "convert", path, "--out", folder / "tracks"))
+def tables(trial: Trial, rows: int, rng: np.random.Generator) -> None:
+    table, path = screen_table(rows, rng), trial.folder / "tracks.csv"
+    # Trackers that work frame by frame list each movie's rows in that order.
+    by_frame = np.argsort(np.arange(rows) // (FRAMES * TRACKS_PER_WELL) * FRAMES + table["frame"], kind="stable")
+    versions = {
+        "CSV in order of frame": table.take(by_frame),
+        "CSV with µm in the header": table.rename_columns({"x": "x (µm)", "y": "y (µm)"}),
+        "CSV": table,
+    }
+    peer = ("`pyarrow.csv.read_csv` alone", partial(pyarrow.csv.read_csv, path))
+    for name, version in versions.items():
+        write(version, path)
+        trial.call(f"`read_tracks`, {name}", partial(mw.read_tracks, path), *peer)
+    trial.call("`read_spots`", partial(mw.read_spots, path), *peer)
+    trial.call("`Tracks.from_table`", partial(mw.Tracks.from_table, table.to_pandas()))
+    trial.command("`motiw convert`", "convert", path, "--out", trial.folder / "tracks")
 
 
-def small_files(folder: Path, rng: np.random.Generator) -> None:
-    paths = [folder / f"movie {number}.csv" for number in range(160)]
+def small_files(trial: Trial, count: int, rng: np.random.Generator) -> None:
+    paths = [trial.folder / f"movie {number}.csv" for number in range(count)]
     for path in paths:
         table = screen_table(10 * FRAMES, rng).to_pandas()
         columns = {"Track n°": table["track_id"] + 1, "Slice n°": table["frame"] + 1}
         columns |= {"X": table["x"].round(), "Y": table["y"].round(), "Distance": -1, "Velocity": -1}
         pd.DataFrame(columns).to_csv(path, index=False)
-    mw.read_tracks(paths[0])
-    bench(
-        "read_tracks, 160 Manual Tracking files",
-        lambda: [mw.read_tracks(path) for path in paths],
-        "pandas.read_csv alone",
-        lambda: [pd.read_csv(path) for path in paths],
-    )
+    peer = ("`pandas.read_csv` alone", lambda: [pd.read_csv(path) for path in paths])
+    trial.call("`read_tracks`, Manual Tracking files", lambda: [mw.read_tracks(path) for path in paths], *peer)
 
 
-def exchange(folder: Path, rng: np.random.Generator) -> None:
-    from geff.convert import from_trackmate_xml_to_geff
-
+def exchange(trial: Trial, spots: int, rng: np.random.Generator) -> None:
     warnings.filterwarnings("ignore", category=UserWarning)
-
-    tracks = mw.Tracks.from_table(screen_table(50_000, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:])
-    mw.write_tracks(tracks, folder / "warm.geff", "geff")
+    tracks = mw.Tracks.from_table(screen_table(spots, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:])
     for to, name in (("trackmate", "tracks.xml"), ("geff", "tracks.geff"), ("ctc", "01_RES")):
-        bench(f"write 50,000 spots as {to}", partial(mw.write_tracks, tracks, folder / name, to))
-        mw.read_tracks(folder / name)
-        peer = partial(from_trackmate_xml_to_geff, folder / name, folder / "peer.geff") if to == "trackmate" else None
-        bench(f"read 50,000 spots from {to}", partial(mw.read_tracks, folder / name), "geff's converter", peer)
+        path = trial.folder / name
+        trial.call(f"`write_tracks`, {to}", partial(mw.write_tracks, tracks, path, to))
+        converter = partial(from_trackmate_xml_to_geff, path, trial.folder / "peer.geff", overwrite=True)
+        peer = ("geff's converter", converter) if to == "trackmate" else ()
+        trial.call(f"`read_tracks`, {to}", partial(mw.read_tracks, path), *peer)
+    data, details, _ = trial.call("`to_napari`", partial(mw.to_napari, tracks))
+    trial.call("`from_napari`", partial(mw.from_napari, data, details["graph"]))
 
 
-def main() -> None:
-    rng = np.random.default_rng(fresh_seed())
-    for run in (small_files, exchange, tables):
-        with tempfile.TemporaryDirectory() as folder:
-            run(Path(folder), rng)
-
-
-if __name__ == "__main__":
-    main()
+def run(trial: Trial) -> None:
+    rows, files, spots = trial.pick((1_000_000, 100, 5000), (10_000_000, 1000, 50_000))
+    trial.describe(f"a table of {rows:,} rows; {files:,} Manual Tracking files; {spots:,} spots in other formats.")
+    rng = np.random.default_rng(trial.seed)
+    for part, size in ((tables, rows), (small_files, files), (exchange, spots)):
+        part(trial, size, rng)

@@ -1,59 +1,32 @@
-"""Whole screens: scaling with workers and with the number of movies, reruns, and planning."""
-
-import tempfile
-from pathlib import Path
-
-import pandas as pd
+"""Whole screens from movies, and the figures that read their results."""
 
 import motiwlib as mw
-from benchmarks.harness import bench, fresh_seed, motiw, real_data
-from motiwlib.screen.plan import Inputs, plan_screen
-from motiwlib.wells import well_name
-
-seed, folder = fresh_seed(), tempfile.TemporaryDirectory()
-scratch = Path(folder.name)
+from benchmarks.harness import Trial
+from benchmarks.linked_screen import linked_screen
 
 
-def linked_screen(name, movie, plates, wells):
-    """A screen in which every well is a link to one movie. Returns the arguments of `motiw screen`."""
-    places = [(f"P{plate:03}", well_name(*divmod(well, 24))) for plate in range(plates) for well in range(wells)]
-    for plate, well in places:
-        (scratch / name / plate).mkdir(parents=True, exist_ok=True)
-        (scratch / name / plate / f"{well}.tif").symlink_to(movie)
-    layout = pd.DataFrame(places, columns=["plate", "well"])
-    layout["condition"] = layout["well"].mask(layout.index % wells < 4, "control")
-    layout.to_csv(scratch / f"{name}.csv", index=False)
-    return ["screen", scratch / name, "--layout", scratch / f"{name}.csv", "--control", "control", "--no-report"]
+def run(trial: Trial) -> None:
+    plates, folder = trial.pick(1, 10), trial.folder
+    trial.describe(f"{100 * plates:,} movies of 12 x 160 x 160.")
+    data, layout = linked_screen(folder, plates, 100, seed=trial.seed, frames=12, shape=(160, 160), cells=8)
+    mw.track(movie=mw.read_movie(folder / "movie.tif"))
+    trial.call("`read_layout`", lambda: mw.read_layout(layout))
+    options = ["--layout", layout, "--control", "control", "--out", folder / "out"]
+    trial.command("`motiw screen --no-report`", "screen", data, *options, "--no-report")
+    trial.call(
+        "`run_screen` again, with nothing changed",
+        lambda: mw.run_screen(data, layout, control="control", out=folder / "out"),
+    )
+    trial.command("`motiw screen` again, with its report", "screen", data, *options)
+    results = trial.call("`ScreenResults.load`", lambda: mw.ScreenResults.load(folder / "out"))
+    trial.plot("origin_plots", mw.plots.origin_plots, results)
+    trial.plot("lag_curves", mw.plots.lag_curves, results)
+    trial.plot("cluster_examples", mw.plots.cluster_examples, results.ontology, results, results.features)
+    trial.call("`plots.movie_pictures`, 4 movies", lambda: mw.plots.movie_pictures(results, results.movies.head(4)))
+    trial.call("`plots.browse`", lambda: mw.plots.browse(results))
 
-
-def simulated(name, **settings):
-    mw.write_movie(mw.simulate.movie(seed=seed, **settings).images, scratch / name)
-    return scratch / name
-
-
-tiny = simulated("tiny.tif", frames=12, shape=(160, 160), cells=8)
-full = simulated("full.tif", frames=93, shape=(1024, 1344), cells=100)
-mw.run_screen(*linked_screen("warm", tiny, 1, 6)[1:4:2], control="control", out=scratch / "warm-out", workers=1)
-
-mitocheck = linked_screen("full", full, 1, 48)
-bench(
-    "48 movies of 1344 x 1024 x 93, 2 workers",
-    lambda: motiw(*mitocheck, "--out", scratch / "two", "--workers", 2),
-    "the same, 1 worker",
-    lambda: motiw(*mitocheck, "--out", scratch / "one", "--workers", 1),
-)
-for plates in (1, 10):
-    arguments = [*linked_screen(f"tiny{plates}", tiny, plates, 100), "--out", scratch / f"out{plates}"]
-    bench(f"{100 * plates:,} small movies", lambda arguments=arguments: motiw(*arguments))
-bench("those 1,000 again, with nothing changed", lambda: motiw(*arguments))
-
-_, data, _, layout, *_ = linked_screen("huge", tiny, 391, 384)
-bench(
-    "planning 150,144 movies",
-    lambda: plan_screen(Inputs(data, scratch / "unused", mw.read_layout(layout), layout, ["control"])),
-)
-
-if real := real_data():
-    rpe1 = real / "screens/rpe1-sirna"
-    arguments = ["screen", rpe1, "--layout", rpe1 / "layout.csv", "--control", "GL2", "--out", scratch / "rpe1"]
-    bench("`motiw screen` on 160 real track files, with its report", lambda: motiw(*arguments))
+    genes, replicates = trial.pick((5, 1), (45, 2))
+    simulated = mw.simulate.movie_screen(genes, replicates=replicates, seed=trial.seed)
+    trial.call("`simulate.movie_screen`, 20 or 200 movies", lambda: simulated.save(folder / "simulated"), warm=True)
+    options = ["--genes", genes, "--replicates", replicates, "--seed", trial.seed, "--out", folder / "simulated"]
+    trial.command("`motiw simulate movie-screen`, the same", "simulate", "movie-screen", *options)

@@ -1,18 +1,15 @@
-"""Segmentation and object features on simulated movies, beside scikit-image."""
+"""Movies, segmentation and object features, beside scikit-image."""
 
-import tempfile
 from collections import deque
-from functools import partial
-from pathlib import Path
 
 import numpy as np
+import tifffile
 from skimage.measure import regionprops_table
 
 import motiwlib as mw
-from benchmarks.harness import bench, fresh_seed, motiw
+from benchmarks.harness import Trial
 from benchmarks.segmentation_peer import threshold_and_watershed
 from motiwlib.compute import map_threads
-from motiwlib.io.movie import write_movie
 
 DIAMETER = 25  # The simulator's 16 µm at 0.645 µm per pixel.
 PEER_FEATURES = (
@@ -21,38 +18,40 @@ PEER_FEATURES = (
 )
 
 
-def segment_every_frame(movie: mw.Movie) -> None:
-    masks = mw.segment(movie)
-    deque(map_threads(masks.read_frame, range(len(masks))), 0)
+def every_frame(movie: mw.Movie) -> None:
+    """A movie makes its frames when they are asked for."""
+    deque(map_threads(movie.read_frame, range(len(movie))), 0)
 
 
-def run(folder: Path, frames: int, shape: tuple[int, int], cells: int) -> None:
-    simulated = mw.simulate.movie(seed=fresh_seed(), frames=frames, shape=shape, cells=cells, cycle=np.inf)
-    write_movie(simulated.images, folder / "images.tif")
-    movie, size = (mw.read_movie(folder / "images.tif"), f"{frames} x {shape[0]} x {shape[1]}, {cells:,} nuclei")
-    segment_every_frame(movie[:1])
-    sample = movie[: max(frames // 10, 1)]
-    share = len(sample) / frames
-    bench(
-        f"segment {size}",
-        partial(segment_every_frame, movie),
-        "scikit-image threshold and watershed",
+def run(trial: Trial) -> None:
+    frames, shape, cells = trial.pick((92, (700, 1100), 270), (12, (4096, 4096), 10_000))
+    trial.describe(f"{frames} frames of {shape[0]} x {shape[1]}, with {cells:,} nuclei.")
+    file, masks_file = trial.folder / "images.tif", trial.folder / "masks.tif"
+    images = np.asarray(
+        mw.simulate.movie(seed=trial.seed, frames=frames, shape=shape, cells=cells, cycle=np.inf).images
+    )
+    trial.call("`write_movie`", lambda: mw.write_movie(images, file))
+    trial.call(
+        "`read_movie`, every frame",
+        lambda: np.asarray(mw.read_movie(file)),
+        "`tifffile.imread`",
+        lambda: tifffile.imread(file),
+    )
+    movie = mw.read_movie(file)
+    sample = movie[: frames // 10]
+    trial.call(
+        "`segment`, every frame",
+        lambda: every_frame(mw.segment(movie)),
+        "scikit-image's threshold and watershed",
         lambda: [threshold_and_watershed(frame, DIAMETER) for frame in sample],
-        peer_share=share,
+        peer_share=len(sample) / frames,
     )
-    bench(f"`motiw segment` {size}", partial(motiw, "segment", folder / "images.tif", "--out", folder / "masks.tif"))
-    masks = mw.read_movie(folder / "masks.tif")
-    mw.measure_objects(masks[:1], movie[:1])
-    bench(
-        f"measure objects {size}",
-        partial(mw.measure_objects, masks, movie),
-        "scikit-image regionprops",
+    trial.command("`motiw segment`", "segment", file, "--out", masks_file)
+    masks = mw.read_movie(masks_file)
+    trial.call(
+        "`measure_objects`",
+        lambda: mw.measure_objects(masks, movie),
+        "scikit-image's `regionprops_table`",
         lambda: [regionprops_table(masks[t], frame, PEER_FEATURES) for t, frame in enumerate(sample)],
-        peer_share=share,
+        peer_share=len(sample) / frames,
     )
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        run(Path(scratch), 92, (700, 1100), 270)
-        run(Path(scratch), 6, (4096, 4096), 10_000)

@@ -1,82 +1,72 @@
-"""Masks and images to tracks, beside scikit-image and laptrack."""
+"""Masks, images and detections to tracks, beside scikit-image and laptrack."""
 
-import tempfile
-from pathlib import Path
+from collections.abc import Iterable
 
 import laptrack
 import numpy as np
-from scipy import ndimage
-from skimage import feature, filters, measure, segmentation
+from skimage.measure import regionprops_table
 
 import motiwlib as mw
-from benchmarks.harness import bench, fresh_seed, motiw
-from motiwlib.io.movie import write_movie
+from benchmarks.harness import Trial
+from benchmarks.segmentation_peer import threshold_and_watershed
+
+DIAMETER = 25
 
 
-def peer_tracks(masks: np.ndarray) -> object:
-    points = [np.column_stack([*measure.regionprops_table(mask, properties=["centroid"]).values()]) for mask in masks]
+def peer_links(points: list[np.ndarray]) -> object:
     # Its quickest entry point: predict_dataframe takes several times as long.
     return laptrack.LapTrack(cutoff=25**2, splitting_cutoff=25**2, gap_closing_cutoff=False).predict(points)
 
 
-def peer_masks(image: np.ndarray) -> np.ndarray:
-    smooth = filters.gaussian(image, 2)
-    nuclei = smooth > filters.threshold_otsu(smooth)
-    depth = ndimage.distance_transform_edt(nuclei)
-    seeds = np.zeros(image.shape, np.int32)
-    peaks = feature.peak_local_max(depth, min_distance=9, exclude_border=False)
-    seeds[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
-    return segmentation.watershed(-depth, seeds, mask=nuclei)
+def peer_tracks(masks: Iterable[np.ndarray]) -> object:
+    return peer_links([np.column_stack([*regionprops_table(mask, properties=["centroid"]).values()]) for mask in masks])
 
 
-def usual_movie(seed: int) -> None:
-    movie = mw.simulate.movie(seed=seed, frames=92, shape=(700, 1100), cells=135)
-    masks, images = np.asarray(movie.masks), np.asarray(movie.images)
-    mw.track(movie=images[:4])
-    peer_tracks(masks[:4])
-    size = f"92 frames of 700 x 1100, {len(movie.truth.spots) // 92} nuclei"
-    bench(
-        f"masks to tracks, {size}",
-        lambda: mw.track(masks),
-        "regionprops, laptrack",
-        lambda: peer_tracks(masks),
-        repeat=3,
+def run(trial: Trial) -> None:
+    frames, shape, cells = trial.pick((92, (700, 1100), 135), (24, (4096, 4096), 8000))
+    folder, settings = trial.folder, {"seed": trial.seed, "frames": frames, "shape": shape, "cells": cells}
+    simulated = mw.simulate.movie(**settings)
+    masks, truth = np.asarray(simulated.masks), simulated.truth
+    images = trial.call(
+        "`simulate.movie`, every frame", lambda: np.asarray(mw.simulate.movie(**settings).images), warm=True
     )
-    bench(
-        f"images to tracks, {size}",
+    trial.describe(
+        f"{frames} frames of {shape[0]} x {shape[1]}, with {len(truth.spots) // frames:,} nuclei on average."
+    )
+
+    spots = truth.spots[["frame", "x", "y"]] / [1, masks_scale := simulated.images.pixel_size, masks_scale]
+    points = [group[["x", "y"]].to_numpy() for _, group in spots.groupby("frame")]
+    trial.call("`track`, from positions", lambda: mw.track(spots=spots), "laptrack", lambda: peer_links(points))
+    trial.call(
+        "`track`, from masks", lambda: mw.track(masks), "`regionprops_table` and laptrack", lambda: peer_tracks(masks)
+    )
+    some = images[: frames // 8]
+    trial.call(
+        "`track`, from images",
         lambda: mw.track(movie=images),
-        "threshold, watershed, laptrack",
-        lambda: peer_tracks(np.array([peer_masks(image) for image in images])),
-        repeat=2,
+        "threshold, watershed and laptrack",
+        lambda: peer_tracks(threshold_and_watershed(image, DIAMETER) for image in some),
+        peer_share=len(some) / frames,
     )
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_movie(masks, folder / "masks.tif")
-        bench(
-            "`motiw track --masks`, the same movie",
-            lambda: motiw("track", "--masks", folder / "masks.tif", "--out", folder / "out"),
-        )
+    mw.write_movie(masks, folder / "masks.tif")
+    trial.command("`motiw track --masks`", "track", "--masks", folder / "masks.tif", "--out", folder / "out")
+    found = mw.track(masks, pixel_size=masks_scale)
+    scores = trial.call("`score_tracks`", lambda: mw.score_tracks(found, truth))
+    trial.plot("tracking.error_gallery", mw.plots.tracking.error_gallery, found, truth, scores, simulated.masks)
+    trial.call("`plots.tracking.overlays`", lambda: mw.plots.tracking.overlays(found, simulated.masks))
 
-
-def crowds(seed: int) -> None:
-    for cells in (1000, 10_000):
-        side = round(60 * cells**0.5)
-        truth = mw.simulate.movie(seed=seed, frames=20, shape=(side, side), cells=cells).truth
-        spots = truth.spots[["frame", "x", "y", "radius"]]
-        bench(
-            f"detections to tracks, 20 frames of {cells:,} cells", lambda spots=spots: mw.track(spots=spots), repeat=2
-        )
-
-
-def training(seed: int) -> None:
-    small = mw.simulate.movie(seed=seed)
-    for method in ("network", "paper"):
-        bench(
-            f"training on {len(small.events.links):,} links, {method}",
-            lambda method=method: mw.train_tracker(small.events, small.masks, small.images, method=method),
-        )
-
-
-if __name__ == "__main__":
-    for part in (usual_movie, crowds, training):
-        part(fresh_seed())
+    model = trial.call("`train_tracker`, from positions", lambda: mw.train_tracker(truth))
+    trial.call(
+        "`TrackingModel.save` and `load`",
+        lambda: (model.save(folder / "model"), mw.TrackingModel.load(folder / "model")),
+    )
+    truth.save(folder / "truth")
+    trial.command("`motiw train`", "train", folder / "truth", "--out", folder / "trained")
+    short = mw.simulate.movie(seed=trial.seed, frames=trial.pick(6, 40))
+    trial.call(
+        '`train_tracker(method="paper")`, on 6 or 40 small frames',
+        lambda: mw.train_tracker(short.events, short.masks, short.images, method="paper"),
+        warm=True,
+    )
+    options = ["--frames", trial.pick(20, 200), "--seed", trial.seed, "--out", folder / "simulated"]
+    trial.command("`motiw simulate movie`, 20 or 200 small frames", "simulate", "movie", *options)

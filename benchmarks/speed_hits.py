@@ -1,0 +1,72 @@
+"""Hit calling, beside a loop over scipy's Kolmogorov-Smirnov test."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_2samp
+
+import motiwlib as mw
+from benchmarks.harness import Trial
+from motiwlib.motility.names import PAPER_FEATURES
+from motiwlib.simulate.stress import SCENARIOS, Scenario
+from motiwlib.simulate.validation import stress_test
+from motiwlib.stats.paper import control_splits, ks_distances
+from motiwlib.stats.plates import split_plates
+
+EVERY = 16
+
+
+def scipy_loop(features: pd.DataFrame) -> Callable[[], None]:
+    """Makes every sixteenth comparison of the first plate, and checks that the distances are ours."""
+    plate = next(split_plates(features, PAPER_FEATURES, [])[1])
+    splits = control_splits(plate, 0)
+    wells, split_of, distances = ks_distances(plate, len(PAPER_FEATURES), splits)
+    samples, controls = np.split(plate.values, plate.starts[1:-1], axis=1), np.flatnonzero(plate.is_control)
+    pooled = [np.hstack([samples[control] for control in controls if control not in split]) for split in splits]
+
+    def loop() -> None:
+        for row in range(0, len(wells), EVERY):
+            for ours, sample, reference in zip(distances[row], samples[wells[row]], pooled[split_of[row]], strict=True):
+                assert abs(ks_2samp(sample, reference).statistic - ours) < 1e-12
+
+    return loop
+
+
+def run(trial: Trial) -> None:
+    screen, folder = mw.simulate.screen(*trial.pick((1, 1), (6, 3)), wells=384, seed=trial.seed), trial.folder
+    features = screen.features()
+    trial.describe(f"{len(features):,} trajectories in {384 * screen.n_plates:,} wells.")
+    peer = {
+        "peer_name": "a loop over `ks_2samp`",
+        "peer": scipy_loop(features),
+        "peer_share": 1 / EVERY / screen.n_plates,
+    }
+    trial.call('`call_hits(method="paper")`', lambda: mw.call_hits(features, method="paper"), **peer)
+    hits = trial.call("`call_hits`", lambda: mw.call_hits(features))
+    trial.call("`Hits.save`", lambda: hits.save(folder / "hits"))
+    trial.call("`Hits.load`", lambda: mw.Hits.load(folder / "hits"))
+    features.to_csv(folder / "features.csv", index=False)
+    trial.call("`read_features`, CSV", lambda: mw.read_features(folder / "features.csv"))
+    trial.command("`motiw hits`", "hits", folder / "features.csv", "--out", folder / "command")
+    for name in ("effect_map", "replicates", "plate_maps", "null_against_observed", "well_quality"):
+        trial.plot(name, getattr(mw.plots, name), hits)
+    dosed = features.assign(
+        condition=features["gene"].fillna("control"), dose=features["condition"].str[-1].map({"a": "1", "b": "10"})
+    )
+    trial.plot("dose_response", mw.plots.dose_response, mw.call_hits(dosed))
+
+    scenario = Scenario(replicates=screen.n_plates)
+    trial.call("`simulate.stress_screen`", lambda: mw.simulate.stress_screen(scenario, trial.seed))
+    trial.plot(
+        "realised_fdr",
+        mw.plots.realised_fdr,
+        stress_test([trial.seed], dict(list(SCENARIOS.items())[: trial.pick(2, 8)])),
+    )
+    conditions = trial.pick(24, 240)
+    plan = trial.call(
+        "`simulate.plan_power`, for 24 or 240 conditions",
+        lambda: mw.simulate.plan_power(conditions=conditions, seed=trial.seed),
+        warm=True,
+    )
+    trial.plot("power_plan", mw.plots.power_plan, plan)
