@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from defusedxml import ElementTree
 
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, counted
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
 from motiwlib.storage import PathLike, atomic_file
 from motiwlib.tracks import Tracks
@@ -58,7 +58,7 @@ def read_acetree(
     links = pd.DataFrame({"source": source[source >= 0], "target": np.flatnonzero(source >= 0)})
     spots = alive[["frame", "x", "y"]].assign(z=alive["z"] - 1, radius=alive["diameter"] / 2)
     spots["name"] = alive["name"].fillna("").str.strip()
-    notes = [f"Left out {len(rows) - len(alive):,} rows marked as dead."] if len(rows) > len(alive) else []
+    notes = [f"Left out {counted(len(rows) - len(alive), 'row')} marked as dead."] if len(rows) > len(alive) else []
     if pixel_size is None:
         notes.append("The zip has no calibration: x and y are in pixels, z is in planes.")
     try:

@@ -9,7 +9,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError
 from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, simplified, usual_names
+from motiwlib.io.tables.columns import KEYS, Columns, by_simple_name, find_columns, simplified, usual_names
 from motiwlib.io.tables.companions import opened, sheets_beside
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
@@ -30,16 +30,20 @@ def is_other_table(header: Set[str]) -> bool:
     )
 
 
+def _is_image_table(header: Set[str]) -> bool:
+    return {"imagenumber", "groupnumber"} <= header and "objectnumber" not in header
+
+
 def read_cellprofiler(
     table: pd.DataFrame, name: str, sheet: Sheet, workbook: list[Sheet], columns: Columns, missing_ok: bool
 ) -> Reading:
     """Chain objects by their parents' numbers. Labels are no guide, because daughters keep their mother's."""
     table = _with_image_metadata(table, sheet, workbook, columns)
-    named = {simplified(name): table[name] for name in reversed(table.columns)}
+    named = by_simple_name(table)
     objects, suffix = next(m.groups() for name in table if (m := _PARENT.fullmatch(simplified(name))))
 
     def find(*names: str) -> pd.Series | None:
-        return next((named[key] for name in names for key in (objects + name, name) if key in named), None)
+        return next((table[named[key]] for name in names for key in (objects + name, name) if key in named), None)
 
     def tracked(measure: str) -> pd.Series | None:
         return find(f"trackobjects{measure}{suffix}")
@@ -58,6 +62,8 @@ def read_cellprofiler(
     has_parent = np.flatnonzero(parents > 0)
 
     found = find_columns(table.columns, [*KEYS, "row", "column", "x", "y", "z"], columns, missing_ok=missing_ok)
+    # Metadata that CellProfiler could not extract is written as nan or None.
+    found = {ours: theirs for ours, theirs in found.items() if not table[theirs].isin(["nan", "None"]).all()}
     reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table, first_frame=0)
     reading.links = rows[has_parent], has_parent
     for axis in {"x", "y", "z"} - (columns or {}).keys():
@@ -101,15 +107,14 @@ def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.nd
 
 def _with_image_metadata(table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet], columns: Columns) -> pd.DataFrame:
     """Wells and groups are in the table of images, unless the user had them copied into that of objects."""
-    image = next((name for name in table if simplified(name) == "imagenumber"), None)
-    beside = sheets_beside(sheet, workbook, lambda h: {"imagenumber", "groupnumber"} <= h and "objectnumber" not in h)
+    image = by_simple_name(table).get("imagenumber")
+    beside = sheets_beside(sheet, workbook, _is_image_table)
     # CellProfiler names the tables of one run PREFIX_Image and PREFIX_Objects.
     prefix = sheet.path.stem.rpartition("_")[0]
     ours = [opened(b) for b in beside if isinstance(b, Sheet) or b.stem.rpartition("_")[0] == prefix]
     if image is None or len(ours) != 1:
         return table
     images = parse_sheet(ours[0], text=usual_names(KEYS, columns), expect=HEADER)
-    own = next(name for name in images if simplified(name) == "imagenumber")
-    rows = rows_of([table[image]], [images[own]])
+    rows = rows_of([table[image]], [images[by_simple_name(images)["imagenumber"]]])
     added = [name for name in images if name.lower().startswith(("metadata_", "group_")) and name not in table]
     return table if (rows < 0).any() else table.join(images[added].take(rows).reset_index(drop=True))

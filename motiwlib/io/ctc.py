@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.io.files import naming
 from motiwlib.io.plain import require_ids, table_reading
 from motiwlib.io.spots.assemble import assemble
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.spots.timing import whole_frames
 from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import naming, read_table
+from motiwlib.io.tables.parse import read_table
 from motiwlib.movie import Movie
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks

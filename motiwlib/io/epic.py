@@ -7,6 +7,7 @@ import pandas as pd
 
 from motiwlib.embryo.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.errors import MotiwError, listing
+from motiwlib.io.files import file_stem
 from motiwlib.io.tables.parse import read_table
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
@@ -42,7 +43,7 @@ def read_epic(
         start = (cells >= 4).idxmax()
         spots = spots[spots["frame"] >= start].assign(frame=pd.col("frame") - start)
     spots = spots.sort_values(["name", "frame"], ignore_index=True)
-    movies = pd.DataFrame({"movie_id": [Path(Path(path).name.removesuffix(".gz")).stem]})
+    movies = pd.DataFrame({"movie_id": [file_stem(Path(path))]})
     try:
         tracks = Tracks.from_links(spots, links_from_names(spots), movies)
     except MotiwError as error:

@@ -1,5 +1,7 @@
 """Tracks in HDF5 files: btrack's own, and CellH5."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, import_extra
+from motiwlib.io.files import decoding
 from motiwlib.io.spots.assemble import assemble
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.tables.sheets import size_limit
@@ -23,11 +26,14 @@ def is_hdf5(path: Path) -> bool:
 
 
 def is_btrack(path: Path) -> bool:
-    try:
-        with import_extra("h5py", "formats").File(path, "r", locking=False) as file:
-            return "tracks" in file and "objects" in file
-    except OSError as error:
-        raise MotiwError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from error
+    with _opened(path) as file:
+        return "tracks" in file and "objects" in file
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with decoding(path), import_extra("h5py", "formats").File(path, "r", locking=False) as file:
+        yield file
 
 
 def read_hdf5(path: Path) -> Tracks:
@@ -36,12 +42,9 @@ def read_hdf5(path: Path) -> Tracks:
         from motiwlib.io.movie_cellh5 import read_cellh5_tracks
 
         return read_cellh5_tracks(path)
-    try:
-        with import_extra("h5py", "formats").File(path, "r", locking=False) as file:
-            names = {kind: f"{path.stem}_{kind}" if len(file["tracks"]) > 1 else path.stem for kind in file["tracks"]}
-            found = [_btrack(file, kind, name, size_limit(path.stat().st_size)) for kind, name in names.items()]
-    except (OSError, KeyError, IndexError) as error:
-        raise MotiwError(f"This btrack file is damaged ({error}). Export it again.") from error
+    with _opened(path) as file:
+        names = {kind: f"{path.stem}_{kind}" if len(file["tracks"]) > 1 else path.stem for kind in file["tracks"]}
+        found = [_btrack(file, kind, name, size_limit(path.stat().st_size)) for kind, name in names.items()]
     return Tracks.concat([assemble(reading) for reading in found])
 
 

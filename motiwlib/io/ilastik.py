@@ -1,14 +1,14 @@
 """The CSV-Table export of ilastik's tracking workflows."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.columns import by_simple_name, first_present
 
 _CENTRES = ("centeroftheobject", "objectcenter", "regioncenter")
-_NAMES = {
+_NAMES: dict[str, Sequence[str]] = {
     "frame": ("frame", "timestep"),
     "track_id": ("trackid", "trackid1"),
     "label": ("labelimageid", "labelimageoid"),
@@ -21,9 +21,8 @@ def is_table(header: Set[str]) -> bool:
 
 def column_names(table: pd.DataFrame) -> dict[str, str]:
     """Where ilastik differs from the usual names. Its axes 0, 1 and 2 are x, y and z."""
-    named = {simplified(name): name for name in table}
+    named = by_simple_name(table)
     centre = next((name for name in _CENTRES if f"{name}0" in named), None)
     if centre is None and "x" not in named:
         raise MotiwError("There are no positions. In ilastik, export the CSV-Table with the object centres.")
-    wanted = {**_NAMES, **{axis: (f"{centre}{index}",) for index, axis in enumerate("xyz")}}
-    return {ours: named[name] for ours, names in wanted.items() for name in reversed(names) if name in named}
+    return first_present(table, _NAMES | {axis: [f"{centre}{index}"] for index, axis in enumerate("xyz")})

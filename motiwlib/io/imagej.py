@@ -1,16 +1,21 @@
-"""ImageJ's two manual trackers: Manual Tracking tables and MTrackJ data files."""
+"""ImageJ's manual trackers: tables of Manual Tracking and of the Chemotaxis tool, and MTrackJ's files."""
 
 import re
+from collections.abc import Set
 
 import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
 from motiwlib.io.spots.reading import Reading
+from motiwlib.io.spots.timing import is_whole
 from motiwlib.io.tables.columns import simplified
 from motiwlib.io.tables.sheets import Content, Sheet
+from motiwlib.io.tables.units import microns, minutes
 
-_MANUAL = ("track_id", "frame", "x", "y", "distance", "velocity")
+# The degree sign of "Track n°" arrives in many broken forms.
+_MANUAL = {"track_id": re.compile("trackn.?.?"), "frame": re.compile("slicen.?.?")}
+_MANUAL |= {name: re.compile(name) for name in ("x", "y", "distance", "velocity")}
 _START = re.compile(r"-1([.,]0*)?")
 
 
@@ -18,46 +23,49 @@ def is_mtrackj(data: Content) -> bool:
     return bool(re.match(rb"\s*MTrackJ .* Data File", data[:200]))
 
 
-def starts_tracks(sheet: Sheet) -> bool:
-    """Whether the first rows show Manual Tracking's mark: a distance and velocity of -1 at a start."""
-    rows = [] if sheet.is_parquet else sheet.top
-    return any(_START.fullmatch(a) and a == b for row in rows for a, b in zip(row[4:], row[5:], strict=False))
+def is_manual_without_header(sheet: Sheet) -> bool:
+    return not sheet.is_parquet and _first_manual_column([row for row in sheet.top if any(row)]) is not None
 
 
-def column_names(table: pd.DataFrame) -> dict[str, str]:
+def _first_manual_column(rows: list[list[str]]) -> int | None:
+    """Where the track number is in rows of Manual Tracking's, if that is what they are."""
+    for row in rows:
+        # A track starts with a distance and a velocity of -1.
+        for at in range(len(row) - 5):
+            if _START.fullmatch(row[at + 4]) and row[at + 4] == row[at + 5]:
+                return at
+    # The Chemotaxis tool needs only a running number, the track, the slice, X and Y.
+    if len(rows) > 2 and all(len(row) == 5 and "".join(row[:3]).isdecimal() and all(row) for row in rows):
+        number, track, frame = np.diff(np.array([row[:3] for row in rows], float), axis=0).T
+        if (number == 1).all() and (track == 0).mean() > 0.5 and (frame[track == 0] == 1).all():
+            return 1
+    return None
+
+
+def manual_names(table: pd.DataFrame, sheet: Sheet) -> dict[str, str]:
     """The columns of a Manual Tracking table, with or without its header; none for any other table."""
-    return {ours: theirs for ours, theirs in _manual_columns(table).items() if ours in _MANUAL[:4]}
+    names = table.columns.tolist()
+    if all(name.startswith("Unnamed: ") for name in names):
+        at = _first_manual_column([row for row in sheet.top if any(row)])
+        numbered = {} if at is None else {ours: f"Unnamed: {at + index}" for index, ours in enumerate(_MANUAL)}
+        return {ours: name for ours, name in numbered.items() if name in names}
+    found = {ours: n for n in reversed(names) for ours, usual in _MANUAL.items() if usual.fullmatch(simplified(n))}
+    return found if found.keys() >= {"track_id", "frame", "x", "y"} else {}
 
 
-def complete(reading: Reading, table: pd.DataFrame) -> None:
+def complete_manual(reading: Reading, table: pd.DataFrame, names: dict[str, str]) -> None:
     """Slices count from 1, and X and Y are pixels whatever the file's name says."""
     if "time" in reading.columns and "frame" not in reading.columns:
         reading.columns["frame"] = reading.columns.pop("time")
     reading.first_frame = 1
-    columns = [table[name] for name in list(_manual_columns(table).values())[2:]]
+    columns = [table[names[ours]].to_numpy() for ours in ("x", "y", "distance", "velocity") if ours in names]
     if len(columns) == 4 and all(column.dtype.kind in "if" for column in columns) and not reading.length_unit:
-        reading.hints += _typed_calibration(*(column.to_numpy(float) for column in columns))
-
-
-def _manual_columns(table: pd.DataFrame) -> dict[str, str]:
-    names = list(table.columns)
-    if all(name.startswith("Unnamed: ") for name in names):
-        starts = (table[:1000] == -1).to_numpy()
-        at = np.flatnonzero((starts[:, :-1] & starts[:, 1:]).any(axis=0))
-        return dict(zip(_MANUAL, names[at[0] - 4 :], strict=False)) if len(at) and at[0] >= 4 else {}
-    # The degree sign of "Track n°" arrives in many broken forms.
-    starts_with = dict(zip(_MANUAL, ("trackn", "slicen", "x", "y", "distance", "velocity"), strict=True))
-    found = {}
-    for ours, start in starts_with.items():
-        for name in reversed(names):
-            if simplified(name) == start or (start[-1] == "n" and re.fullmatch(f"{start}.?.?", simplified(name))):
-                found[ours] = name
-    return found if found.keys() >= set(_MANUAL[:4]) else {}
+        reading.hints += _typed_calibration(*columns)
 
 
 def _typed_calibration(x: np.ndarray, y: np.ndarray, distance: np.ndarray, velocity: np.ndarray) -> list[str]:
     """The plug-in's settings are often left at their defaults, so they are reported and not applied."""
-    step = np.hypot(np.diff(x, prepend=x[:1]), np.diff(y, prepend=y[:1]))
+    step, distance, velocity = np.hypot(np.diff(x), np.diff(y)), distance[1:], velocity[1:]
     moved = (step > 0) & (distance > 0) & (velocity > 0)
     if not moved.any():
         return []
@@ -66,6 +74,35 @@ def _typed_calibration(x: np.ndarray, y: np.ndarray, distance: np.ndarray, veloc
         f"Manual Tracking saves X and Y in pixels. Its dialog was set to about {size:.3g} per pixel and "
         f"{float(f'{interval:.2g}'):g} per frame, which is applied only if you give it."
     ]
+
+
+def doubt_default_clock(reading: Reading) -> None:
+    """ImageJ says one second per frame of any movie whose interval was never set."""
+    if minutes(reading.time_unit) != minutes("s"):
+        return
+    if reading.interval is None:
+        times, frames = (reading.columns.get(name) for name in ("time", "frame"))
+        is_default = times is not None and times.dtype.kind in "if" and _one_apart(times, frames)
+    else:
+        is_default = reading.interval == 1
+    if is_default and microns(reading.length_unit) is None:
+        reading.time_unit = None
+    elif is_default:
+        reading.notes.append(
+            "The file says 1 s per frame, which is ImageJ's default. If that is wrong, give the interval."
+        )
+
+
+def _one_apart(times: pd.Series, frames: pd.Series | None) -> bool:
+    return (
+        np.array_equal(times, frames)
+        if frames is not None
+        else 1 in np.diff(np.unique(times)) and is_whole(times.to_numpy())
+    )
+
+
+def is_mtrackj_table(header: Set[str]) -> bool:
+    return {"tid", "pid", "t"} <= header
 
 
 def read_mtrackj(text: str, name: str) -> Reading:

@@ -8,7 +8,7 @@ import pandas as pd
 from motiwlib.io.plain import unit_column
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.spots.timing import interval_between
-from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.columns import first_present, simplified
 from motiwlib.io.tables.companions import opened, sheets_beside
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
@@ -19,6 +19,7 @@ _NAMES = {
     "track_id": ("trackid", "parent"),
     "time": ("time", "timeindex", "birth"),
     "movie_id": ("originalimagename", "originalimageid"),
+    **{axis: (f"position{axis}referenceframe",) for axis in "xyz"},
 }
 
 
@@ -28,13 +29,12 @@ def is_statistics(header: Set[str]) -> bool:
 
 def is_positions(header: Set[str]) -> bool:
     has_time = not header.isdisjoint(_NAMES["time"])
-    return is_statistics(header) and has_time and any(name.endswith("positionx") for name in header)
+    return is_statistics(header) and has_time and any(name.endswith(("positionx", *_NAMES["x"])) for name in header)
 
 
 def column_names(table: pd.DataFrame) -> dict[str, str]:
     """Where Imaris differs from the usual names. `Parent` is the track that a spot belongs to."""
-    named = {simplified(name): name for name in reversed(table.columns)}
-    return {ours: named[name] for ours, names in _NAMES.items() for name in reversed(names) if name in named}
+    return first_present(table, _NAMES)
 
 
 def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet]) -> None:
@@ -45,12 +45,18 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
         del reading.columns["track_id"]
     if minutes(reading.time_unit) or "time" not in reading.columns:
         return
+    if simplified(reading.columns["time"].name) == "birth":  # An index in some versions and a time in others.
+        return
     reading.columns["frame"], reading.first_frame = reading.columns.pop("time"), 1
     prefix = sheet.path.stem.rpartition("_")[0]
-    for source in sheets_beside(sheet, workbook, lambda header: {"timesincetrackstart", "time", "unit"} <= header):
+    for source in sheets_beside(sheet, workbook, _is_elapsed_time):
         if isinstance(source, Sheet) or source.stem.lower() == f"{prefix}_time_since_track_start".lower():
             _take_interval(reading, parse_sheet(opened(source)))
             return
+
+
+def _is_elapsed_time(header: Set[str]) -> bool:
+    return {"timesincetrackstart", "time", "unit"} <= header
 
 
 def _take_interval(reading: Reading, times: pd.DataFrame) -> None:

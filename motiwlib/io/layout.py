@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.io.files import naming
 from motiwlib.io.plate_grid import read_grids
 from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, usual_names
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import as_text, header_names, naming, parse_sheet
+from motiwlib.io.tables.parse import as_table, as_text, header_names, parse_sheet
 from motiwlib.io.tables.sheets import Sheet, open_sheets
 from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.storage import PathLike
@@ -25,7 +26,7 @@ _CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
 _STANDARD = (*KEYS, *_CALIBRATION)
 _WANTED = (*_STANDARD, "row", "column")
 _PLACES = ("plate", "well", "field", "file", "movie_id")
-_BOOKKEEPING = re.compile("^rep|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build")
+_BOOKKEEPING = re.compile("^rep|volume|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build")
 _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reagentidentifier", "genesymbol")
 
 
@@ -38,7 +39,7 @@ def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, mis
     the data has.
     """
     if isinstance(layout, pd.DataFrame):
-        return _standardised(layout.reset_index(drop=True).rename(columns=str), columns, missing_ok)
+        return _standardised(as_table(layout), columns, missing_ok)
     with naming(layout):
         sheets = open_sheets(layout)
         grids = read_grids(sheets)
@@ -70,6 +71,8 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
     table = _from_idr(table) if "controltype" in map(simplified, table) else table
     found = find_columns(table.columns, _WANTED, columns, missing_ok=True)
     table = rename_columns(table, _WANTED, columns, missing_ok=missing_ok)
+    if table.columns.intersection([*_PLACES, "row"]).empty:
+        table = table.rename(columns=dict.fromkeys([name for name in table if _holds_wells(table[name])][:1], "well"))
     if "well" in table:
         wells = as_text(table["well"]).astype("str").map(wells_in, na_action="ignore")
         table = table.assign(well=wells).explode("well", ignore_index=True)
@@ -97,6 +100,11 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
     for note in table.attrs["notes"]:
         log.warning(note)
     return table
+
+
+def _holds_wells(column: pd.Series) -> bool:
+    names = column.dropna().astype("str")
+    return column.name not in _WANTED and len(names) > 1 and all(map(well_position, names))
 
 
 def _unused_variables(table: pd.DataFrame, others: list[str]) -> list[str]:
@@ -148,7 +156,7 @@ def _measures(column: pd.Series, size_of: Callable[[str | None], float | None], 
 def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
     """Give every well a condition. Blank wells hold the vehicle if one is named, and else are empty."""
     if "condition" not in table:
-        others = [name for name in table if name not in (*_WANTED, *places)]
+        others = [name for name in table if name not in _WANTED and not _BOOKKEEPING.search(simplified(name))]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
             table = table.assign(condition=table[stand_ins[0]])

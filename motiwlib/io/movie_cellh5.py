@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.io.files import decoding
 from motiwlib.io.movie.cellh5 import PRIMARY, calibration, open_file, position_of, positions, stored_table
-from motiwlib.io.movie.stack import reading, split_field
+from motiwlib.io.movie.stack import split_field
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
 
@@ -18,7 +19,7 @@ def read_cellh5_tracks(path: PathLike) -> Tracks:
     A file that was never tracked gives spots with no links. Units are µm and minutes where known.
     """
     source, field = split_field(Path(path))
-    with reading(source), open_file(source) as file:
+    with decoding(source), open_file(source) as file:
         fields = [field] if field else list(positions(source, file))
         tracks = Tracks.concat([_field_tracks(source, file, name) for name in fields])
         known = pd.DataFrame([calibration(source, file, position_of(source, file, name)) for name in fields])

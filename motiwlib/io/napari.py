@@ -11,7 +11,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots.assemble import assemble
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.companions import by_likeness, files_beside
+from motiwlib.io.tables.companions import files_beside
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]
@@ -57,7 +57,7 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
 
 def add_graph_beside(reading: Reading, path: Path) -> None:
     """Use a graph saved as JSON in the same folder, if its mothers end before their daughters begin."""
-    for file in by_likeness(path, files_beside(path, {".json"})):
+    for file in files_beside(path, _is_json):
         try:
             pairs = _pairs(json.loads(file.read_bytes())) if file.stat().st_size < _MAX_GRAPH_BYTES else None
         except (ValueError, TypeError, AttributeError, OSError, OverflowError, RecursionError):
@@ -71,6 +71,10 @@ def add_graph_beside(reading: Reading, path: Path) -> None:
             reading.families = pairs
             reading.notes.append(f"{reading.name}: divisions come from {listing([file.name])}.")
             return
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
 
 
 def _pairs(graph: Graph) -> tuple[np.ndarray, np.ndarray] | None:

@@ -8,9 +8,19 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots.assemble import assemble, rows_of
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, Columns, find_columns, simplified, with_combined
+from motiwlib.io.tables.columns import (
+    KEYS,
+    USUAL_NAMES,
+    WEAK_IDS,
+    Columns,
+    find_columns,
+    first_present,
+    simplified,
+    with_combined,
+)
 from motiwlib.io.tables.keys import filled_down
 from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.parse import as_table
 from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
@@ -28,8 +38,7 @@ def tracks_from_table(
     frame_interval: float | None = None,
 ) -> Tracks:
     """Link the rows that share a track id. Key columns define the movies, across which ids may repeat."""
-    table = table.reset_index(drop=not any(name and name not in table for name in table.index.names))
-    reading = table_reading(table.rename(columns=str), columns=columns)
+    reading = table_reading(as_table(table), columns=columns)
     require_ids(reading)
     # The arrays of a plain table are used as they are, and the caller may go on to change them.
     reading.columns = {name: column.copy() for name, column in reading.columns.items()}
@@ -40,10 +49,8 @@ def table_reading(
     table: pd.DataFrame, name: str = DEFAULT_MOVIE, *, columns: Columns = None, missing_ok: bool = False
 ) -> Reading:
     """Find our columns in a table, with the units that their headings or a row of units give."""
-    if table.columns.has_duplicates:
-        raise MotiwError(f"Two columns are called {listing(table.columns[table.columns.duplicated()], 1)}. Drop one.")
     table = with_combined(table, columns)
-    found = find_columns(table.columns, SPOT_COLUMNS, columns, missing_ok=missing_ok)
+    found = find_columns(table.columns.tolist(), SPOT_COLUMNS, columns, missing_ok=missing_ok)
     found = found if "x" in found else _numbered_axes(table) | found
     if "x" not in found and all(name.startswith("Unnamed: ") for name in table):
         raise MotiwError("The table has no header. Add a first row that names the track, frame, x and y.")
@@ -60,7 +67,7 @@ def table_reading(
         )
     if "time" in (columns or {}) and "frame" not in (columns or {}) and "time" in found:
         found.pop("frame", None)
-    if "frame" in found and _holds_times(table, found["frame"]):
+    if "frame" in found and _holds_times(table, found["frame"], "time" in found):
         found["time"] = found.pop("frame")
     if f"{found['x']}.1" in table and f"{found['y']}.1" in table and "x" not in (columns or {}):
         raise MotiwError(
@@ -79,10 +86,14 @@ def table_reading(
     _match_lengths(reading, units)
     if per_unit := minutes(units.get("frame_interval")):
         reading.columns["frame_interval"] = pd.Series(numbers(reading.columns["frame_interval"]) * per_unit)
+    elif "frame_interval" in found.keys() - (columns or {}).keys() and found["frame_interval"] != "frame_interval":
+        # Trackers write intervals in seconds or milliseconds as often as in minutes.
+        del reading.columns["frame_interval"]
+        reading.notes.append(f"{found['frame_interval']!r} has no unit, so it was not taken for the frame interval.")
     if "parent" in found and "track" not in simplified(found["parent"]):
         _link_spots_to_parents(reading, table)
-    if "track_id" in reading.columns and reading.columns["track_id"][:10_000].dropna().is_unique:
-        reading.columns["track_id"] = filled_down(reading.columns["track_id"])
+    if (ids := reading.columns.get("track_id")) is not None and ids.hasnans and ids[:10_000].dropna().is_unique:
+        reading.columns["track_id"] = filled_down(ids)
     if reading.links is None and "track_id" in reading.columns and "track_id" not in (columns or {}):
         _doubt_labels(reading)
     return reading
@@ -90,7 +101,7 @@ def table_reading(
 
 def unit_column(table: pd.DataFrame) -> str | None:
     """The unit that a column called Unit gives for every row."""
-    name = next((name for name in table if simplified(name) in ("unit", "units")), None)
+    name = first_present(table, {"unit": ("unit", "units")}).get("unit")
     units = [] if name is None else [str(unit) for unit in table[name].dropna().unique()]
     if len({microns(unit) for unit in units}) > 1 and "dose" not in find_columns(table.columns, ["dose"]):
         raise MotiwError(f"The rows are in different units: {listing(units)}. Convert them to one.")
@@ -117,9 +128,10 @@ def _numbered_axes(table: pd.DataFrame) -> dict[str, str]:
 
 def _doubt_labels(reading: Reading) -> None:
     """A segmenter numbers each frame's objects afresh, so as tracks its labels would jump between cells."""
-    ids = reading.columns["track_id"][:200_000]
-    if ids.dtype.kind not in "iuf" or simplified(ids.name) not in ("id", "objectid", "object", "label"):
+    ids = reading.columns["track_id"]
+    if ids.dtype.kind not in "iuf" or simplified(ids.name) not in WEAK_IDS:
         return
+    ids = ids[:200_000]
     when = reading.columns.get("frame", reading.columns.get("time", ids))
     keys = [reading.columns[name][: len(ids)] for name in KEYS if name in reading.columns]
     frames = ids.groupby([*keys, when[: len(ids)]], observed=True).agg(["min", "max", "nunique"])
@@ -136,10 +148,12 @@ def _names_frames(files: pd.Series, times: pd.Series) -> bool:
     return pairs["file"].is_unique and pairs["time"].nunique() > 1
 
 
-def _holds_times(table: pd.DataFrame, name: str) -> bool:
+def _holds_times(table: pd.DataFrame, name: str, has_time: bool) -> bool:
     """Whether a column that was given as the frame is really a time."""
-    if minutes(_unit(table, name)) or simplified(name) in USUAL_NAMES["time"]:
+    if minutes(_unit(table, name)):
         return True
+    if simplified(name) in USUAL_NAMES["time"]:
+        return not has_time
     if simplified(name) in USUAL_NAMES["frame"] or table[name].dtype.kind not in "if":
         return False
     steps = np.diff(np.unique(table[name][:100_000].dropna()))

@@ -6,15 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.ctc import is_ctc, read_ctc
+from motiwlib.io.ctc import TRACK_FILES, is_ctc, read_ctc
+from motiwlib.io.files import file_stem, naming
 from motiwlib.io.geff import is_geff, read_geff
 from motiwlib.io.hdf5 import is_hdf5, read_hdf5
 from motiwlib.io.plain import require_ids
-from motiwlib.io.recognise import file_stem, is_acetree, is_epic, readings
+from motiwlib.io.recognise import is_acetree, is_epic, readings
 from motiwlib.io.sources import find_track_sources
 from motiwlib.io.spots.assemble import assemble, calibrate, detections
 from motiwlib.io.tables.columns import Columns
-from motiwlib.io.tables.parse import naming
 from motiwlib.io.tables.sheets import open_sheets
 from motiwlib.storage import PathLike, stored_kind
 from motiwlib.tracks import Tracks
@@ -38,7 +38,7 @@ def read_tracks(
     """
     path = _whole(Path(path))
     with naming(path):
-        if path.is_dir() or is_ctc(path):
+        if _is_folder(path):
             return calibrate(_read_folder(path, columns, missing_ok), pixel_size, frame_interval)
         if is_hdf5(path):
             return calibrate(read_hdf5(path), pixel_size, frame_interval)
@@ -66,7 +66,7 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
     """
     path = _whole(Path(path))
     with naming(path):
-        linked = path.is_dir() or is_ctc(path) or is_hdf5(path) or is_acetree(path)
+        linked = _is_folder(path) or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
             first, *others = readings(sheets, columns, False, untracked=True)
             if others:
@@ -83,6 +83,11 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
 def _whole(path: Path) -> Path:
     """The spots of a MotIW folder stand for the folder, which has their links and units."""
     return path.parent if path.stem == "spots" and stored_kind(path.parent) == "tracks" else path
+
+
+def _is_folder(path: Path) -> bool:
+    """A Challenge folder may also be named by its list of tracks, or by the sequence beside it."""
+    return path.name in TRACK_FILES if path.is_file() else path.is_dir() or is_ctc(path)
 
 
 def _read_folder(path: Path, columns: Columns, missing_ok: bool) -> Tracks:

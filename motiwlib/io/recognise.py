@@ -6,21 +6,16 @@ from pathlib import Path
 
 from motiwlib.errors import MotiwError
 from motiwlib.io import cellprofiler, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
+from motiwlib.io.files import file_stem, naming
 from motiwlib.io.hdf5 import DUMMIES
 from motiwlib.io.plain import SPOT_COLUMNS, table_reading
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, simplified, usual_names
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, first_present, usual_names
 from motiwlib.io.tables.companions import simple_header
-from motiwlib.io.tables.parse import naming, parse_sheet
+from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
 
 _EPIC = {"cell", "time", "x", "y", "z", "size"}
-
-
-def file_stem(path: Path) -> str:
-    """The name without its ending, nor that of its compression."""
-    path = path.absolute()
-    return (path.with_suffix("") if path.suffix.lower() in (".gz", ".xz", ".bz2") else path).stem
 
 
 def is_acetree(path: Path) -> bool:
@@ -59,7 +54,9 @@ def has_positions(sheet: Sheet, columns: Columns = None) -> bool:
         or ilastik.is_table(header)
         or {"axis0", "axis2"} <= header
         or {"centroid0", "centroid1"} <= header
-        or imagej.starts_tracks(sheet)
+        or trackmate.is_mastodon(header)
+        or imagej.is_manual_without_header(sheet)
+        or imaris.is_positions(header)
         or len(find_columns(header, "xy", columns, missing_ok=True)) == 2
     )
 
@@ -74,7 +71,7 @@ def better_export(header: Set[str]) -> str | None:
         )
     if imaris.is_statistics(header) and not imaris.is_positions(header) and "x" not in header:
         return "These Imaris statistics have no positions over time. Export 'Position' (Statistics > Detailed)."
-    if cellprofiler.is_other_table(header) and header.isdisjoint(usual_names(["track_id"])):
+    if cellprofiler.is_other_table(header) and not find_columns(header, ["track_id"]):
         return (
             "This CellProfiler table has no tracks. Export the objects that TrackObjects followed, with all "
             "of its measurements."
@@ -101,7 +98,7 @@ def readings(sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untrack
 
 
 def _expected(columns: Columns) -> tuple[str, ...]:
-    return (*usual_names(SPOT_COLUMNS, columns), *cellprofiler.HEADER)
+    return (*usual_names(SPOT_COLUMNS, columns), *cellprofiler.HEADER, *trackmate.MASTODON_HEADER)
 
 
 def _table(
@@ -114,22 +111,26 @@ def _table(
     table = parse_sheet(sheet, text=text, expect=_expected(columns), ids=usual_names(["track_id", "parent"], columns))
     if cellprofiler.is_tracked_objects(header):
         return cellprofiler.read_cellprofiler(table, name, sheet, workbook, columns, missing_ok)
-    dummy = table["dummy"].isin([1, True]) if {"dummy", "root"} <= set(table.columns) else None
+    dummy = table["dummy"].isin([1, True]) if {"dummy", "root"} <= header and "dummy" in table else None
     table = table if dummy is None else table[~dummy].reset_index(drop=True)
-    manual = imagej.column_names(table)
+    manual = imagej.manual_names(table, sheet)
     if imaris.is_positions(header):
         theirs = imaris.column_names(table)
     elif ilastik.is_table(header):
         theirs = ilastik.column_names(table)
     elif "imagenumber" in header and header.isdisjoint(usual_names(["frame", "time"])):
-        theirs = {"frame": next(column for column in table if simplified(column) == "imagenumber")}
+        theirs = first_present(table, {"frame": ["imagenumber"]})
+    elif trackmate.is_mastodon(header):
+        theirs = trackmate.mastodon_names(table)
     else:
-        theirs = manual
+        theirs = {ours: name for ours, name in manual.items() if ours in SPOT_COLUMNS}
     reading = table_reading(table, name, columns=theirs | columns, missing_ok=missing_ok)
     if dummy is not None:
         reading.report(int(dummy.sum()), DUMMIES)
     elif manual:
-        imagej.complete(reading, table)
+        imagej.complete_manual(reading, table, manual)
+    elif imagej.is_mtrackj_table(header):
+        imagej.doubt_default_clock(reading)
     elif imaris.is_positions(header):
         imaris.complete(reading, table, sheet, workbook)
     elif trackmate.is_spots(header):

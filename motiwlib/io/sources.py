@@ -8,12 +8,13 @@ from pathlib import Path
 from motiwlib.errors import MotiwError
 from motiwlib.io import imagej, trackmate
 from motiwlib.io.ctc import TRACK_FILES
+from motiwlib.io.files import is_hidden, natural
 from motiwlib.io.geff import is_geff
 from motiwlib.io.hdf5 import is_btrack, is_hdf5
 from motiwlib.io.plate_grid import has_grid
 from motiwlib.io.recognise import better_export, has_positions, header_of, is_acetree, is_table
 from motiwlib.io.tables.columns import Columns, find_columns, simplified
-from motiwlib.io.tables.companions import TABLE_SUFFIXES, by_likeness, is_hidden
+from motiwlib.io.tables.companions import TABLE_SUFFIXES, Lookalikes
 from motiwlib.io.tables.parse import header_names, header_row
 from motiwlib.io.tables.sheets import Sheet, open_sheets, read_bytes
 from motiwlib.storage import PathLike, stored_kind
@@ -33,11 +34,6 @@ def find_track_sources(folder: PathLike, columns: Columns = None) -> list[Path]:
     folder = Path(folder)
     if not folder.is_dir():
         raise MotiwError(f"{folder} is not a folder. Check the path.")
-
-    def natural(path: Path) -> list[list[int | str]]:
-        parts = (re.split(r"([0-9]+)", part.casefold()) for part in path.relative_to(folder).parts)
-        return [[int(text) if index % 2 else text for index, text in enumerate(part)] for part in parts]
-
     return sorted(sorted(_walk(folder, columns, set())), key=natural)
 
 
@@ -55,16 +51,17 @@ def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:
     elif not (stored_kind(folder) or (folder / ".zarray").exists()):
         kinds: dict[int, dict[Path, bytes]] = defaultdict(dict)
         for path in sorted(folder.iterdir()):
-            if path.suffix.lower() in _PICTURES or is_hidden(path):
+            if path.suffix.lower() in _PICTURES or is_hidden(path.name):
                 continue
             if path.is_dir():
                 yield from _walk(path, columns, seen)
             elif path.is_file() and (kind := _kind(path, columns)):
                 kinds[kind[0]][path] = kind[1]
         for rank, files in kinds.items():
-            fuller = [path for better in range(rank) for path in kinds.get(better, ())] if rank != _OTHER else []
+            fuller = Lookalikes(path.name for better in range(rank) for path in kinds.get(better, ()))
             for path, mark in files.items():
-                if not (mark and any(read_bytes(other).find(mark, 0) >= 0 for other in by_likeness(path, fuller)[:2])):
+                twins = fuller.of(path.name)[:2] if mark else []
+                if not any(read_bytes(folder / twin).find(mark, 0) >= 0 for twin in twins):
                     yield path
 
 

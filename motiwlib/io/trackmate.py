@@ -1,28 +1,46 @@
-"""TrackMate's table of spots, of any version, with its table of edges."""
+"""The table of spots of TrackMate, of any version, or of its sibling Mastodon, with their table of edges."""
 
 from collections.abc import Set
 
 import numpy as np
 import pandas as pd
 
+from motiwlib.io.imagej import doubt_default_clock
 from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, simplified
+from motiwlib.io.tables.columns import KEYS, by_simple_name, first_present, simplified
 from motiwlib.io.tables.companions import opened, sheets_beside
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
-from motiwlib.io.tables.units import microns, minutes
 
 _ENDS = (("spotsourceid", "spottargetid"), ("sourcespotid", "targetspotid"), ("sourceid", "targetid"))
+_MASTODON_ENDS = ("linktargetids", "linktargetids1")
+MASTODON_HEADER = ("Spot frame", "Spot position", "Spot track ID")
+# Mastodon heads three columns "Spot position", and names their axes in the row below.
+_MASTODON = {
+    "frame": ("spotframe",),
+    "track_id": ("spottrackid",),
+    "radius": ("spotradius",),
+    **{axis: (f"spotposition{axis}", f"spotposition{n}") for axis, n in zip("xyz", ("", 1, 2), strict=True)},
+}
 
 
 def is_spots(header: Set[str]) -> bool:
-    return {"positionx", "positiony", "frame"} <= header or {"spotid", "quality", "x", "frame"} <= header
+    by_key = {"positionx", "positiony", "frame"} <= header and not header.isdisjoint({"id", "quality", "positiont"})
+    return by_key or {"spotid", "quality", "x", "frame"} <= header or is_mastodon(header)
+
+
+def is_mastodon(header: Set[str]) -> bool:
+    return "spotframe" in header and not header.isdisjoint(_MASTODON["x"])
+
+
+def mastodon_names(table: pd.DataFrame) -> dict[str, str]:
+    return first_present(table, _MASTODON)
 
 
 def is_edges(header: Set[str]) -> bool:
-    return any(set(ends) <= header for ends in _ENDS)
+    return any(set(ends) <= header for ends in _ENDS) or _MASTODON_ENDS[0] in header
 
 
 def is_summary(header: Set[str]) -> bool:
@@ -32,8 +50,7 @@ def is_summary(header: Set[str]) -> bool:
 
 def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet]) -> None:
     """Add what TrackMate's conventions and its table of edges say to a table read by its column names."""
-    named = {simplified(name): table[name] for name in reversed(table.columns)}
-    ids = named.get("id", named.get("spotid"))
+    ids = table.get(first_present(table, {"id": ("id", "spotid")}).get("id"))
     reading.first_frame = 0
     if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) in ("id", "label"):
         del reading.columns["track_id"]
@@ -42,25 +59,20 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
             "This TrackMate table states no units, so positions count as pixels. If the image was calibrated "
             "in µm, give a pixel size of 1."
         )
-    times, frames = (reading.columns.get(name, ()) for name in ("time", "frame"))
-    if is_default_clock(reading) and np.array_equal(times, frames):
-        reading.time_unit = None
+    doubt_default_clock(reading)
     if ids is not None and ids.is_unique and "track_id" in reading.columns:
         _link_by_edges(reading, ids, sheet, workbook)
     elif ids is not None and not any(key in reading.columns for key in KEYS):
         reading.notes.append("Spot ids repeat, so this table joins several movies and no edges were looked for.")
 
 
-def is_default_clock(reading: Reading) -> bool:
-    """Whether one second per frame would mean nothing, because ImageJ says that of any uncalibrated image."""
-    return microns(reading.length_unit) is None and minutes(reading.time_unit) == minutes("s")
-
-
 def _link_by_edges(reading: Reading, ids: pd.Series, sheet: Sheet, workbook: list[Sheet]) -> None:
     for candidate in map(opened, sheets_beside(sheet, workbook, is_edges)):
         table = parse_sheet(candidate)
-        edges = {simplified(name): table[name] for name in reversed(table.columns)}
-        ends = next(ends for ends in _ENDS if set(ends) <= edges.keys())
+        edges = {simple: table[name] for simple, name in by_simple_name(table).items()}
+        ends = next((ends for ends in (*_ENDS, _MASTODON_ENDS) if set(ends) <= edges.keys()), None)
+        if ends is None:
+            continue
         source, target = (rows_of([numbers(edges[end])], [numbers(ids)]) for end in ends)
         if _belong_together(reading, edges, source, target):
             reading.links = source, target

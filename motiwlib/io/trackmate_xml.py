@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.io.imagej import doubt_default_clock
 from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.sheets import Content
 from motiwlib.io.tables.units import microns
-from motiwlib.io.trackmate import is_default_clock
 
 _SPOT = {
     "id": "ID",
@@ -91,8 +91,7 @@ def read_trackmate_xml(data: Content, name: str, *, untracked: bool = False) -> 
         reading = _full_model(document, name, untracked)
     else:
         raise MotiwError("The XML holds no spots. In TrackMate, use Save, or the action 'Export tracks to XML file'.")
-    if is_default_clock(reading) and reading.interval == 1:
-        reading.time_unit = None
+    doubt_default_clock(reading)
     return reading
 
 

@@ -1,8 +1,11 @@
 """Small examples of each tool's output, including versions that the real files do not cover."""
 
+import io
 import json
+import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 
@@ -56,6 +59,12 @@ EXAMPLES = {
         + lines("{i}\tID{i}\t{i}\t0\t{x}\t{y}\t{t}")
         + "4\tID9\t9\tNone\t1\t1\t0\n",
         " \tLabel\tTRACK_ID\tSPOT_SOURCE_ID\tSPOT_TARGET_ID\n1\ta\t0\t0\t1\n2\tb\t0\t1\t2\n3\tc\t0\t1\t3\n",
+    ],
+    "TrackMate 7 saved again by pandas": [pd.read_csv(io.StringIO(trackmate_7())).to_csv(), EDGES],
+    "Mastodon": [
+        "ID,Spot frame,Spot position,Spot position,Spot position,Spot track ID\n,,X,Y,Z,\n,,(µm),(µm),(µm),\n"
+        + lines("{i},{t},{x},{y},0,0"),
+        "ID,Link target IDs,Link target IDs\n,Source spot id,Target spot id\n,,\n0,0,1\n1,1,2\n2,1,3\n",
     ],
     "TrackMate XML": [trackmate_xml()],
     "CellProfiler": [PROFILER],
@@ -255,3 +264,58 @@ def test_finding_sources(file, tmp_path, family):
     }.items():
         file(text, name)
     assert find_track_sources(tmp_path) == wanted
+
+
+@pytest.mark.parametrize("unit", ["µm", "Âµm", "¬µm", "\\u00B5m", "?m", "\ufffdm"])
+def test_micrometres_whatever_became_of_the_sign(file, unit):
+    assert read_tracks(file(trackmate_7().replace("micron", unit))).space_unit == "µm"
+
+
+def test_trackmate_tables_put_one_below_another(file):
+    def joined(second):
+        parts = {"ctrl": trackmate_7(), "drug": second}
+        return file(pd.concat(pd.read_csv(io.StringIO(t)).assign(drug=d, n=1) for d, t in parts.items()).to_csv())
+
+    tracks = read_tracks(joined(trackmate_7(shift=50)))
+    assert (tracks.movies["condition"].tolist(), tracks.n_tracks, tracks.space_unit) == (["ctrl", "drug"], 2, "µm")
+    with pytest.raises(MotiwError, match="pixel"):
+        read_tracks(joined(trackmate_7().replace("micron", "pixel")))
+
+
+def test_each_of_many_files_finds_its_own_edges(file, tmp_path):
+    for number in range(30):
+        file(trackmate_7(shift=number), f"spots_{number}.csv")
+        file(EDGES.replace("11.5", f"{11.5 + number}").replace("10.5", f"{10.5 + number}"), f"edges_{number}.csv")
+    os.utime(tmp_path, (1e9, 1e9))
+    assert read_tracks(tmp_path).counts()["divisions"] == 30
+    (tmp_path / "edges_7.csv").unlink()
+    assert read_tracks(tmp_path / "spots_7.csv").counts()["divisions"] == 0
+
+
+STEPS = {
+    "Chemotaxis tool": ("", "{t1}\t7\t{t1}\t{x}\t5"),
+    "CellMIA": ("ID of track\ttime index\tcell row\tcell col", "7\t{t}\t5\t{x}"),
+    "CellProfiler, labels only": (
+        "ImageNumber,ObjectNumber,Location_Center_X,Location_Center_Y,TrackObjects_Label_50",
+        "{t1},{t1},{x},5,7",
+    ),
+    "CellProfiler, no metadata": (
+        "ImageNumber,ObjectNumber,Metadata_Well,Location_Center_X,Location_Center_Y,TrackObjects_ParentObjectNumber",
+        "{t1},1,nan,{x},5,{parent}",
+    ),
+    "Imaris, reference frame": (
+        "Position X Reference Frame,Position Y Reference Frame,Unit,Category,Time,TrackID,ID",
+        "{x},5,µm,Spot,{t1},7,{t}",
+    ),
+    "Imaris, birth times": ("Position X,Position Y,Unit,Category,Birth,TrackID,ID", "{x},5,µm,Spot,{s},7,{t}"),
+    "MTrackJ, no interval set": ("Nr,TID,PID,x [pixel],y [pixel],t [sec]", "{t1},7,{t1},{x},5,{t}"),
+    "an interval with no unit": ("Object #,Frame #,X,Y,Time Interval", "7,{t1},{x},5,300"),
+}
+
+
+@pytest.mark.parametrize(("header", "row"), STEPS.values(), ids=STEPS)
+def test_one_track_with_no_well_or_interval(file, header, row):
+    rows = [row.format(t=t, t1=t + 1, s=30 * t, x=10 + 3 * t, parent=min(t, 1)) for t in range(4)]
+    tracks = read_tracks(file("\n".join([header, *rows])))
+    assert tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[t, 10 + 3 * t, 5] for t in range(4)]
+    assert (tracks.n_tracks, list(tracks.movies)) == (1, ["movie_id"])

@@ -19,6 +19,12 @@ DRAWN_AS = {
     "repeated rows": LONG + "A01,DMSO\n",
     "no header": LONG.partition("\n")[2],
     "grid": GRID,
+    "grid with exponents": GRID.replace(",1,2,3", ",1,2.00E+00,3.00E+00"),
+    "grid saved from R": GRID.replace(",1,2,3", ",X1,X2,X3"),
+    "grid with a legend": GRID + "\nA,antibiotic\n",
+    "grid with labels all round": ",1,2,3,\nA,DMSO,007,NA,A\nB,=1+1,1e3,DMSO,B\n,1,2,3,\n",
+    "wells under another heading": LONG.replace("well,", "Position,"),
+    "a group and its replicate": LONG.replace("\n", ",1\n").replace("condition,1", "Group,Replicate"),
     "grid with no corner": GRID[1:],
     "grid turned on its side": ",A,B\n1,DMSO,=1+1\n2,007,1e3\n3,NA,DMSO\n",
     "named grid": "Drug" + GRID,
@@ -105,6 +111,10 @@ def test_one_dose_written_in_two_ways_is_one_dose(file):
         ("condition,note\nx,y\n", "no well, file or movie"),
         ("well,condition\n", "no rows"),
         (GRID + "\n" + GRID, "Two grids"),
+        (GRID.replace(",3\n", ",3x\n"), "'NA' in a column headed '3x'"),
+        (GRID.replace(",3\n", ",\n"), "'NA' in a column with no number"),
+        (GRID + "B,x,y,z\n", "out of order"),
+        (GRID.replace("\nB,", "\n,"), "has no label"),
     ],
 )
 def test_unclear_layouts_are_refused(file, text, message):
@@ -159,3 +169,12 @@ def test_dose_units_in_their_own_column_and_signed_roles(file):
 
 def test_a_column_can_be_ignored(file):
     assert "role" not in read_layout(file("well,drug,role\nA1,x,leader\n"), columns={"role": ""})
+
+
+def test_a_grid_may_leave_columns_out(file):
+    assert read_layout(file(",2,3,5\nB,x,y,z\n"))["well"].tolist() == ["B02", "B03", "B05"]
+
+
+def test_rising_numbers_in_a_long_table_are_no_grid(file):
+    layout = read_layout(file("well,drug,dose,replicate\nA1,DMSO,1,2\nA2,A,5,1\nA3,B,5,1\n"))
+    assert layout["condition"].tolist() == ["DMSO", "A", "B"]

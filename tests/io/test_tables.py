@@ -193,3 +193,17 @@ def test_parquet_keeps_attrs_and_numeric_keys_become_text(tmp_path):
 )
 def test_three_digits_after_the_mark_in_a_file_of_semicolons(file, cells, values):
     assert read_table(file("n;x\n" + "".join(f"1;{cell}\n" for cell in cells)))["x"].tolist() == values
+
+
+def test_a_data_frame_of_features_is_tidied_like_a_file(file):
+    table = pd.DataFrame({"Well": ["a1", "B2"], "Drug": ["DMSO", "dmso"], "Plate": 7, "speed": [1.5, 2.0]})
+    given = table.set_index("Well")
+    pd.testing.assert_frame_equal(read_features(given), read_features(file(table.to_csv(index=False))))
+    assert given["Drug"].tolist() == ["DMSO", "dmso"]
+    with pytest.raises(MotiwError, match="Two columns are called 'speed'"):
+        read_features(table[["Well", "speed", "speed"]])
+
+
+def test_fields_within_well_names_are_not_wells(file):
+    table = read_features(file("Well,Area\nB - 2(fld 1),5\nB - 2(fld 2),6\n"))
+    assert table[["well", "field"]].to_numpy().tolist() == [["B02", "1"], ["B02", "2"]]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from motiwlib.errors import import_extra
-from motiwlib.io.movie.stack import Stack, check_size, microns, minutes, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes, square_pixel
 from motiwlib.movie import Image
 
 
@@ -39,8 +39,8 @@ def open_bioio(path: Path, field: str) -> Stack:
         tuple(image.shape),
         np.dtype(image.dtype),
         tuple(map(str, image.channel_names)) if "S" not in image.dims.order else (),
-        square_pixel(microns(size.X), microns(size.Y)),
-        microns(size.Z and abs(size.Z)),
+        square_pixel(in_microns(size.X), in_microns(size.Y)),
+        in_microns(size.Z and abs(size.Z)),
         # Older plugins give a bare number, whose unit depends on the format.
-        minutes(interval.total_seconds()) if isinstance(interval, timedelta) else None,
+        in_minutes(interval.total_seconds()) if isinstance(interval, timedelta) else None,
     )

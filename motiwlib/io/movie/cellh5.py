@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from motiwlib.errors import MotiwError, import_extra, suggestion
-from motiwlib.io.movie.stack import Stack, check_size, microns, minutes, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes, square_pixel
 from motiwlib.movie import Image
 
 PRIMARY = "primary__primary"  # The nuclei.
@@ -59,10 +59,10 @@ def calibration(path: Path, file: Any, position: Any) -> dict[str, Any]:
     )
     known = {}
     if len(channels) and "voxel_size" in (channels.dtype.names or ()):
-        x, y, z = map(microns, channels["voxel_size"][0])
+        x, y, z = map(in_microns, channels["voxel_size"][0])
         known = {"pixel_size": square_pixel(x, y), "z_step": z}
     if len(times) > 1:
-        known["frame_interval"] = minutes(np.median(np.diff(times["timestamp_rel"])))
+        known["frame_interval"] = in_minutes(np.median(np.diff(times["timestamp_rel"])))
     return known
 
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.io.files import decoding, is_hidden, natural
 from motiwlib.io.movie.bioio import bioio_fields, open_bioio
 from motiwlib.io.movie.cellh5 import cellh5_fields, open_cellh5
 from motiwlib.io.movie.pictures import open_picture, open_video
 from motiwlib.io.movie.series import Series, group_files, matching_files, open_series
-from motiwlib.io.movie.stack import Stack, reading, split_field
+from motiwlib.io.movie.stack import Stack, split_field
 from motiwlib.io.movie.tiff import open_tiff, tiff_fields, tiff_parts
 from motiwlib.io.movie.zarr import is_zarr, open_zarr, zarr_images
 from motiwlib.storage import PathLike
@@ -49,14 +50,14 @@ def find_movies(folder: PathLike) -> list[Path]:
         return _fields(folder) if _is_movie_file(folder) else []
     if not folder.is_dir():
         raise MotiwError(f"{folder} does not exist. Check the path.")
-    return sorted(_walk(folder, set()), key=_natural)
+    return sorted(_walk(folder, set()), key=natural)
 
 
 def movie_files(path: PathLike) -> list[Path]:
     """The files that hold a movie's pixels, for telling whether it has changed."""
     path = split_field(Path(path))[0]
     if path.is_file():
-        with suppress(MotiwError), reading(path):
+        with suppress(MotiwError), decoding(path):
             if ".ome." in path.name.lower():
                 return tiff_parts(path)
         return [path]
@@ -94,17 +95,13 @@ def _only(path: Path, movies: list[Path]) -> Path:
     if not movies:
         raise MotiwError(f"{path} holds no movie. The formats are OME-Zarr and {', '.join(_FORMATS)}.")
     if len(movies) > 1:
-        examples = listing(sorted(movies, key=_natural), 3)
+        examples = listing(sorted(movies, key=natural), 3)
         raise MotiwError(f"{path} holds {len(movies):,} movies. Name one: {examples}.")
     return movies[0]
 
 
-def _natural(path: Path) -> list[str]:
-    return [text.zfill(20) if text.isdecimal() else text.casefold() for text in re.split(r"(\d+)", str(path))]
-
-
 def _is_movie_file(path: Path) -> bool:
-    return path.suffix.lower() in _FORMATS and not path.name.startswith(".")
+    return path.suffix.lower() in _FORMATS and not is_hidden(path.name)
 
 
 def _frame_files(path: Path) -> list[Path]:
@@ -115,7 +112,7 @@ def _open_file(path: Path, field: str = "") -> Stack:
     kind = _FORMATS.get(path.suffix.lower())
     if kind is None:
         raise MotiwError(f"{path} is not a movie. The formats are OME-Zarr and {', '.join(_FORMATS)}.")
-    with reading(path):
+    with decoding(path):
         if kind.open is open_cellh5 and field.count("/") >= 2:  # Spare listing a whole plate.
             return kind.open(path, field)
         fields = kind.fields(path)
@@ -130,7 +127,7 @@ def _fields(file: Path) -> list[Path]:
     """A plain TIFF is not opened, so that listing a large screen is quick."""
     kind = _FORMATS[file.suffix.lower()]
     if kind is not _TIFF or ".ome." in file.name.lower():
-        with suppress(MotiwError, OSError), reading(file):
+        with suppress(MotiwError, OSError), decoding(file):
             fields = kind.fields(file)
             named = len(fields) != 1 or kind.open is open_cellh5
             return [file / field for field in fields] if named else [file]
@@ -171,11 +168,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             yield folder
         return
     with os.scandir(folder) as entries:
-        is_folder = {entry.name: entry.is_dir() for entry in entries if not entry.name.startswith(".")}
+        is_folder = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
     files = (folder / name for name in is_folder if not is_folder[name])
     movies = list(_movies(group_files(filter(_is_movie_file, files))))
     yield from [folder] if len(movies) == 1 and "*" in movies[0].name else movies
     for name in is_folder:
         sequence = _CHALLENGE_EXTRA.sub("", name)
-        if is_folder[name] and name != "__MACOSX" and (sequence == name or sequence not in is_folder):
+        if is_folder[name] and (sequence == name or sequence not in is_folder):
             yield from _walk(folder / name, seen)

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 import PIL.Image
 
-from motiwlib.io.movie.stack import COLOURS, Stack, check_size, damaged
+from motiwlib.io.files import damaged
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size
 from motiwlib.movie import Image
 
 # Threads ask for frames slightly out of order, and going back means decoding from the start.

@@ -11,8 +11,9 @@ import numpy as np
 
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.imaging.regions import sample_frames
+from motiwlib.io.files import decoding
 from motiwlib.io.movie.paths import open_stack
-from motiwlib.io.movie.stack import COLOURS, Stack, check_size, reading
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size
 from motiwlib.movie import Image, Movie
 from motiwlib.storage import PathLike
 
@@ -40,14 +41,14 @@ def read_movie(
     for name, value in given.items():
         if value is not None and not 0 < value < math.inf:
             raise MotiwError(f"The {name} is {value}, but it must be a number above 0.")
-    with reading(path):
+    with decoding(path):
         stack = _name_axes(path, open_stack(path, z_step is not None), channel is not None, z_step is not None)
         check_size(path, stack.axes, stack.shape)
         chosen = _choose_channel(path, stack, channel)
     solid = stack.size("Z") > 1
 
     def read_frame(t: int) -> Image:
-        with reading(path):
+        with decoding(path):
             frame = stack.frame(int(t), chosen)
         return frame if solid else frame[0]
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.movie.stack import Stack, reading
+from motiwlib.io.files import decoding
+from motiwlib.io.movie.stack import Stack
 from motiwlib.movie import Image
 
 # A date or a time of day is one number, as in 2021y03m05d_12h30m, 02d12h30m or 2021-03-05_12-30-00.
@@ -123,7 +124,7 @@ def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
                     f"{path} holds {part.shape} {part.dtype}, but {first_path.name} holds {first.shape} "
                     f"{first.dtype}. Export the frames again, all alike."
                 )
-            with reading(path):
+            with decoding(path):
                 planes.append(part.read(index[len(counted) :]))
         return np.stack(planes) if "Z" in counted else planes[0]
 

@@ -1,8 +1,7 @@
 """What every movie format is opened as, before a channel is chosen: axes, units and limits."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from motiwlib.errors import MotiwError
+from motiwlib.io.tables.units import microns, minutes
 from motiwlib.movie import Image
 from motiwlib.storage import PathLike
 
@@ -17,20 +17,6 @@ MAX_PLANE_PIXELS = 16_384**2
 MAX_FRAME_VOXELS = 2**30
 MAX_PLANES = 10_000_000
 COLOURS = ("red", "green", "blue")
-
-_MICRONS = {
-    **dict.fromkeys(["nm", "nanometer"], 1e-3),
-    **dict.fromkeys(["um", "µm", "μm", r"\u00b5m", "micron", "micrometer", "micrometre"], 1.0),
-    **dict.fromkeys(["mm", "millimeter"], 1e3),
-    **dict.fromkeys(["cm", "centimeter"], 1e4),
-    **dict.fromkeys(["m", "meter"], 1e6),
-}
-_MINUTES = {
-    **dict.fromkeys(["ms", "msec", "millisecond"], 1 / 60_000),
-    **dict.fromkeys(["s", "sec", "second"], 1 / 60),
-    **dict.fromkeys(["m", "min", "minute"], 1.0),
-    **dict.fromkeys(["h", "hr", "hour"], 60.0),
-}
 
 
 @dataclass(frozen=True)
@@ -87,40 +73,21 @@ def split_field(path: Path) -> tuple[Path, str]:
     return (file, path.relative_to(file).as_posix()) if file else (path, "")
 
 
-def _convert(value: Any, unit: Any, factors: dict[str, float]) -> float | None:
-    name = str(unit).strip().lower()
-    factor = factors.get(name) or factors.get(name.removesuffix("s"))
+def _converted(value: Any, factor: float | None) -> float | None:
     amount = float(value) * factor if factor and value is not None else 0.0
     return float(f"{amount:.9g}") if 0 < amount < math.inf else None
 
 
-def microns(value: Any, unit: Any = "um") -> float | None:
+def in_microns(value: Any, unit: Any = "um") -> float | None:
     """None if the unit is no length, or the size is that of a printed page's dots."""
-    size = _convert(value, unit, _MICRONS)
+    size = _converted(value, 1e6 if unit == "m" else microns(str(unit)))
     return size if size and size < 80 else None
 
 
-def minutes(value: Any, unit: Any = "s") -> float | None:
-    return _convert(value, unit, _MINUTES)
+def in_minutes(value: Any, unit: Any = "s") -> float | None:
+    return _converted(value, 1.0 if unit == "m" else minutes(str(unit)))
 
 
 def square_pixel(width: float | None, height: float | None) -> float | None:
     """The pixel size, or None if pixels are oblong and so have no one size."""
     return width if width and math.isclose(width, height or width, rel_tol=0.01) else None
-
-
-def damaged(path: PathLike, cause: object) -> MotiwError:
-    return MotiwError(f"{path} is cut short or damaged ({cause}). Copy or export it again.")
-
-
-@contextmanager
-def reading(path: PathLike) -> Iterator[None]:
-    """Name the file in whatever a decoder raises: on damaged input that can be any kind of exception."""
-    try:
-        yield
-    except (MotiwError, PermissionError, MemoryError):
-        raise
-    except FileNotFoundError as error:
-        raise MotiwError(f"{error.filename or path} is missing. Restore it, or check the path.") from error
-    except Exception as error:
-        raise damaged(path, str(error).strip() or type(error).__name__) from error

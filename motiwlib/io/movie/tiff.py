@@ -12,7 +12,8 @@ import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
-from motiwlib.io.movie.stack import COLOURS, Stack, check_size, damaged, microns, minutes, square_pixel
+from motiwlib.io.files import damaged
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size, in_microns, in_minutes, square_pixel
 from motiwlib.movie import Image
 
 
@@ -169,14 +170,14 @@ def _check_last_page(path: Path, tiff: tifffile.TiffFile) -> None:
 
 
 def _ome_calibration(pixels: Any) -> dict[str, Any]:
-    x, y, z = (microns(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ")
-    interval = minutes(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
+    x, y, z = (in_microns(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ")
+    interval = in_minutes(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
     starts = {
-        int(plane.get("TheT")): minutes(plane.get("DeltaT"), plane.get("DeltaTUnit", "s")) or 0.0
+        int(plane.get("TheT")): in_minutes(plane.get("DeltaT"), plane.get("DeltaTUnit", "s")) or 0.0
         for plane in pixels.findall("{*}Plane[@DeltaT][@TheZ='0'][@TheC='0']")
     }
     if len(starts) > 1 and not interval:
-        interval = minutes(np.median(np.diff([starts[t] for t in sorted(starts)])), "min")
+        interval = in_minutes(np.median(np.diff([starts[t] for t in sorted(starts)])), "min")
     names = tuple(channel.get("Name") for channel in pixels.findall("{*}Channel"))
     named = {"channels": names} if all(names) and len(names) == int(pixels.get("SizeC", 1)) else {}
     return {"pixel_size": square_pixel(x, y), "z_step": z, "frame_interval": interval, **named}
@@ -186,13 +187,13 @@ def _calibration(tiff: tifffile.TiffFile) -> dict[str, Any]:
     """Resolution tags count only in a metric unit: dots per inch are a printer's setting."""
     first = tiff.pages.first
     if tiff.is_stk and (stk := tiff.stk_metadata or {}).get("SpatialCalibration"):
-        x, y = (microns(stk.get(f"{axis}Calibration"), stk.get("CalibrationUnits")) for axis in "XY")
+        x, y = (in_microns(stk.get(f"{axis}Calibration"), stk.get("CalibrationUnits")) for axis in "XY")
         return {"pixel_size": square_pixel(x, y)}
     header = tiff.imagej_metadata or {}
     unit = header.get("unit") or {3: "cm", 4: "mm", 5: "um"}.get(first.resolutionunit)
-    x, y = (microns(1 / dots, unit) if dots else None for dots in first.resolution)
+    x, y = (in_microns(1 / dots, unit) if dots else None for dots in first.resolution)
     return {
         "pixel_size": square_pixel(x, y) if "XResolution" in first.tags else None,
-        "z_step": microns(header.get("spacing"), header.get("zunit", unit)),
-        "frame_interval": minutes(header.get("finterval"), header.get("tunit", "s")),
+        "z_step": in_microns(header.get("spacing"), header.get("zunit", unit)),
+        "frame_interval": in_minutes(header.get("finterval"), header.get("tunit", "s")),
     }

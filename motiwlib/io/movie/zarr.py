@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from motiwlib.errors import import_extra
-from motiwlib.io.movie.stack import Stack, check_size, microns, minutes, reading, square_pixel
+from motiwlib.io.files import decoding
+from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes, square_pixel
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
@@ -16,7 +17,7 @@ def is_zarr(folder: Path) -> bool:
 
 def _attributes(folder: Path) -> dict[str, Any]:
     """Read without the zarr package, so that listing a plate is quick."""
-    with reading(folder):
+    with decoding(folder):
         if (folder / "zarr.json").is_file():
             found = json.loads((folder / "zarr.json").read_bytes()).get("attributes", {})
         else:
@@ -27,7 +28,7 @@ def _attributes(folder: Path) -> dict[str, Any]:
 def zarr_images(folder: Path) -> list[Path]:
     """The image itself, or each field of a plate, well or converted file. GEFF stores hold none."""
     found = _attributes(folder)
-    with reading(folder):
+    with decoding(folder):
         if "plate" in found or "well" in found:
             listed = found["plate"]["wells"] if "plate" in found else found["well"]["images"]
             parts = [folder / entry["path"] for entry in listed if ".." not in entry["path"]]
@@ -72,7 +73,7 @@ def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> dict[st
         for step in level.get("coordinateTransformations", []):
             for axis, factor in zip(axes, step.get("scale", ()), strict=False):
                 scale[_letter(axis)] *= factor
-    x, y, z = (microns(scale.get(axis), unit.get(axis)) for axis in "XYZ")
+    x, y, z = (in_microns(scale.get(axis), unit.get(axis)) for axis in "XYZ")
     default_time = scale.get("T") == 1 and unit["T"] in ("millisecond", "second")
-    interval = None if default_time else minutes(scale.get("T"), unit.get("T"))
+    interval = None if default_time else in_minutes(scale.get("T"), unit.get("T"))
     return {"pixel_size": square_pixel(x, y), "z_step": z, "frame_interval": interval}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from motiwlib.errors import MotiwError, listing
+from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.io.spots import repeats
 from motiwlib.io.spots.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
 from motiwlib.io.spots.timing import is_whole
@@ -54,7 +54,7 @@ def detections(reading: Reading) -> pd.DataFrame:
     used = {column.name for name, column in reading.columns.items() if name != "label"}
     rows = clean_rows(reading, need_id=False)
     in_microns = settle_units(reading, rows)
-    _sort(rows, rows["movie"])
+    _sort(rows, "movie")
     settle_frames(reading, rows, rows["movie"])
     spots = _spots(rows).drop(columns=["spot_id", "source_id"], errors="ignore")
     if reading.table is not None:
@@ -77,7 +77,7 @@ def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
 
 
 def _spots(rows: Rows) -> pd.DataFrame:
-    movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"], validate=False)
+    movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"].array, validate=False)
     columns = {"spot_id": np.arange(len(rows)), "movie_id": movie}
     columns |= {name: rows[name] for name in ("frame", "x", "y", "z", "label", "radius", "name") if name in rows}
     if "track_id" in rows:
@@ -103,33 +103,46 @@ def _number_tracks(movie: Integers, ids: Any) -> Integers:
     values = ids.codes if isinstance(ids, pd.Categorical) else ids
     changes = np.r_[True, (values[1:] != values[:-1]) | (movie[1:] != movie[:-1])]
     starts = np.flatnonzero(changes) if np.count_nonzero(changes) < len(values) / 4 else None
-    rank = _ranks(values if starts is None else values[starts])
-    number = _ranks((movie if starts is None else movie[starts]) * (rank.max() + 1) + rank)
+    key, movie = (values, movie) if starts is None else (values[starts], movie[starts])
+    if not _is_dense(key) or (int(movie.max()) + 1) * int(key.max()) > 4 * len(key):
+        key = _ranks(key)
+    combined = movie * (int(key.max()) + 1)
+    combined += key
+    number = _ranks(combined)
     return number if starts is None else np.repeat(number, np.diff(starts, append=len(values)))
+
+
+def _is_dense(values: NDArray[Any]) -> bool:
+    return values.dtype.kind == "i" and values.min() >= 0 and values.max() <= 4 * len(values)
 
 
 def _ranks(values: NDArray[Any]) -> Integers:
     """Number the distinct values in order. Small whole numbers need neither hashing nor sorting."""
-    if values.dtype.kind != "i" or values.min() < 0 or values.max() > 4 * len(values):
+    if not _is_dense(values):
         return pd.factorize(values, sort=True)[0]
     occurs = np.zeros(int(values.max()) + 1, bool)
     occurs[values] = True
     return (np.cumsum(occurs) - 1)[values]
 
 
-def _sort(rows: Rows, group: Integers, by: str = "when") -> None:
-    """Order the rows by group, then time. Most files have at least the times in order already."""
-    if (group[1:] < group[:-1]).any():
-        order = np.argsort(group, kind="stable")
-        rows.keep(order)
-        group = group[order]
-    if ((rows[by][1:] < rows[by][:-1]) & (group[1:] == group[:-1])).any():
-        rows.keep(np.lexsort((rows[by], group)))
+def _sort(rows: Rows, group: str, by: str = "when") -> None:
+    """Order the rows by movie or by track, then by time. Most files have the times in order already."""
+    if _descends(rows[group]).any():
+        # Tracks are numbered by movie, so movies that are in order stay as they are.
+        movie = {} if _descends(rows["movie"]).any() else {"movie": rows.arrays.pop("movie")}
+        rows.keep(np.argsort(rows[group], kind="stable"))
+        rows.arrays |= movie
+    if (_descends(rows[by]) & (rows[group][1:] == rows[group][:-1])).any():
+        rows.keep(np.lexsort((rows[by], rows[group])))
+
+
+def _descends(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return values[1:] < values[:-1]
 
 
 def _sort_into_tracks(rows: Rows) -> None:
     rows.arrays["track"] = _number_tracks(rows["movie"], rows["track_id"])
-    _sort(rows, rows["track"])
+    _sort(rows, "track")
 
 
 def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
@@ -203,7 +216,7 @@ def _resolve_repeats(reading: Reading, rows: Rows) -> None:
     def renumber(track: Integers) -> int:
         added = int(track.max() - rows["track"][-1])
         rows.arrays["track"] = track
-        _sort(rows, track, "frame")
+        _sort(rows, "track", "frame")
         return added
 
     drop(repeats.copies(rows["track"], rows["frame"], rows.positions()), "dropped {} duplicate row[s]")
@@ -220,7 +233,7 @@ def _resolve_repeats(reading: Reading, rows: Rows) -> None:
             n_repeats,
             "in {} row[s] an id repeats within a frame, as when sisters share it, and no links say which "
             "cell is which. Each cell was followed by position and its track cut where in doubt, giving "
-            f"{added:,} more tracks. No divisions were inferred",
+            f"{counted(added, 'more track')}. No divisions were inferred",
         )
     else:
         drop(slips, "dropped {} row[s] that repeated a track's frame, keeping the one nearer to its neighbours")
@@ -254,7 +267,7 @@ def _comparable(ids: Any) -> NDArray[np.object_]:
 
 def _link_as_listed(reading: Reading, rows: Rows, source: Integers, target: Integers) -> tuple[Integers, Integers]:
     n_listed = len(reading.columns["x"])
-    _sort(rows, rows["movie"])
+    _sort(rows, "movie")
     settle_frames(reading, rows, rows["movie"])
     place = np.full(n_listed + 1, -1)
     place[rows["row"]] = np.arange(len(rows))

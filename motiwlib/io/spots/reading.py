@@ -63,9 +63,11 @@ class Rows:
     """Arrays of equal length. `movie` indexes `movies`, and `row` is the place in the file."""
 
     arrays: dict[str, Any]
-    movies: pd.DataFrame
+    movies: pd.DataFrame = field(init=False)
 
     def __getitem__(self, name: str) -> Any:
+        if name == "row" and name not in self:  # No row has moved yet.
+            return np.arange(len(self))
         return self.arrays[name]
 
     def __contains__(self, name: str) -> bool:
@@ -84,6 +86,8 @@ class Rows:
     def keep(self, rows: NDArray[Any]) -> None:
         taken = (map_threads if len(rows) > MANY_ROWS else map)(itemgetter(rows), self.arrays.values())
         self.arrays = dict(zip(self.arrays, taken, strict=True))
+        if "row" not in self:
+            self.arrays["row"] = np.flatnonzero(rows) if rows.dtype == bool else rows
 
 
 def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
@@ -96,7 +100,6 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
         _add_times(reading, arrays)
     if "z" in arrays and not reading.keep_z and _is_flat(arrays["z"]):
         del arrays["z"]
-    arrays["row"] = np.arange(len(arrays["x"]))
     arrays |= {name: _ids(columns[name]) for name in ("track_id", "parent") if name in columns}
     arrays |= _details(columns)
 
@@ -105,7 +108,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
         "no time": _not_finite([arrays["when"]]),
         "no track id": _untracked(arrays["track_id"]) if need_id else None,
     }
-    rows, dropped = Rows(arrays, pd.DataFrame()), None
+    rows, dropped = Rows(arrays), None
     for fault, where in faults.items():
         if where is not None and where.any():
             fresh = where if dropped is None else where & ~dropped
@@ -134,7 +137,7 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
     rows.arrays["movie"], first = np.zeros(len(rows), np.int64), np.zeros(1, np.int64)
     if keys:
         table = tidy_keys(pd.DataFrame(keys, copy=False)).drop(columns=["row", "column"], errors="ignore")
-        table = table if len(table) == len(rows) and not extra else table.take(rows["row"])
+        table = table.take(rows["row"]) if "row" in rows else table
         rows.arrays["movie"], first = combination_codes((table[name] for name in table), len(rows))
         distinct = table.take(first).reset_index(drop=True).astype("str")
         movies = {"movie_id": None, **{name: distinct[name] for name in KEYS if name in distinct}}

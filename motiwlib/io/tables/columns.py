@@ -1,7 +1,7 @@
 """The usual names of the columns that MotIW needs, and the user's overrides."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import pandas as pd
@@ -17,11 +17,12 @@ _AXIS = (
 )
 # Each name is written as `simplified` leaves it, and earlier names win.
 _USUAL = {
-    "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno batch experiment",
-    "well": "well wellid wellname wellposition wells wellpos destinationwell",
-    "field": "field fieldid fieldofview fov site",
+    "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno "
+    "destinationplatename batch experiment",
+    "well": "well wellid wellname wellposition wells wellpos destinationwell dispensedwell welllabel",
+    "field": "field fieldid fieldofview fov site siteid",
     "condition": "condition conditions conditionname treatment treatments sirna sirnaid compound "
-    "compoundname drug perturbation pertiname broadsample",
+    "compoundname drug perturbation pertiname broadsample fluidname",
     "dose": "dose concentration conc pertdose mmolesperliter",
     "gene": "gene genesymbol genename targetgene",
     "role": "role controltype welltype perttype",
@@ -29,14 +30,14 @@ _USUAL = {
     "file": "file filename filepath path",
     "pixel_size": "pixelsize pixelwidth umperpixel umperpx micronsperpixel",
     "frame_interval": "frameinterval timeinterval interval",
-    "track_id": "trackid track tracks trackno tracknr tracknum tracknumber trackn trackindex tid particle "
-    "particleid trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid cell "
-    "cellno cellnumber cellname id objectid object label",
+    "track_id": "trackid track tracks trackno tracknr tracknum tracknumber trackn trackindex trackingid idoftrack "
+    "tid particle particleid trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid "
+    "cell cellno cellnumber cellname id objectid object label",
     "parent": "parenttrackid parenttrack parent parentid mother motherid",
     "frame": "frame frameid frameno framenr framenum framenumber frameindex frameidx framen frames timeindex timeframe",
     "time": "time t positiont elapsedtime timeelapsed elapsed timestamp reltime seconds sec minutes hours "
     "timepoint timestep slice slicen sliceno slicenumber",
-    **{axis: _AXIS.replace("#", axis) for axis in "xyz"},
+    **{axis: _AXIS.replace("#", axis) + more for axis, more in (("x", " cellcol"), ("y", " cellrow"), ("z", ""))},
     "label": "label segid masklabel",
     "radius": "radius",
     "name": "name",
@@ -44,8 +45,11 @@ _USUAL = {
     "column": "column col wellcolumn wellcol platecolumn",
 }
 USUAL_NAMES = {ours: names.split() for ours, names in _USUAL.items()}
-# A position named after its object, as in "Nucleus Position X" or "Nuclei_Location_Center_X".
-_OF_OBJECT = re.compile(r"(?!track).+(position|center|centre|centroid)")
+# Names that start with their object's, as in "Nucleus Position X" or "Nuclei_Location_Center_X".
+_OF_OBJECT = {axis: re.compile(rf"(?!track).+(position|center|centre|centroid){axis}") for axis in "xyz"}
+_OF_OBJECT["track_id"] = re.compile(r".*trackobjectslabel\d*")
+# Names that a tool may also give to the number of a spot, or of an object within its frame.
+WEAK_IDS = ("id", "objectid", "object", "label")
 KEYS = ("plate", "well", "field", "condition", "dose", "gene", "role", "movie_id", "file")
 
 
@@ -58,9 +62,23 @@ def simplified(name: object) -> str:
 
 def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:
     """Every name that the columns we want may have."""
-    overrides = _overrides(columns)
-    named = [(*USUAL_NAMES[ours], overrides.get(ours, ours), *overrides.get(ours, "").split("+")) for ours in wanted]
-    return [name for names in named for name in names if name]
+    overrides, names = _overrides(columns), []
+    for ours in wanted:
+        names += USUAL_NAMES[ours]
+        if theirs := overrides.get(ours):
+            names += [theirs, *theirs.split("+")]
+    return names
+
+
+def by_simple_name(table: pd.DataFrame) -> dict[str, str]:
+    """The table's first column for each `simplified` name."""
+    return {simplified(name): name for name in reversed(table.columns.tolist())}
+
+
+def first_present(table: pd.DataFrame, choices: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The table's name for each of ours, given a format's own `simplified` names in order of preference."""
+    named = by_simple_name(table)
+    return {ours: named[name] for ours, names in choices.items() for name in reversed(names) if name in named}
 
 
 def find_columns(
@@ -81,16 +99,15 @@ def find_columns(
             found[ours] = alike[0]
         elif not alike and not missing_ok:
             raise MotiwError(f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, free)}")
-    free = [name for name in free if name not in found.values()]
-    present = set(map(simplified, free))
-    for ours in wanted:
+    simple = {name: simplified(name) for name in free if name not in found.values()}
+    present = set(simple.values())
+    for ours in [name for name in wanted if name not in found]:
         usual = [name for name in USUAL_NAMES[ours] if name in present]
-        if ours in ("x", "y", "z") and not usual:
-            usual = [name for name in map(simplified, free) if name.endswith(ours) and _OF_OBJECT.fullmatch(name[:-1])]
-        candidates = (name for simple in usual for name in _named(free, simple))
-        if ours not in found and (chosen := next(candidates, None)):
+        if ours in _OF_OBJECT and (not usual or ours == "track_id" and usual[0] in WEAK_IDS):
+            usual = [*filter(_OF_OBJECT[ours].fullmatch, simple.values()), *usual]
+        if chosen := next((name for wish in usual for name in simple if simple[name] == wish), None):
             found[ours] = chosen
-            free.remove(chosen)
+            del simple[chosen]
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
@@ -110,18 +127,14 @@ def rename_columns(
     table: pd.DataFrame, wanted: Iterable[str], columns: Columns = None, *, missing_ok: bool = False
 ) -> pd.DataFrame:
     """Give the columns we want our names. A column that loses its name to an override is dropped."""
-    table, wanted = with_combined(table.rename(columns=str), columns), list(wanted)
+    table, wanted = with_combined(table, columns), list(wanted)
     found = find_columns(table.columns, wanted, columns, missing_ok=missing_ok)
     displaced = [ours for ours in wanted if ours in table and ours not in found.values()]
     return table.drop(columns=displaced).rename(columns={theirs: ours for ours, theirs in found.items()})
 
 
 def _called(names: list[str], theirs: str) -> list[str]:
-    return [name for name in names if name == theirs] or _named(names, simplified(theirs))
-
-
-def _named(names: list[str], simple: str) -> list[str]:
-    return [name for name in names if simplified(name) == simple]
+    return [name for name in names if name == theirs] or [n for n in names if simplified(n) == simplified(theirs)]
 
 
 def _overrides(columns: Columns) -> dict[str, str]:

@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.columns import KEYS, simplified
 from motiwlib.io.tables.parse import as_text, recoded
-from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, normalize_well, well_name
+from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, ROLES, normalize_well, well_name
 
-_ROLES = {
+_ROLE_WORDS = {
     "negative": r"neg|negative.*|neg(con|ctrl|ctl).*|(control|ctrl|ctl)s?|nc|(ctl)?vehicle.*|"
     r"mock.*|untreated|notreatment|scramble.*|nontargeting.*|dmso",
     "positive": r"pos|positive.*|pos(con|ctrl|ctl).*|pc",
     "empty": r"empty.*|blank|unused|nocells?|excluded?",
     "test": r"test.*|trt.*|treat(ed|ment)|samples?|experiment(al)?|compound|sirna|library|na|none|",
 }
+# IN Cell writes the field into the well's name.
+_WITH_FIELD = re.compile(r"(.+?) ?\(fld (\d+)\)")
 
 
 def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
@@ -27,6 +29,10 @@ def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
     keys = {name: as_text(table[name]) for name in KEYS if name in table}
     if fill_down:
         keys |= {name: filled_down(keys[name]) for name in keys.keys() - {"dose", "gene", "role"}}
+    if "well" in keys and any(map(_WITH_FIELD.fullmatch, keys["well"].cat.categories[:1])):
+        parts = keys["well"].cat.categories.str.extract(_WITH_FIELD)
+        keys = {"field": recoded(keys["well"], parts[1])} | keys
+        keys["well"] = recoded(keys["well"], parts[0].fillna(keys["well"].cat.categories.to_series(index=parts.index)))
     if "well" in keys:
         keys["well"] = recoded(keys["well"], map(normalize_well, keys["well"].cat.categories))
     elif "row" in table and "column" in table and (wells := _wells(table["row"], table["column"])) is not None:
@@ -34,7 +40,7 @@ def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
     if "role" in keys:
         role = keys["role"].cat.remove_unused_categories()
         role = recoded(role, map(_standard_role, role.cat.categories))
-        keys["role"] = role.cat.set_categories(list(_ROLES)).fillna("test")
+        keys["role"] = role.cat.set_categories(list(ROLES)).fillna("test")
     for name, fold in (("plate", _plain), ("condition", _caseless), ("gene", _plain), ("dose", _amount)):
         if name in keys:
             keys[name] = _one_spelling(keys[name], fold)
@@ -80,12 +86,10 @@ def movie_names(keys: pd.DataFrame, default: str) -> list[str]:
 
 def _standard_role(word: str) -> str:
     signed = re.sub(r"^\(?[-+]\)?(ve)? ?(control|ctrl)?$|^(control|ctrl) ?\(?[-+]\)?$", _sign, word.lower())
-    for role, pattern in _ROLES.items():
+    for role, pattern in _ROLE_WORDS.items():
         if re.fullmatch(pattern, simplified(signed)):
             return role
-    raise MotiwError(
-        f"{word!r} is not a role. Write one of {listing(_ROLES)}, or ignore the column with --column role="
-    )
+    raise MotiwError(f"{word!r} is not a role. Write one of {listing(ROLES)}, or ignore the column with --column role=")
 
 
 def _sign(match: re.Match[str]) -> str:

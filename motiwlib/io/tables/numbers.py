@@ -1,7 +1,7 @@
 """Numbers as spreadsheets and people write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,14 @@ _DECIMAL = {
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that most of these cells prove, if any does."""
-    cells = list(cells)
-    proofs = {
-        mark: sum(mark in cell and bool(pattern.fullmatch(cell)) for cell in cells)
-        for mark, pattern in _DECIMAL.items()
-    }
+    marked = [cell for cell in cells if not cell.isdecimal()]
+    if "," not in "".join(marked):
+        return "." if any(map(_DECIMAL["."].fullmatch, marked)) else None
+    proofs = {mark: sum(map(bool, map(pattern.fullmatch, marked))) for mark, pattern in _DECIMAL.items()}
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
 
 
-def fits_decimal_comma(columns: list[list[str]]) -> bool:
+def fits_decimal_comma(columns: Iterable[Sequence[str]]) -> bool:
     """Whether columns that prove no mark look continental: 1,234 anywhere, or 1.234 beside 987."""
     return any(
         re.fullmatch(_EITHER, cell) and ("," in cell or any(len(c) == 3 and c.isdecimal() for c in column))
@@ -66,7 +65,7 @@ def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDA
 def numbers(column: pd.Series) -> NDArray[np.float64]:
     """A column that must hold numbers. Missing values are NaN."""
     if pd.api.types.is_numeric_dtype(column.dtype):
-        return column.to_numpy(np.float64) if isinstance(column.dtype, np.dtype) else _from_nullable(column)
+        return column.to_numpy(np.float64)
     values, unread = parse_numbers(column)
     if len(unread):
         cell = unread.iloc[0]
@@ -78,7 +77,3 @@ def numbers(column: pd.Series) -> NDArray[np.float64]:
         )
         raise MotiwError(f"Row {row:,} of the column {column.name!r} holds {cell[:60]!r}, {problem}.")
     return values
-
-
-def _from_nullable(column: pd.Series) -> NDArray[np.float64]:
-    return column.to_numpy(np.float64, na_value=np.nan)

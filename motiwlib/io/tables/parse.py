@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError, suggestion
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.io.files import decoding
 from motiwlib.io.tables.columns import simplified
 from motiwlib.io.tables.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
 from motiwlib.io.tables.sheets import Sheet, as_csv, open_sheets, size_limit
@@ -46,6 +47,15 @@ def read_table(
     return without_categories(parse_sheet(chosen, text=text, expect=expect))
 
 
+def as_table(given: pd.DataFrame) -> pd.DataFrame:
+    """A user's DataFrame as if it had been read: distinct names of text, and a named index among the columns."""
+    levels = [name for name in given.index.names if name is not None and name not in given]
+    table = (given.reset_index(levels) if levels else given).reset_index(drop=True).rename(columns=str)
+    if table.columns.has_duplicates:
+        raise MotiwError(f"Two columns are called {listing(table.columns[table.columns.duplicated()], 1)}. Drop one.")
+    return table
+
+
 def without_categories(table: pd.DataFrame) -> pd.DataFrame:
     """Categorical columns as plain text. `astype` would make a Python string for every cell."""
     table = table.copy(deep=False)
@@ -53,17 +63,6 @@ def without_categories(table: pd.DataFrame) -> pd.DataFrame:
         column = table[name].array
         table[name] = column.categories.astype("str").array.take(column.codes, allow_fill=True)
     return table
-
-
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Put the file's name before the message of any error that lacks it."""
-    try:
-        yield
-    except MotiwError as error:
-        if str(getattr(source, "path", source)) in str(error):
-            raise
-        raise MotiwError(f"{source}: {error}") from error
 
 
 def header_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
@@ -75,8 +74,7 @@ def header_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
 
 def header_row(sheet: Sheet, expect: Iterable[str] = ()) -> int:
     """The first row that is about as full as the fullest, and names what is expected if any does."""
-    expected = set(map(simplified, expect))
-    filled = [len(row) - row.count("") for row in sheet.top]
+    expected, filled = _simplified_set(tuple(expect)), sheet.filled
     half, best, most = max(filled) / 2, filled.index(max(filled)), -1
     for index, row in enumerate(sheet.top):
         words = [cell for cell in row if cell and not NUMBER.fullmatch(cell)] if expected else []
@@ -88,6 +86,11 @@ def header_row(sheet: Sheet, expect: Iterable[str] = ()) -> int:
     return best
 
 
+@lru_cache(maxsize=64)
+def _simplified_set(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(simplified, names))
+
+
 def parse_sheet(
     sheet: Sheet, *, text: Iterable[str] = (), expect: Iterable[str] = (), ids: Iterable[str] = ()
 ) -> pd.DataFrame:
@@ -96,43 +99,50 @@ def parse_sheet(
     Columns named in `ids` are text only if the first rows show a spelling, such as 007, that a number would
     lose.
     """
-    textual = set(map(simplified, text))
+    text, ids = tuple(text), _simplified_set(tuple(ids))
     if sheet.is_parquet:
-        declared = _parquet_metadata(sheet)
-        if declared.num_rows * declared.num_columns * 4 > size_limit(len(sheet.data)):
-            raise MotiwError(f"{sheet} declares {declared.num_rows:,} rows, far more than fit its size. Split it.")
-        with _parquet_errors(sheet):
-            table = pd.read_parquet(pa.BufferReader(sheet.data))
-        return with_text(table.reset_index() if any(table.index.names) else table, textual)
+        return _with_text(_parse_parquet(sheet), text)
     sheet = _without_footer(sheet)
-    header = header_row(sheet, [*expect, *textual])
+    header = header_row(sheet, [*expect, *text])
     names, start = _names(sheet, header)
-    text_names = [name for name in names if simplified(name) in textual]
+    text_names = [name for name in names if simplified(name) in _simplified_set(text)]
     numeric = [index for index, name in enumerate(names) if name not in text_names]
     body = start + _count_subheaders(sheet.top[start:], numeric)
-    below = sheet.top[body : body + 30]
-    sample = [[row[index] for row in below if index < len(row)] for index in numeric]
+    first_rows = list(islice(zip_longest(*sheet.top[body:], fillvalue=""), len(names)))
+    first_rows += [()] * (len(names) - len(first_rows))
+    sample = [first_rows[index][:30] for index in numeric]
     mark = decimal_mark(chain(*sample)) or ("," if sheet.separator == ";" and fits_decimal_comma(sample) else None)
-    for index in [index for index in numeric if simplified(names[index]) in set(ids)]:
-        if any(_SPELT.fullmatch(row[index]) for row in sheet.top[body:] if index < len(row)):
-            text_names.append(names[index])
-    parsed = _parse(sheet, body, names, text_names, mark)
-    columns = (map_threads if len(parsed) > MANY_ROWS else map)(_to_pandas, parsed.columns)
+    text_names += [
+        names[i] for i in numeric if simplified(names[i]) in ids and any(map(_SPELT.fullmatch, first_rows[i]))
+    ]
+    parsed = _parse(sheet, body, names, text_names, mark).columns
+    only_numbers = all(_is_number(column) and not column.null_count for column in parsed)
+    columns = (map_threads if len(parsed[0]) > MANY_ROWS else map)(_to_pandas, parsed)
     table = pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
     del parsed
-    table = _without_clutter(with_text(table, text_names), sheet.top[header])
-    for name in [name for name, dtype in table.dtypes.items() if dtype == "str"]:
-        table[name] = _as_numbers_if_all_are(table[name], mark)
-    unnamed = [name for name in names if name.startswith("Unnamed: ") and table[name].isna().all()]
-    table = table.drop(columns=unnamed) if unnamed else table
+    if not only_numbers:
+        table = _without_clutter(_with_text(table, text_names), sheet.top[header])
+        table = _without_repeated_subheaders(table, sheet.top[start:body], first_rows)
+        for name in [name for name, dtype in table.dtypes.items() if dtype == "str"]:
+            table[name] = _as_numbers_if_all_are(table[name], mark)
+        unnamed = [name for name in names if name.startswith("Unnamed: ") and table[name].isna().all()]
+        table = table.drop(columns=unnamed) if unnamed else table
     if body > start:
         table.attrs["units"] = dict(zip(names, sheet.top[body - 1], strict=False))
     return table
 
 
-def with_text(table: pd.DataFrame, text: Iterable[str]) -> pd.DataFrame:
+def _parse_parquet(sheet: Sheet) -> pd.DataFrame:
+    declared = _parquet_metadata(sheet)
+    if declared.num_rows * declared.num_columns * 4 > size_limit(len(sheet.data)):
+        raise MotiwError(f"{sheet} declares {declared.num_rows:,} rows, far more than fit its size. Split it.")
+    with decoding(sheet):
+        return as_table(pd.read_parquet(pa.BufferReader(sheet.data)))
+
+
+def _with_text(table: pd.DataFrame, text: Iterable[str]) -> pd.DataFrame:
     """The table with these columns as categorical text."""
-    textual = set(map(simplified, text))
+    textual = _simplified_set(tuple(text))
     changed = {name: as_text(table[name]) for name in table if simplified(name) in textual}
     return table.assign(**changed) if changed else table
 
@@ -169,22 +179,15 @@ def choose_sheet(sheets: list[Sheet], expect: list[str], wanted: str | int | Non
 def _parquet_metadata(sheet: Sheet) -> Any:
     from pyarrow import parquet
 
-    with _parquet_errors(sheet):
+    with decoding(sheet):
         return parquet.read_metadata(pa.BufferReader(sheet.data))
-
-
-@contextmanager
-def _parquet_errors(sheet: Sheet) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise MotiwError(f"{sheet} is cut short or damaged ({error}). Copy or export it again.") from error
 
 
 def _without_footer(sheet: Sheet) -> Sheet:
     """Drop rows of totals or means below the data, which would pass for one more cell."""
-    footer = _FOOTER.search(sheet.data, max(len(sheet.data) - 2**14, 0))
-    if footer is None or len(sheet.data[footer.start() :].split(b"\n")) > 12:
+    last_lines = sheet.data[-(2**14) :].split(b"\n")[-12:]
+    footer = _FOOTER.search(sheet.data, len(sheet.data) - len(b"\n".join(last_lines)))
+    if footer is None:
         return sheet
     # A condition may be called Total. A summary has one word, and empty cells or numbers above that word.
     rows = [row for row in Sheet(sheet.path, sheet.data[footer.start() :]).top if any(row)]
@@ -221,16 +224,16 @@ def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
 
 def _count_subheaders(rows: list[list[str]], numeric: list[int]) -> int:
     """How many rows of long names and units lie between the header and the numbers."""
-    words = 0
-    for count, row in enumerate(rows[:9]):
-        cells = {index: row[index] for index in numeric if index < len(row) and row[index] not in MISSING}
-        numbers = {index for index, cell in cells.items() if NUMBER.fullmatch(cell)}
-        if numbers:
-            above = [line[index] for line in rows[:count] for index in numbers if index < len(line)]
-            above = [cell for cell in above if cell not in MISSING]
-            are_names = len(above) >= 2 and not any(cell[0].isdigit() for cell in above)
-            return words if are_names or (above and all(map(is_unit, above))) else 0
-        words = count + 1 if cells else words
+    cells = [{i: row[i] for i in numeric if i < len(row) and row[i] not in MISSING} for row in rows[:9]]
+    numbers = [{index for index, cell in row.items() if NUMBER.fullmatch(cell)} for row in cells]
+    # pandas numbers such rows when it saves a table again, so a few numbers do not yet make a row data.
+    count = next((count for count, row in enumerate(numbers) if 2 * len(row) > max(map(len, numbers))), 0)
+    above = [row[i] for row, own in zip(cells[:count], numbers, strict=False) for i in numbers[count] - own if i in row]
+    if any(numbers[:count]):
+        return count if sum(map(is_unit, cells[count - 1].values())) >= 2 else 0
+    are_names = len(above) >= 2 and not any(cell[0].isdigit() for cell in above)
+    if are_names or (above and all(map(is_unit, above))):
+        return max(index + 1 for index in range(count) if cells[index])
     return 0
 
 
@@ -277,8 +280,11 @@ def _even_rows(sheet: Sheet, body: int, width: int) -> Iterator[list[str]]:
 def _to_pandas(column: pa.ChunkedArray) -> object:
     if pa.types.is_null(column.type):
         column = column.cast(pa.float64())
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    return np.require(column.to_numpy(), requirements="W") if is_number else column.to_pandas()
+    return np.require(column.to_numpy(), requirements="W") if _is_number(column) else column.to_pandas()
+
+
+def _is_number(column: pa.ChunkedArray) -> bool:
+    return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
 def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
@@ -294,6 +300,21 @@ def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     remark = (filled == 1) & suspects.iloc[:, 0].str.contains(r"^#|\w \S+ ") & (table.shape[1] > 2)
     repeat = (suspects.iloc[:, -len(header) :] == header).all(axis=1)
     return table.drop(index=suspects.index[(filled == 0) | remark | repeat]).reset_index(drop=True)
+
+
+def _without_repeated_subheaders(
+    table: pd.DataFrame, subheaders: list[list[str]], first_rows: list[tuple[str, ...]]
+) -> pd.DataFrame:
+    """Where files were put one below another, each brought its rows of long names and units."""
+    if not subheaders:
+        return table
+    # Only words within a column of numbers are sure to be no data.
+    spoilt = [i for i, cells in enumerate(first_rows) if table.dtypes.iloc[i] == "str" and NUMBER.fullmatch(cells[0])]
+    repeats = np.zeros(len(table), bool)
+    for row in subheaders:
+        if named := [index for index in spoilt if any(row[index : index + 1])]:
+            repeats |= np.all([table.iloc[:, index].str.strip() == row[index] for index in named], axis=0)
+    return table[~repeats].reset_index(drop=True) if repeats.any() else table
 
 
 def _as_numbers_if_all_are(column: pd.Series, mark: str | None) -> pd.Series:

@@ -1,6 +1,7 @@
 """A file's tables as rows of text, before anything is known about their headers."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import io
@@ -8,18 +9,19 @@ import lzma
 import mmap
 import re
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from motiwlib.errors import MotiwError
+from motiwlib.io.files import decoding
 from motiwlib.storage import PathLike
 
 MAX_BYTES = 16 * 2**30
@@ -57,17 +59,17 @@ class Sheet:
         return self.data[:4] == _PARQUET
 
     @cached_property
-    def _top_lines(self) -> list[bytes]:
-        lines = list(islice(_LINE.finditer(self.data), TOP_LINES))
-        if any(line.end() - line.start() > _LONGEST_LINE for line in lines):
+    def _top_lines(self) -> list[str]:
+        spans = [line.span() for line in islice(_LINE.finditer(self.data), TOP_LINES)]
+        if any(end - start > _LONGEST_LINE for start, end in spans):
             raise MotiwError(f"{self} has a line too long for a table. Check that it is the right file.")
-        return [line[0] for line in lines]
+        return [self.data[start:end].decode() for start, end in spans]
 
     @cached_property
     def separator(self) -> str:
         """The character that splits the most lines, and splits them most evenly. A comma loses ties."""
-        lines = [line.decode() for line in self._top_lines if line.strip()][-30:]
-        present = [separator for separator in "\t;|," if any(separator in line for line in lines)]
+        lines = list(filter(str.strip, self._top_lines))[-30:]
+        present = list(filter("".join(lines).__contains__, "\t;|,"))
         if len(present) == 1 and sum(present[0] in line for line in lines) > len(lines) / 2:
             return present[0]
 
@@ -83,13 +85,18 @@ class Sheet:
     @cached_property
     def top(self) -> list[list[str]]:
         """The first rows."""
-        return list(self._split((line.decode() for line in self._top_lines), self.separator))
+        return list(self._split(self._top_lines, self.separator))
+
+    @cached_property
+    def filled(self) -> list[int]:
+        """How many cells of each of the first rows are not empty."""
+        return [len(row) - row.count("") for row in self.top]
 
     def offset(self, row: int) -> int:
         """The byte at which one of the first rows starts."""
-        reader = csv.reader((line.decode() for line in self._top_lines), delimiter=self.separator)
+        reader = csv.reader(self._top_lines, delimiter=self.separator)
         list(islice(reader, row))
-        return [0, *accumulate(map(len, self._top_lines))][reader.line_num]
+        return len("".join(self._top_lines[: reader.line_num]).encode())
 
     def rows(self, start: int = 0) -> Iterator[list[str]]:
         """Every row from one of the first on."""
@@ -118,7 +125,7 @@ def open_sheets(path: PathLike, *, peek: bool = False) -> list[Sheet]:
     if data[:4] in (_ZIP, _OLD_EXCEL):
         sheets = _workbook_sheets(path, data[:])
     else:
-        sheets = [Sheet(path, data if data[:4] == _PARQUET else as_utf8(path, data))]
+        sheets = [Sheet(path, data if data[:4] == _PARQUET else _as_utf8(path, data))]
     if _QUOTED_ROWS.match(sheets[0].data):
         sheets = [Sheet(path, "\n".join("".join(row) for row in sheets[0].rows()).encode())]
     sheets = [sheet for sheet in sheets if re.search(rb'[^\s,;"]', sheet.data)]
@@ -142,26 +149,32 @@ def read_bytes(path: Path, most: int | None = None) -> Content:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if unpack is None:
             return file.read(most or -1)
-        try:
+        with decoding(path):
             stream, unpacked = unpack(io.BufferedReader(file)), io.BytesIO()
             while unpacked.write(stream.read(most or 2**22)) and not most:
                 _check_size(path, unpacked.tell(), file.tell())
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            raise MotiwError(f"{path} is cut short or damaged ({error}). Copy or export it again.") from error
         return unpacked.getvalue()
 
 
-def as_utf8(path: Path, data: Content) -> Content:
-    if np.frombuffer(data, np.uint8).max(initial=0) < 128:
+def _as_utf8(path: Path, data: Content) -> Content:
+    """UTF-8 is neither decoded nor copied, which would take as long as parsing it."""
+    if data[:3] != codecs.BOM_UTF8 and _is_utf8(data):
         return data
     from charset_normalizer import from_bytes
 
-    readable = from_bytes(data[:], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
-    # Nearly any bytes are valid cp1252, so it comes last.
-    text = min(readable, key=lambda match: match.encoding == "cp1252", default=None)
+    text = from_bytes(data[:], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
     if text is None:
         raise MotiwError(f"{path} is not a table or a text file. If it should be, save it as CSV UTF-8.")
-    return data if text.encoding == "utf_8" and not text.bom else str(text).removeprefix("\ufeff").encode()
+    return str(text).encode()
+
+
+def _is_utf8(data: Content) -> bool:
+    ends = pa.py_buffer(np.array([0, len(data)], np.int64))
+    try:
+        pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def as_csv(rows: Iterable[Iterable[object]], separator: str = "\t") -> bytes:
@@ -188,8 +201,7 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
     import python_calamine as calamine
 
     has_merges = b"opendocument" not in data[:200]
-
-    try:
+    with decoding(path):
         if data.startswith(_ZIP):
             _check_extent(path, zipfile.ZipFile(io.BytesIO(data)))
         book = calamine.load_workbook(io.BytesIO(data))
@@ -198,12 +210,6 @@ def _workbook_sheets(path: Path, data: bytes) -> list[Sheet]:
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-    except MotiwError:
-        raise
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ValueError, RuntimeError, EOFError) as error:
-        raise MotiwError(
-            f"{path} is cut short, damaged or not a workbook ({error}). Open it and save it again."
-        ) from error
 
 
 def _check_extent(path: Path, archive: zipfile.ZipFile) -> None:

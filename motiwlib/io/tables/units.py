@@ -8,7 +8,7 @@ from motiwlib.io.tables.numbers import numbers
 
 _LENGTHS = {
     1e-3: "nm nanometer nanometre",
-    1.0: "um µm μm ?m \ufffdm micron micrometer micrometre",
+    1.0: "um micron micrometer micrometre",
     1e3: "mm millimeter millimetre",
     1e4: "cm centimeter centimetre",
     1e6: "meter metre",
@@ -23,12 +23,16 @@ _TIMES = {
 MICRONS = {name: size for size, names in _LENGTHS.items() for name in names.split()}
 MINUTES = {name: size for size, names in _TIMES.items() for name in names.split()}
 _COUNTED = {"px": 1.0, "pix": 1.0, "pixel": 1.0, "voxel": 1.0, "frame": 1.0}
+# µ, also as ImageJ escapes it and as a wrong encoding leaves it.
+_MICRO = re.compile(r"^(?:\\u00b5|[^\x00-\x7f]{1,4}|\?{1,2})(?=m$)")
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]\s*")
 _SUFFIXED = re.compile(r"(.+?)(?:[ _./,]+in)?[ _./,]+([^ _./,]+)\.?")
 
 
 def _size(unit: str | None, sizes: dict[str, float]) -> float | None:
-    name = (unit or "").strip(" ()[].").lower()
+    if not unit:
+        return None
+    name = _MICRO.sub("u", unit.strip(" ()[].").lower())
     return sizes.get(name) or sizes.get(name.removesuffix("s"))
 
 
@@ -67,6 +71,7 @@ def split_unit(name: str) -> tuple[str, str | None]:
     if match := _BRACKETED.fullmatch(name.replace("（", "(").replace("）", ")")):
         return match[1], match[2]
     match = _SUFFIXED.fullmatch(name)
-    if match and is_unit(match[2]):
+    # "Time frames" counts in frames, but "Spot frame" and "Reference frame" do not.
+    if match and is_unit(match[2]) and (not match[2].lower().startswith("frame") or match[1].lower() in ("t", "time")):
         return match[1], match[2]
     return name, None
