@@ -22,12 +22,12 @@ from .motility.features import track_features as track_features
 from .movie import Movie as Movie
 from .report.page import Page as Page
 from .report.render import render_report as render_report
+from .screen.cells import call_hits as call_hits
+from .screen.cells import fit_ontology as fit_ontology
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
 from .stats.hits import Hits as Hits
-from .stats.hits import call_hits as call_hits
 from .stats.ontology import Ontology as Ontology
-from .stats.ontology import fit_ontology as fit_ontology
 from .tracking.model import TrackingModel as TrackingModel
 from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track

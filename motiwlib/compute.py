@@ -24,6 +24,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+COMPILING = "Compiling MotIW's fast code. This happens once per install."
+
 log = logging.getLogger(__name__)
 _thread = threading.local()
 _blas = functools.cache(ThreadpoolController)
@@ -122,7 +124,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, compilation: event.Event) -> None:
         if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("motiwlib"):
             self.announced = True
-            log.warning("Compiling MotIW's fast code. This happens once per install.")
+            log.warning(COMPILING)
 
     def on_end(self, compilation: event.Event) -> None:
         """Nothing to add."""

@@ -19,7 +19,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: float, noun: str) -> str:
     """A number with its noun, as in "1 movie" and "2,000 movies"."""
-    return f"{count:,.0f} {noun}{'s' * (count != 1)}"
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def suggestion(name: str, valid: Iterable[object]) -> str:

@@ -93,8 +93,8 @@ class Tracks:
         return cls(movies, _sorted(spots, number[first]), links, **details)
 
     @classmethod
-    def concat(cls, parts: Sequence["Tracks"]) -> Self:
-        """Join different movies. Spots and tracks are numbered afresh."""
+    def concat(cls, parts: Sequence["Tracks"], movie_ids: Iterable[str] | None = None) -> Self:
+        """Join different movies, under new `movie_ids` if given. Spots and tracks are numbered afresh."""
         kinds = {f"{part.ndim}D in {part.space_unit} and {part.time_unit}": part for part in parts}
         if len(kinds) != 1:
             examples = [f"{listing(part.movies['movie_id'], 1)} is {kind}" for kind, part in kinds.items()]
@@ -102,19 +102,24 @@ class Tracks:
                 f"These movies cannot be combined: {'; '.join(examples) or 'there are none'}. "
                 "Give every movie a pixel size and a frame interval, and keep 2D and 3D apart."
             )
-        spots, links, n_spots, n_tracks = [], [], 0, 0
-        for part in parts:
-            source, target = part.link_rows()
-            ids = np.arange(len(part.spots)) + n_spots
-            spots.append(part.spots.assign(spot_id=ids, track_id=part.spots["track_id"] + n_tracks))
-            links.append(part.links.assign(source=source + n_spots, target=target + n_spots))
-            n_spots, n_tracks = n_spots + len(part.spots), n_tracks + part.n_tracks
-        all_spots, movies = _checked(
-            pd.concat(spots, ignore_index=True), pd.concat([part.movies for part in parts], ignore_index=True)
-        )
+        # Joined first and numbered once, since a screen may have thousands of small parts.
+        tables = zip(*((part.movies, part.spots.drop(columns="movie_id"), part.links) for part in parts), strict=True)
+        movies, spots, links = (pd.concat(alike, ignore_index=True) for alike in tables)
+        counts = np.array([(len(p.movies), len(p.spots), len(p.links), p.n_tracks) for p in parts])
+        first_movie, first_spot, _, first_track = (counts.cumsum(0) - counts).T
+        if movie_ids is not None:
+            movies["movie_id"] = list(movie_ids)
+        _check_distinct(movies["movie_id"])
+        codes = [part.spots["movie_id"].array.codes + first for part, first in zip(parts, first_movie, strict=True)]
+        spots["movie_id"] = pd.Categorical.from_codes(np.concatenate(codes), movies["movie_id"])
+        spots["spot_id"] = np.arange(len(spots))
+        spots["track_id"] += np.repeat(first_track, counts[:, 1])
+        rows = np.hstack([part.link_rows() for part in parts]) + np.repeat(first_spot, counts[:, 2])
         notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-        all_links = pd.concat(links, ignore_index=True)
-        return cls(movies, all_spots, all_links, parts[0].space_unit, parts[0].time_unit, notes)
+        spots, movies = _checked(spots, movies)
+        return cls(
+            movies, spots, links.assign(source=rows[0], target=rows[1]), parts[0].space_unit, parts[0].time_unit, notes
+        )
 
     @property
     def axes(self) -> list[str]:
@@ -264,8 +269,7 @@ def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataF
     if movies is None:
         movies = pd.DataFrame({"movie_id": list(movie.unique()) or [DEFAULT_MOVIE]})
     movies = _typed(movies, {"movie_id": "str"}).reset_index(drop=True)
-    if (repeated := movies["movie_id"].duplicated()).any():
-        raise MotiwError(f"Two movies are both called {listing(movies['movie_id'][repeated], 1)}. Rename one.")
+    _check_distinct(movies["movie_id"])
     spots["movie_id"] = movie.cat.set_categories(movies["movie_id"])
     if spots["movie_id"].isna().any():
         raise MotiwError("A spot belongs to a movie that is not in the movies table. Add the movie.")
@@ -286,6 +290,11 @@ def _checked(spots: pd.DataFrame, movies: pd.DataFrame | None) -> tuple[pd.DataF
         raise MotiwError("Two spots share a spot_id. Give each its own.")
     first = ["spot_id", "movie_id", "frame", *axes]
     return spots[first + [name for name in spots if name not in first]], movies
+
+
+def _check_distinct(movie_ids: pd.Series) -> None:
+    if not movie_ids.is_unique:
+        raise MotiwError(f"Two movies are both called {listing(movie_ids[movie_ids.duplicated()], 1)}. Rename one.")
 
 
 def _typed(table: pd.DataFrame, dtypes: Mapping[str, str]) -> pd.DataFrame:

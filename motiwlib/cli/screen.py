@@ -97,19 +97,23 @@ def hits(
     seed: Seed = 0,
 ) -> None:
     """Call hits from any per-cell table."""
-    from motiwlib.io.feature_table import read_features
-    from motiwlib.io.layout import read_layout
     from motiwlib.io.tables import naming
-    from motiwlib.screen.matching import cells_with_layout
-    from motiwlib.stats.hits import call_hits
+    from motiwlib.screen.cells import call_hits
 
-    cells = read_features(table, columns=pairs(columns), missing_ok=layout is not None)
-    wells = None if layout is None else read_layout(layout, columns=pairs(columns), missing_ok=True)
     with naming(table):
-        cells = cells if wells is None else cells_with_layout(cells, wells)
-        found = call_hits(cells, control, method=method, features=_names(features), fdr=fdr, seed=seed)
+        found = call_hits(
+            table,
+            control,
+            layout=layout,
+            columns=pairs(columns),
+            method=method,
+            features=_names(features),
+            fdr=fdr,
+            seed=seed,
+        )
     found.save(out, inputs=[table, layout])
-    print(f"Read {len(cells):,} cells in {len(found.wells):,} wells.\n{found.summary()}\nWrote the tables to {out}")
+    used = f"{found.plates['n_tracks'].sum():,} cells in {found.plates['n_wells'].sum():,} wells"
+    print(f"Compared {used}.\n{found.summary()}\nWrote the tables to {out}")
 
 
 @app.command("features")
@@ -147,7 +151,7 @@ def ontology(
     columns: Columns = None,
     seed: Seed = 0,
 ) -> None:
-    """Cluster trajectories into kinds of movement, or apply a stored ontology."""
+    """Find the kinds of movement, or apply a stored ontology."""
     from motiwlib.screen.labelling import label_tracks
 
     print(label_tracks(results, out, apply=apply, k=k, columns=pairs(columns), seed=seed).summary())

@@ -14,7 +14,7 @@ Integers = NDArray[np.int64]
 MAX_LAG = 15
 
 
-def track_curves(tracks: Tracks, *, max_lag: int = MAX_LAG, min_points: int = 2) -> pd.DataFrame:
+def track_curves(tracks: Tracks | pd.DataFrame, *, max_lag: int = MAX_LAG, min_points: int = 2) -> pd.DataFrame:
     """One row per track and `lag` (in frames): `time`, `msd` and `autocorrelation`.
 
     The autocorrelation is the mean cosine between one-frame steps that lie `lag` frames apart. Steps of zero

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def track_features(
-    tracks: Tracks,
+    tracks: Tracks | pd.DataFrame,
     *,
     min_points: int = MIN_POINTS,
     trim: int = 0,
@@ -27,11 +27,10 @@ def track_features(
 ) -> pd.DataFrame:
     """Describe each track that passes `quality_control` by speed, directionality, persistence and the 15.
 
-    Lengths and rates are in the units of `tracks`. Lags count frames, so gaps do not distort them, and a
-    motionless track gets finite values. `ball_radii` are 2.5 and 12 µm, or 4 and 18 px, unless given.
+    A table of positions is read by `Tracks.from_table`. Lengths and rates are in the units of `tracks`. Lags
+    count frames, so gaps do not distort them, and a motionless track gets finite values. `ball_radii` are 2.5 and
+    12 µm, or 4 and 18 px, unless given.
     """
-    if not isinstance(tracks, Tracks):
-        raise MotiwError("track_features takes Tracks. Use read_tracks(path) or Tracks.from_table(table).")
     kept = quality_control(tracks, min_points=min_points, trim=trim, subtract_drift=subtract_drift)
     if log.isEnabledFor(logging.INFO):
         log.info(quality_in_words(kept.quality))

@@ -47,13 +47,17 @@ class Trajectories:
 
 
 def quality_control(
-    tracks: Tracks, *, min_points: int = MIN_POINTS, trim: int = 0, subtract_drift: bool = False
+    tracks: Tracks | pd.DataFrame, *, min_points: int = MIN_POINTS, trim: int = 0, subtract_drift: bool = False
 ) -> Trajectories:
     """Drop the tracks born of a merge, then those under `min_points`.
 
     Tracks already end at every division and merge. `trim` also removes that many points beside each such
     event, and `subtract_drift` removes each movie's mean step from every frame.
     """
+    if isinstance(tracks, pd.DataFrame):
+        tracks = Tracks.from_table(tracks)
+    if not isinstance(tracks, Tracks):
+        raise MotiwError(f"The tracks are {type(tracks).__name__}. Give a table of positions, or read_tracks(path).")
     if min_points < 2 or trim < 0:
         raise MotiwError(f"min_points is {min_points} and trim is {trim}. They must be at least 2 and 0.")
     bounds = tracks.track_starts()

@@ -13,7 +13,7 @@ from motiwlib.screen.results import ScreenResults
 from motiwlib.screen.run import run_screen
 from motiwlib.simulate.movie_screens import movie_screen
 from motiwlib.simulate.screens import screen
-from motiwlib.stats.ontology import LEAST_TRACKS, Ontology, fit_ontology
+from motiwlib.stats.ontology import LEAST_TRACKS, Ontology, cluster_cells
 from motiwlib.tracks import Tracks
 
 PICTURES_PER_CONDITION = 4
@@ -80,7 +80,6 @@ def effects_per_plate(results: ScreenResults) -> str:
 def show_conditions(page: Page, results: ScreenResults, linked: pd.DataFrame, caption: str) -> None:
     """The table of conditions, whose `linked` rows link to their sections."""
     table = results.conditions[results.conditions["role"] == "test"]
-
     order = [
         "condition",
         "dose",
@@ -152,7 +151,7 @@ def settings_in_words(results: ScreenResults) -> str:
         if hits.method == "paper"
         else "Features were ranked within each plate and adjusted for track length. Conditions were compared with "
         "the negative controls across replicates, with wells as the unit and plates as blocks, for a shift in one "
-        "feature, a shift in several, and a change of spread."
+        "feature, a shift in several, and a change of spread; these tests were combined by a weighted harmonic mean."
     )
     drift = "subtracted" if settings["subtract_drift"] else "measured but not subtracted"
     return (
@@ -203,7 +202,7 @@ def ontologies_of(
     if len(samples["hit wells"]) < LEAST_TRACKS:
         del samples["hit wells"]
     fitted = {
-        name: fit_ontology(cells, results.hits if name == list(samples)[-1] else None, seed=seed, **options)
+        name: cluster_cells(cells, results.hits if name == list(samples)[-1] else None, seed=seed, **options)
         for name, cells in samples.items()
     }
     return samples, fitted

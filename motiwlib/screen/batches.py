@@ -1,5 +1,6 @@
 """Stored tracks to features, a batch of whole plates at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -7,16 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from motiwlib.errors import MotiwError
 from motiwlib.motility.curves import movie_curves
 from motiwlib.motility.features import feature_table
-from motiwlib.motility.names import KEYS
 from motiwlib.motility.quality import quality_control
 from motiwlib.screen.exclusions import matches
-from motiwlib.screen.matching import CALIBRATION
+from motiwlib.screen.matching import CALIBRATION, as_listed
 from motiwlib.screen.tasks import digest, method_version
 from motiwlib.storage import load_json, load_tables, save_tables
 from motiwlib.tracks import FORMAT_VERSION, Tracks
@@ -43,36 +44,39 @@ def batches(movies: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 def load_movies(out: Path, movies: pd.DataFrame) -> Tracks:
     """These movies' tracks as one object, with the screen's keys and calibration, and each spot's `movie_track`."""
-    parts = []
-    for folder, rows in movies.groupby("tracks", sort=False):
-        try:
-            tracks = Tracks.load(out / folder)
-        except MotiwError as error:
-            raise MotiwError(f"{error} Delete {out / folder} and run the screen again to remake it.") from error
-        movie, track = tracks.spots["movie_id"].cat.codes.to_numpy(), tracks.spots["track_id"].to_numpy()
-        tracks = replace(tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)]))
-        rows = rows.sort_values("number")
-        if len(rows) < len(tracks.movies):
-            kept = tracks.select(np.isin(movie, rows["number"]))
-            chosen = tracks.movies.iloc[rows["number"]].reset_index(drop=True)
-            spots = kept.spots.assign(movie_id=kept.spots["movie_id"].cat.set_categories(chosen["movie_id"]))
-            tracks = replace(kept, movies=chosen, spots=spots)
-        keys = {key: rows[key].array for key in KEYS if key in rows}
-        spots = tracks.spots.assign(movie_id=tracks.spots["movie_id"].cat.rename_categories(rows["movie_id"].tolist()))
-        parts.append(_calibrated(replace(tracks, movies=tracks.movies.assign(**keys), spots=spots), rows))
-    return Tracks.concat(parts)
+    movies = movies.iloc[np.lexsort((movies["number"], movies["tracks"].factorize()[0]))]
+    numbers, stores = movies["number"].to_numpy(), movies.groupby("tracks", sort=False).indices
+    by_units = defaultdict(list)
+    for folder, rows in sorted(stores.items(), key=lambda store: store[1][0]):
+        part = _stored_movies(out / folder, numbers[rows])
+        by_units[part.ndim, part.space_unit, part.time_unit].append((part, rows))
+    # Sources that differ in their units can be joined only once the layout has calibrated them.
+    groups = []
+    for alike in by_units.values():
+        parts, row_lists = zip(*alike, strict=True)
+        listed = movies.iloc[np.concatenate(row_lists)]
+        groups.append(as_listed(Tracks.concat(parts, listed["movie_id"]), listed))
+    tracks = groups[0] if len(groups) == 1 else Tracks.concat(groups)
+    movie, track = tracks.spots["movie_id"].array.codes, tracks.spots["track_id"].to_numpy()
+    return replace(tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)]))
 
 
-def _calibrated(tracks: Tracks, rows: pd.DataFrame) -> Tracks:
-    """Apply what the layout says of movies that were read before their rows were known."""
-    given: dict[str, Any] = {}
-    for name in CALIBRATION:
-        if name in rows and rows[name].notna().any():
-            own = np.asarray(tracks.movies.get(name, np.nan), float)
-            values = np.where(rows[name].isna(), own, rows[name].to_numpy(float))
-            if not (values == own).all():
-                given[name] = values
-    return tracks.calibrated(**given) if given else tracks
+def _stored_movies(folder: Path, numbers: NDArray[np.int64]) -> Tracks:
+    """Some movies of one source, by their rows in its movies table. One that has no spot is kept."""
+    try:
+        tracks = Tracks.load(folder)
+    except MotiwError as error:
+        raise MotiwError(f"{error} Delete {folder} and run the screen again to remake it.") from error
+    if len(numbers) == len(tracks.movies):
+        return tracks
+    chosen = tracks.movies.iloc[numbers].reset_index(drop=True)
+    spots = tracks.spots[np.isin(tracks.spots["movie_id"].array.codes, numbers)]
+    # Tracks keep their order, on which `movie_track` rests.
+    spots = spots.assign(
+        movie_id=spots["movie_id"].cat.set_categories(chosen["movie_id"]), track_id=spots["track_id"].factorize()[0]
+    )
+    links = tracks.links[tracks.links["source"].isin(spots["spot_id"])]
+    return replace(tracks, movies=chosen, spots=spots.reset_index(drop=True), links=links)
 
 
 def describe_batch(

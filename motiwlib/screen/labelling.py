@@ -10,7 +10,7 @@ from motiwlib.io.feature_table import read_features
 from motiwlib.io.tables import naming
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.results import ONTOLOGY_FILE, ScreenResults, fit_to_screen
-from motiwlib.stats.ontology import Ontology, fit_ontology
+from motiwlib.stats.ontology import Ontology, cluster_cells
 from motiwlib.storage import PathLike, atomic_folder, write_csv
 
 
@@ -37,7 +37,7 @@ def label_tracks(
             )
         else:
             cells = read_features(source, columns=columns)
-            ontology, tables = stored or fit_ontology(cells, k=k, seed=seed), [cells]
+            ontology, tables = stored or cluster_cells(cells, k=k, seed=seed), [cells]
         ids = [*KEYS, "track_id", "movie_track", "source_id"]
         labels = pd.concat(table.filter(ids).assign(cluster=ontology.predict(table)) for table in tables)
     with atomic_folder(out, [source, apply]) as partial:

@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import KEYS
+from motiwlib.tracks import Tracks
 
 CALIBRATION = ("pixel_size", "frame_interval")
 PLACES = ("plate", "well", "field", "movie_id")
@@ -89,9 +92,53 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
     """A per-cell table with the conditions of its wells, or of its movies where the layout lists files."""
     keys = cells.filter(PLACES)
     place, first = combination_codes([keys[key] for key in keys], len(cells))
-    places = keys.iloc[first].reset_index(drop=True)
+    placed = _placed(keys.iloc[first].reset_index(drop=True), layout)
+    # MotIW's own features say whether they are in pixels and frames, which then must mean the same on a plate.
+    own = "space_unit" in cells
+    raw = {
+        "pixel_size": own and cells["space_unit"].iloc[0] == "px",
+        "frame_interval": own and "frame_interval" not in cells,
+    }
+    for name in CALIBRATION:
+        if raw[name] and name in placed:
+            values = placed[name].groupby(placed.get("plate", np.zeros(len(placed))))
+            if (values.max() > 1.01 * values.min()).any():
+                raise MotiwError(
+                    f"The layout has more than one {name.replace('_', ' ')} on a plate, and these features were "
+                    "measured without it. Give the tracks instead of their features."
+                )
+    return cells.assign(**{key: placed[key].array.take(place) for key in placed if key not in CALIBRATION})
 
+
+def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
+    """The tracks with the keys and the calibration that the layout gives their movies."""
+    return as_listed(tracks, _placed(tracks.movies.filter(PLACES), layout))
+
+
+def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
+    """Take the keys, and any calibration that is new, from a table with a row for each of the tracks' movies."""
+    keys = {key: movies[key].array for key in KEYS[1:] if key in movies}
+    given: dict[str, Any] = {}
+    for name in CALIBRATION:
+        if name in movies and movies[name].notna().any():
+            own = np.asarray(tracks.movies.get(name, np.nan), float)
+            values = np.where(movies[name].isna(), own, movies[name].to_numpy(float))
+            if not (values == own).all():
+                given[name] = values
+    return replace(tracks, movies=tracks.movies.assign(**keys)).calibrated(**given)
+
+
+def _placed(places: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
     by_file = "file" in layout and "movie_id" in places and "well" not in places
     rows = rows_by_file(places["movie_id"].tolist(), layout) if by_file else rows_by_place(places, layout)
-    placed = with_layout(places, layout.drop(columns=list(CALIBRATION), errors="ignore"), rows)
-    return cells.assign(**{key: placed[key].array.take(place) for key in placed})
+    return with_layout(places, layout, rows)
+
+
+def expected_wells(found: pd.DataFrame, layout: pd.DataFrame | None) -> pd.DataFrame:
+    """The wells or movies that were found, and the layout's other wells on the same plates."""
+    wells = found.filter([*KEYS, "excluded"]).dropna(subset=["plate", "condition"])
+    if layout is None or "well" not in layout or "well" not in wells:
+        return wells
+    plates, known = wells[["plate"]].drop_duplicates(), wells[["plate", "well"]].drop_duplicates()
+    listed = plates.merge(layout.filter(KEYS), how="inner" if "plate" in layout else "cross")
+    return pd.concat([wells, listed[listed.merge(known, how="left", indicator=True)["_merge"] == "left_only"]])

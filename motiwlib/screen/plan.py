@@ -1,6 +1,7 @@
 """From a data folder and a layout to tasks, and from finished tasks to one row per movie."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +10,17 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from motiwlib.errors import listing
+from motiwlib.errors import MotiwError, listing
 from motiwlib.io.recognise import file_stem
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout
 from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern, plates_of_files
-from motiwlib.screen.sources import Source, find_sources
+from motiwlib.screen.sources import Source, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, method_version, source_stamp
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
+
+_LAYOUT = re.compile(r"layout|plate.?map", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,11 @@ def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: l
     elif layout is not None and "well" in layout and "well" not in movies and "movie_id" not in layout:
         found = keys_by_convention(paths, layout)
     if layout is None and "condition" not in movies:
-        found = found.combine_first(keys_by_folder(names, inputs.controls))
+        try:
+            found = found.combine_first(keys_by_folder(names, inputs.controls))
+        except MotiwError as error:
+            likely = [file for file in sorted(data_root(inputs.data).iterdir()) if _LAYOUT.search(file.name)]
+            raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely else error from None
     if new := [key for key in found if key not in movies]:
         movies = movies.join(found[new])
         notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")

@@ -12,14 +12,15 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from motiwlib.display import summary_html
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
 from motiwlib.screen.batches import load_movies
+from motiwlib.screen.cells import call_hits
 from motiwlib.screen.sources import data_root
-from motiwlib.stats.hits import Hits, call_hits
-from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
+from motiwlib.stats.hits import Hits
+from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
 from motiwlib.storage import PathLike, load_tables
 from motiwlib.tracks import Tracks
 
@@ -67,7 +68,8 @@ class ScreenResults:
 
     @cached_property
     def ontology(self) -> Ontology | None:
-        return Ontology.load(self.folder / ONTOLOGY_FILE) if self.about["has_ontology"] else None
+        file = self.folder / ONTOLOGY_FILE
+        return Ontology.load(file) if file.exists() else None
 
     @cached_property
     def features(self) -> pd.DataFrame:
@@ -117,15 +119,15 @@ class ScreenResults:
             raise MotiwError(f"There is no plate {plate!r}. {suggestion(plate, self.hits.plates['plate'])}")
         settings = {name: self.about["settings"][name] for name in ("method", "features", "fdr", "seed")}
         features = pd.read_parquet(self.folder / FEATURES_FILE, filters=[("plate", "==", plate)])
-        return replace(
-            self, hits=call_hits(features, layout=self.wells[self.wells["plate"] == plate], **settings), movies=movies
-        )
+        wells = self.wells[self.wells["plate"] == plate] if "well" in features else None
+        return replace(self, hits=call_hits(features, layout=wells, **settings), movies=movies)
 
     def what_was_read(self) -> str:
         movies, (space, time) = self.movies, self.units
         done = movies[movies["tracks_found"].notna()]
         lines = [
-            f"Read {len(done):,} movies: {done['tracks_found'].sum():,.0f} tracks of {done['spots'].sum():,.0f} spots; "
+            f"Read {counted(len(done), 'movie')}: {counted(done['tracks_found'].sum(), 'track')} of "
+            f"{done['spots'].sum():,.0f} spots; "
             f"{self.about['ndim']}D, positions in {space}, time in {'minutes' if time == 'min' else 'frames'}.",
             quality_in_words(done.rename(columns={"tracks": "stored", "tracks_found": "tracks"})),
         ]
@@ -141,7 +143,8 @@ class ScreenResults:
             )
         if len(self.exclusions):
             lines.append(
-                f"As asked, {excluded:,} movies and {self.movies['struck_out'].sum():,.0f} single tracks were excluded."
+                f"Excluded as asked: {counted(excluded, 'movie')} and "
+                f"{counted(self.movies['struck_out'].sum(), 'single track')}."
             )
         return "\n".join(lines)
 
@@ -174,4 +177,4 @@ def sample_features(folder: Path, hits: Hits, hits_only: bool, most: int, seed: 
 
 def fit_to_screen(folder: Path, hits: Hits, k: int | None, seed: int) -> Ontology:
     hits_only = hits.wells["n_tracks"][hits.wells["hit"]].sum() >= LEAST_TRACKS
-    return fit_ontology(sample_features(folder, hits, hits_only, MAX_TRACKS, seed), hits, k=k, seed=seed)
+    return cluster_cells(sample_features(folder, hits, hits_only, MAX_TRACKS, seed), hits, k=k, seed=seed)

@@ -10,6 +10,7 @@ from itertools import islice
 import loky
 import psutil
 
+from motiwlib.compute import log as compile_log
 from motiwlib.compute import single_threaded
 from motiwlib.errors import MotiwError, import_extra
 from motiwlib.screen.tasks import Task, run_task
@@ -39,6 +40,12 @@ def _run_alone(task: Task) -> str | None:
         return run_task(task)
 
 
+def _run_first(task: Task) -> str | None:
+    """Every worker compiles on the first run after an install, and this one says so for all."""
+    compile_log.disabled = False
+    return run_task(task)
+
+
 def _crashed(task: Task) -> str:
     return f"{task.source.path} crashed its worker. It may be damaged, or too large for the memory."
 
@@ -46,8 +53,10 @@ def _crashed(task: Task) -> str:
 def _in_processes(tasks: Sequence[Task], workers: int) -> Outcomes:
     waiting = iter(tasks)
     while first := list(islice(waiting, workers)):
-        pool = loky.ProcessPoolExecutor(workers, env=ONE_THREAD, initializer=_follow_parent, initargs=(os.getpid(),))
-        running: dict[Future[str | None], Task] = {pool.submit(run_task, task): task for task in first}
+        pool = loky.ProcessPoolExecutor(workers, env=ONE_THREAD, initializer=_start_worker, initargs=(os.getpid(),))
+        running: dict[Future[str | None], Task] = {
+            pool.submit(_run_first if task is first[0] else run_task, task): task for task in first
+        }
         try:
             while running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -72,8 +81,9 @@ def _submit(pool: loky.ProcessPoolExecutor, task: Task) -> Future[str | None]:
         return failed
 
 
-def _follow_parent(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A worker must not outlive a run that was killed."""
+    compile_log.disabled = True
 
     def watch() -> None:
         while psutil.Process().ppid() == parent and psutil.pid_exists(parent):

@@ -1,7 +1,7 @@
 """Plate layouts for simulated screens, and the folder they are saved in."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,12 @@ CONTROL = "control"
 # Written beside simulated data with its settings, so that a report can say what it is looking at.
 SIMULATED = "simulated.json"
 SIMULATED_NOTE = "These tracks are simulated."
+
+
+def is_simulated(data: Path, notes: Iterable[str]) -> bool:
+    """Tracks carry a note wherever they are copied. Movies cannot, and are known by their folder."""
+    marked = any((folder / SIMULATED).is_file() for folder in (data, data.parent))
+    return marked or any(SIMULATED_NOTE in note for note in notes)
 
 
 def plate_layout(conditions: int, controls: int, replicates: int, number: int = 0) -> pd.DataFrame:

@@ -11,12 +11,13 @@ from motiwlib.simulate.layouts import CONTROL
 from motiwlib.simulate.screens import SimulatedScreen, movements, with_movement
 from motiwlib.simulate.stress import SCENARIOS, Scenario, stress_screen
 from motiwlib.simulate.trajectories import MOVEMENTS
-from motiwlib.stats.hits import METHODS, call_hits
-from motiwlib.stats.ontology import fit_ontology
+from motiwlib.stats.hits import METHODS, judge_wells
+from motiwlib.stats.ontology import cluster_cells
 from motiwlib.stats.summaries import summarize_wells
 
 # Recall and precision in per cent, from Table 3 of Schoenauer Sebag et al. (2015).
 PUBLISHED = {"experiments (wells)": (99.2, 98.9), "conditions": (99.5, 100.0), "trajectory clustering": (91.4, 89.4)}
+FDR = 0.05
 NOMINAL = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
@@ -25,7 +26,7 @@ def score_screen(screen: SimulatedScreen) -> pd.DataFrame:
     summaries, rows = summarize_wells(screen.plate_features(), paper=True, seed=screen.seed), []
     truth = screen.truth.rename(columns={"hit": "planted"})
     for method in ("paper", "default"):
-        hits = call_hits(summaries, method=method)
+        hits = judge_wells(summaries, method, FDR)
         for task, calls, keys in zip(
             PUBLISHED, (hits.wells, hits.conditions), (["plate", "well"], ["condition"]), strict=False
         ):
@@ -43,7 +44,7 @@ def score_clustering(repeats: int = 10, seed: int = 0) -> pd.DataFrame:
 
     def score(repeat: int) -> pd.DataFrame:
         features = with_movement(movements(500, 1000 * seed + repeat))
-        clusters = fit_ontology(features, k=len(MOVEMENTS), max_k=2, seed=repeat).predict(features)
+        clusters = cluster_cells(features, k=len(MOVEMENTS), max_k=2, seed=repeat).predict(features)
         counts = pd.crosstab(features["movement"], clusters).to_numpy()
         kind, cluster = linear_sum_assignment(-counts)
         right = 100 * counts[kind, cluster]
@@ -81,7 +82,7 @@ def stress_test(
         cells, planted = stress_screen(scenarios[name], seed)
         summaries, rows = summarize_wells(cells, CONTROL, paper="paper" in methods, seed=seed), []
         for method in methods:
-            conditions = call_hits(summaries, method=method).conditions
+            conditions = judge_wells(summaries, method, FDR).conditions
             for nominal in NOMINAL:
                 called = set(conditions["condition"][conditions["q"] <= nominal])
                 power = len(called & planted) / len(planted) if planted else np.nan
@@ -97,7 +98,7 @@ def stress_test(
     )
 
 
-def stress_summary(runs: pd.DataFrame, nominal: float = 0.05) -> pd.DataFrame:
+def stress_summary(runs: pd.DataFrame, nominal: float = FDR) -> pd.DataFrame:
     """Mean false discovery rate with its standard error, and mean power, per scenario and method."""
     by_scenario = runs[runs["nominal"] == nominal].groupby(["scenario", "method"], sort=False)
     return by_scenario.agg(

@@ -14,11 +14,11 @@ from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.motility.names import axis_label
 from motiwlib.stats.design import Design
 from motiwlib.stats.paper import judge_as_paper
-from motiwlib.stats.plates import sort_into_wells
+from motiwlib.stats.plates import condition_labels, sort_into_wells
 from motiwlib.stats.positions import keeps_position
 from motiwlib.stats.replicates import feature_evidence, judge_replicates
 from motiwlib.stats.results import result_tables
-from motiwlib.stats.summaries import WellSummaries, control_names, summarize_wells
+from motiwlib.stats.summaries import WellSummaries
 from motiwlib.storage import PathLike, load_tables, save_tables
 
 FORMAT_VERSION = 1
@@ -48,12 +48,14 @@ class Hits:
 
     @property
     def controls(self) -> list[str]:
-        return list(self.wells["condition"][self.wells["role"] == "negative"].dropna().unique())
+        """Their names, with the dose where other doses of the same condition were tested."""
+        wells = self.wells[self.wells["role"] == "negative"].dropna(subset="condition")
+        also_tested = wells["condition"].isin(self.conditions["condition"])
+        return list(wells["condition"].mask(also_tested, condition_labels(wells)).unique())
 
     def labels(self, table: pd.DataFrame) -> pd.Series:
         """Each row's condition, with its dose where it has one."""
-        dose = (" at " + table["dose"].astype("str")).fillna("") if "dose" in table else ""
-        return table["condition"].astype("str").fillna("control") + dose
+        return condition_labels(table)
 
     def strongest(self, most: int, focus: Sequence[str] = ()) -> pd.DataFrame:
         """The conditions named in `focus`; or else the top hits; or else, with no hits, the smallest p."""
@@ -144,29 +146,8 @@ class Hits:
 
 
 @one_blas_thread()
-def call_hits(
-    cells: pd.DataFrame | Iterable[pd.DataFrame] | WellSummaries,
-    control: str | Sequence[str] | None = None,
-    *,
-    method: str = "default",
-    features: Sequence[str] | None = None,
-    fdr: float = 0.05,
-    seed: int = 0,
-    layout: pd.DataFrame | None = None,
-) -> Hits:
-    """Compare every condition with the negative controls of its own plates.
-
-    `cells` has one row per cell, with `condition`, numeric columns and, where known, `plate`, `well`, `dose`,
-    `gene`, `role` and `n_points`; a large screen may come as a stream of tables of whole plates. `control`
-    is not needed where there are roles. Wells of `layout` that have no cell are listed in the results too.
-
-    The default method takes wells as the unit and plates as blocks, and holds the false discovery rate `fdr`.
-    `method="paper"` reproduces the paper's procedure, with `seed` choosing its control splits.
-    """
-    check_settings(method, fdr)
-    summaries = cells
-    if not isinstance(summaries, WellSummaries):
-        summaries = summarize_wells(summaries, control, features=features, paper=method == "paper", seed=seed)
+def judge_wells(summaries: WellSummaries, method: str, fdr: float, expected: pd.DataFrame | None = None) -> Hits:
+    """The second half of `call_hits`. Wells that were `expected` but have no cell are listed in the results too."""
     design = Design(summaries.wells)
     single, statistics = feature_evidence(summaries, design), pd.DataFrame()
     if method == "paper":
@@ -176,7 +157,7 @@ def call_hits(
         statistics = pd.DataFrame({"null": is_null, "S": np.concatenate(samples)})
     else:
         verdict = judge_replicates(summaries, design, single, fdr)
-    unused = summaries.left_out if layout is None else _with_absent(summaries, layout, control_names(control))
+    unused = summaries.left_out if expected is None else _with_absent(summaries, expected)
     tables = result_tables(summaries, design, single, verdict, fdr, unused)
     notes = [*summaries.notes, *_notes(tables, design, unused, method)]
     details: dict[str, Any] = {"method": method, "fdr": fdr, "features": summaries.tested, "notes": notes}
@@ -194,7 +175,8 @@ def _places(wells: pd.DataFrame) -> pd.MultiIndex:
     return pd.MultiIndex.from_frame(wells[["plate", "well"]])
 
 
-def _with_absent(summaries: WellSummaries, layout: pd.DataFrame, controls: list[str]) -> pd.DataFrame:
+def _with_absent(summaries: WellSummaries, layout: pd.DataFrame) -> pd.DataFrame:
+    controls = summaries.controls
     expected = sort_into_wells(layout, controls)[0]
     absent = expected[~_places(expected).isin(_places(pd.concat([summaries.wells, summaries.left_out])))]
     struck = layout[layout["excluded"].notna()] if "excluded" in layout else layout[:0]

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
 
 from motiwlib.compute import one_blas_thread
 from motiwlib.display import summary_html
@@ -107,7 +106,7 @@ class Ontology:
 
 
 @one_blas_thread()
-def fit_ontology(
+def cluster_cells(
     cells: pd.DataFrame,
     hits: Hits | None = None,
     *,
@@ -117,19 +116,15 @@ def fit_ontology(
     features: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Ontology:
-    """Cluster the trajectories of the hit wells, or all of them if there are no `hits`.
+    """`fit_ontology`, for a table whose keys are in order."""
+    from sklearn.cluster import KMeans  # Takes a second to import, which opening results should not.
 
-    The features are transformed, adjusted for track length, and reduced to the whitened components that hold
-    95% of the variance. Unless `k` is given, it is the one with the best mean silhouette of those that set a
-    cluster apart by a valley, provided that silhouette clearly beats a normal cloud's.
-    """
     rng, source = np.random.default_rng(seed), "all wells"
     if hits is not None:
         in_hit = in_hit_wells(cells, hits)
         enough = in_hit.sum() >= LEAST_TRACKS
         source = "hit wells" if enough else f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
         cells = cells[in_hit] if enough else cells
-    cells = cells.rename(columns=str)
     names, settings, n_tracks = choose_features(cells, features), _settings(cells), len(cells)
     cells = cells.iloc[np.sort(sample_rows(np.arange(n_tracks), MAX_TRACKS, rng))]
     cells = cells[np.isfinite(cells[names].to_numpy(np.float64, na_value=np.nan)).all(1)]

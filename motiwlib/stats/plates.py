@@ -42,21 +42,31 @@ def assign_roles(wells: pd.DataFrame, controls: Sequence[str]) -> NDArray[np.str
     roles[roles == ""] = "test"
     if unknown := set(roles) - set(ROLES):
         raise MotiwError(f"{listing(unknown, 1)} is not a role. {suggestion(min(unknown), ROLES)}")
-    conditions = wells["condition"].fillna("").to_numpy(str)
     for control in controls:
-        named = conditions == control
-        if not named.any():
-            named = np.char.lower(conditions) == control.strip().lower()
-        roles[named & (roles != "empty")] = "negative"
+        roles[_is_named(wells, control) & (roles != "empty")] = "negative"
     return roles
+
+
+def condition_labels(table: pd.DataFrame) -> pd.Series:
+    """Each row's condition, with its dose where it has one."""
+    dose = (" at " + table["dose"].astype("str")).fillna("") if "dose" in table else ""
+    return table["condition"].astype("str").fillna("control") + dose
+
+
+def _is_named(wells: pd.DataFrame, name: str) -> NDArray[np.bool_]:
+    """The wells of a condition, or of one dose of it, as in "taxol at 0". Case counts only where it decides."""
+    conditions = wells["condition"].astype("str")
+    if (exact := (conditions == name).to_numpy()).any():
+        return exact
+    loose = name.strip().lower()
+    return ((conditions.str.lower() == loose) | (condition_labels(wells).str.lower() == loose)).to_numpy()
 
 
 def check_controls(wells: pd.DataFrame, controls: Sequence[str]) -> None:
     """Stop unless every named control exists, and there is something to compare with it."""
     conditions = wells["condition"].dropna().unique()
-    known = {name.lower() for name in conditions}
     for control in controls:
-        if control.strip().lower() not in known:
+        if not _is_named(wells, control).any():
             raise MotiwError(f"No well has the control condition {control!r}. {suggestion(control, conditions)}")
     if not (wells["role"] == "negative").any():
         raise MotiwError(
@@ -64,7 +74,8 @@ def check_controls(wells: pd.DataFrame, controls: Sequence[str]) -> None:
             f"give it the role 'negative' in the layout. The conditions are {listing(conditions)}."
         )
     if not wells["role"].isin(["test", "positive"]).any():
-        raise MotiwError("Every well is a control or empty, so there is nothing to test. Check the layout.")
+        remedy = "Name the control with its dose, as in 'taxol at 0'." if "dose" in wells else "Check the layout."
+        raise MotiwError(f"Every well is a control or empty, so there is nothing to test. {remedy}")
 
 
 def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.decomposition import PCA
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.stats.lengths import LengthTrend, length_basis
@@ -35,6 +34,8 @@ class Space:
 
     @classmethod
     def fit(cls, table: pd.DataFrame, features: Sequence[str]) -> Self:
+        from sklearn.decomposition import PCA  # Takes a second to import, which opening results should not.
+
         keys = [key for key in ("plate", "well", "movie_id", "condition") if key in table]
         well = table.groupby(keys, dropna=False).ngroup().to_numpy() if keys else np.zeros(len(table), int)
         table = table.iloc[np.argsort(well, kind="stable")]

@@ -39,6 +39,7 @@ class WellSummaries:
 
     wells: pd.DataFrame
     left_out: pd.DataFrame
+    controls: list[str]
     tested: list[str]
     features: list[str]
     raw_mean: Floats
@@ -67,9 +68,7 @@ def summarize_wells(
     With `paper`, the statistics of the paper's method are computed too; `seed` picks its control splits.
     """
     controls = control_names(control)
-    tables = (
-        table.rename(columns=str) for table in ([cells] if isinstance(cells, pd.DataFrame) else cells) if len(table)
-    )
+    tables = filter(len, [cells] if isinstance(cells, pd.DataFrame) else cells)
     if (head := next(tables, None)) is None:
         raise MotiwError("There are no tracks to compare. Check the input, or lower min_points.")
     tested = choose_features(head, features)
@@ -103,13 +102,13 @@ def summarize_wells(
         raise MotiwError(f"The cells of a well never differ in {listing(tested)}. Give one row per cell.")
     stacked = {key: np.concatenate([part[key] for part in parts], dtype=np.float64) for key in parts[0]}
     return WellSummaries(
-        wells[used].reset_index(drop=True), wells[~used], tested, names, notes=notes, **pooled, **stacked
+        wells[used].reset_index(drop=True), wells[~used], controls, tested, names, notes=notes, **pooled, **stacked
     )
 
 
 def control_names(control: str | Sequence[str] | None) -> list[str]:
     names = [] if control is None else [control] if np.isscalar(control) else control
-    return [str(name) for name in names]
+    return [f"{name:.15g}" if isinstance(name, float) else str(name) for name in names]
 
 
 def whitening(covariance: Floats) -> Floats:

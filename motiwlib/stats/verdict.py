@@ -1,4 +1,4 @@
-"""What a hit-calling method concludes, and the multiple-testing step that the methods share."""
+"""What a hit-calling method concludes, and the steps that allow for many tests."""
 
 from dataclasses import dataclass
 
@@ -18,6 +18,15 @@ class Verdict:
     well_q: Floats
     spread_only: NDArray[np.bool_]
     smallest_p: float
+
+
+def harmonic_mean_p(p: Floats, weights: Floats) -> Floats:
+    """One p for each row of tests (Wilson 2019). Unlike Bonferroni's, it costs little when they say the same.
+
+    The weighted harmonic mean is a p in the far tail. The second term is the next of its Landau law.
+    """
+    mean = 1 / np.sum(weights / p, axis=1)
+    return np.minimum(mean + mean**2 * np.log(len(weights) / mean), 1)
 
 
 def adjust(p: Floats, family: NDArray[np.bool_]) -> Floats:

@@ -14,7 +14,7 @@ from motiwlib.stats.design import Design
 from motiwlib.stats.paper import control_splits, ks_distances, ks_log_p
 from motiwlib.stats.plates import split_plates
 from motiwlib.stats.rotation import rotation_p
-from motiwlib.stats.verdict import adjust
+from motiwlib.stats.verdict import adjust, harmonic_mean_p
 
 seeds = st.integers(0, 10**6)
 
@@ -52,6 +52,15 @@ def test_ks_p_is_close_to_the_exact_one_and_never_underflows():
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=30))
 def test_adjustment_matches_scipy(p):
     assert adjust(np.array(p), np.ones(len(p), bool)) == pytest.approx(stats.false_discovery_control(p))
+
+
+@pytest.mark.parametrize("correlation", [0, 0.5, 0.9])
+def test_the_harmonic_mean_keeps_its_level(correlation):
+    rng = np.random.default_rng(0)
+    z = correlation**0.5 * rng.normal(size=(100_000, 1)) + (1 - correlation) ** 0.5 * rng.normal(size=(100_000, 18))
+    p = harmonic_mean_p(2 * stats.norm.sf(np.abs(z)), np.full(18, 1 / 18))
+    for level in (0.05, 0.005):
+        assert 0.7 * level < np.mean(p <= level) < 1.25 * level
 
 
 @given(seeds)

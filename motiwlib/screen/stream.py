@@ -1,0 +1,88 @@
+"""A screen's features, passed on and written a batch at a time, so that any screen fits in memory."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from motiwlib.display import progress
+from motiwlib.errors import MotiwError
+from motiwlib.motility.names import KEYS
+from motiwlib.motility.quality import quality_in_words
+from motiwlib.screen.batches import Measuring, batches, describe_batch
+
+
+class FeatureStream:
+    """Streams the batches' features, and keeps what is small: quality, curves, units and notes."""
+
+    def __init__(self, out: Path, movies: pd.DataFrame, measuring: Measuring, struck: pd.DataFrame) -> None:
+        self._out, self._movies, self._measuring, self._struck = out, movies, measuring, struck
+        self._quality: list[pd.DataFrame] = []
+        self._notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self.curves: list[pd.DataFrame] = []
+        self.cached: list[Path] = []
+        self.units: dict[str, Any] = {}
+
+    def write(self, file: Path) -> Iterator[pd.DataFrame]:
+        """Yield each batch's features after adding them to the Parquet file."""
+        movies = self._movies
+        usable = movies[movies["error"].isna() & movies["excluded"].isna() & (movies["role"] != "empty")]
+        if usable.empty:
+            raise MotiwError("Every movie is excluded or empty. Check the exclusions and the layout.")
+        writer, n_tracks = None, 0
+        try:
+            with progress(len(usable), "Features") as bar:
+                for batch in batches(usable):
+                    features, found = self._describe(batch)
+                    features["track_id"] += n_tracks
+                    n_tracks += found
+                    table = pa.Table.from_pandas(features, preserve_index=False)
+                    writer = writer or pq.ParquetWriter(
+                        file, table.schema, use_dictionary=[*KEYS, "space_unit", "ball_radii"]
+                    )
+                    writer.write_table(table.cast(writer.schema))
+                    bar.update(len(batch))
+                    yield features
+        finally:
+            if writer:
+                writer.close()
+        if not (quality := pd.concat(self._quality))["kept"].any():
+            raise MotiwError(f"{quality_in_words(quality)} Lower --min-points, which is {self._measuring.min_points}.")
+
+    def _describe(self, batch: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+        folder, tables, details = describe_batch(self._out, batch, self._measuring, self._struck)
+        units = {name: details[name] for name in ("ndim", "space_unit", "time_unit")}
+        if self.units and units != self.units:
+            raise MotiwError(
+                f"Plate {batch['plate'].iloc[0]!r} is measured as {list(units.values())}, and the plates before it "
+                f"as {list(self.units.values())}. Give every movie a pixel size and a frame interval."
+            )
+        self.units = units
+        self.cached.append(folder)
+        self._quality.append(tables["quality"])
+        self.curves.append(tables["curves"].astype({"msd": "float32", "autocorrelation": "float32"}))
+        for source, note in details["notes"]:
+            self._notes[re.sub(r"^[^:]*: |[\d.,]+", "", note)].append((source, note))
+        return tables["features"], details["n_tracks"]
+
+    def notes(self) -> list[str]:
+        """One line for each kind of note. Each source keeps its own with its tracks."""
+        lines = []
+        for (source, note), *others in self._notes.values():
+            everywhere = len(others) + 1 == self._movies["tracks"].nunique() and all(
+                note == other for _, other in others
+            )
+            line = note if everywhere or note.partition(": ")[0] in source else f"{source}: {note}"
+            lines.append(line if everywhere or not others else f"{line} Other files with such a note: {len(others):,}.")
+        return lines
+
+    def movies(self) -> pd.DataFrame:
+        quality = pd.concat(self._quality).rename(columns={"tracks": "tracks_found"})
+        return self._movies.drop(columns=quality.columns.drop("movie_id"), errors="ignore").merge(
+            quality, how="left", on="movie_id"
+        )
