@@ -14,6 +14,8 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # nbformat imports jsonschema, which spends over a second on this optional grammar of web addresses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     logging.basicConfig(format="%(message)s")
     logging.getLogger("motiwlib").setLevel(logging.INFO)
     try:

@@ -4,10 +4,36 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from motiwlib.errors import MotiwError
 
+# As `--help` lists them: the whole jobs, then their steps.
+ORDER = [
+    "demo",
+    "screen",
+    "lineage",
+    "report",
+    "init",
+    "segment",
+    "track",
+    "features",
+    "hits",
+    "ontology",
+    "train",
+    "convert",
+    "simulate",
+]
+
+
+class _Ordered(TyperGroup):
+    def list_commands(self, ctx: object) -> list[str]:
+        return sorted(self.commands, key=ORDER.index)
+
+
 app = typer.Typer(
+    cls=_Ordered,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     help="Find the treatments that changed how cells move, and trace embryo lineages.",
     no_args_is_help=True,
     add_completion=False,
@@ -27,6 +53,21 @@ Columns = Annotated[
     typer.Option("--column", metavar="OURS=THEIRS", help="Name a column, as in plate=patient. May repeat."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Seed of the random numbers.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"MotIW {version('motiwlib')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Holds the options that come before a command."""
 
 
 def pairs(values: list[str] | None) -> dict[str, str]:

@@ -24,7 +24,7 @@ def demo(out: OutFolder = Path("reports")) -> None:
 
 @app.command()
 def report(
-    params: Annotated[list[Path], typer.Argument(help="YAML files, each naming a notebook and its parameters.")],
+    params: Annotated[list[Path], typer.Argument(help="YAML params files, or built-in ones such as 'ontology'.")],
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a parameter. May repeat.")
     ] = None,

@@ -101,7 +101,7 @@ def plate_maps(hits: Hits, feature: str | None = None, most: int = 6) -> Figure 
         for name, (marker, chosen) in marks.items():
             if name != "positive control" or chosen.any():
                 style: dict[str, Any] = {
-                    "s": 330 / shape[1],
+                    "s": (900 if name == "hit" else 330) / shape[1],
                     "facecolors": "white",
                     "edgecolors": "black",
                     "linewidths": 0.5,
@@ -222,14 +222,17 @@ def well_quality(hits: Hits) -> Figure:
     figure = new_figure(9, 3.0)
     counts, both = figure.subplots(1, 2)
     wells = hits.wells[hits.wells["role"] != "empty"]
-    bins = np.histogram_bin_edges(wells["n_tracks"], min(30, int(np.ptp(wells["n_tracks"])) + 1))
+    width = int(np.ptp(wells["n_tracks"])) // 30 + 1
+    bins = np.arange(wells["n_tracks"].min() - 0.5, wells["n_tracks"].max() + width, width).tolist()
     counts.hist(wells["n_tracks"], bins, color=BLUE)
     counts.set(xlabel="tracks kept in a well", ylabel="wells")
+    for axes in (counts, both):
+        axes.locator_params("x", integer=True)
     is_control = wells["role"] == "negative"
     for chosen, colour, name in (
         (~is_control & ~wells["hit"], BLUE, "other"),
-        (wells["hit"], RED, "hit"),
         (is_control, GREY, "control"),
+        (wells["hit"], RED, "hit"),
     ):
         both.scatter(
             wells["n_tracks"][chosen],

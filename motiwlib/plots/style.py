@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib as mpl
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -23,7 +22,8 @@ DIVERGING = "RdBu_r"
 SEQUENTIAL = "viridis"
 
 STYLE: dict[Any, Any] = {
-    **sns.axes_style("ticks"),
+    **dict.fromkeys(["axes.edgecolor", "axes.labelcolor", "text.color", "xtick.color", "ytick.color"], "#262626"),
+    "axes.axisbelow": True,
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -31,6 +31,9 @@ STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["DejaVu Sans"],
     "legend.frameon": False,
+    "lines.solid_capstyle": "round",
+    "patch.edgecolor": "white",
+    "patch.force_edgecolor": True,
     "svg.fonttype": "none",
     "svg.hashsalt": "motiw",
     # A dollar sign in a condition's name is not a formula.

@@ -125,7 +125,7 @@ def table_html(table: pd.DataFrame, links: Mapping[Any, str] | None = None) -> s
     """A table that sorts on a click of its header. Numbers sort by their full value."""
     numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
     head = "".join(
-        f'<th tabindex="0"{" class=number" * is_number}>{escape(str(name))}</th>'
+        f'<th tabindex="0"{" class=number" * is_number}>{escape(_heading(name))}</th>'
         for name, is_number in zip(table.columns, numeric, strict=True)
     )
     body = ""
@@ -139,6 +139,11 @@ def table_html(table: pd.DataFrame, links: Mapping[Any, str] | None = None) -> s
     return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
+def _heading(column: object) -> str:
+    """In words, which can wrap. The saved tables keep the column's own name."""
+    return str(column).removeprefix("n_").replace("_", " ").replace("sirna", "siRNA")
+
+
 def _cell(value: Any) -> str:
     if pd.isna(value) is True:
         return "<td></td>"
@@ -147,7 +152,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float | np.number):
         whole = isinstance(value, int | np.integer) or 1000 <= abs(float(value)) < 1e9
         return f'<td class=number data-value="{value:.12g}">{value:{",.0f" if whole else ".3g"}}</td>'
-    return f"<td{' class=long' * (len(str(value)) > 32)}>{escape(str(value))}</td>"
+    return f"<td{' class=long' * (len(str(value)) > 24)}>{escape(str(value))}</td>"
 
 
 def _figure(source: str, label: str, caption: str) -> str:

@@ -13,7 +13,7 @@ import nbformat
 import pydantic
 import yaml
 
-from motiwlib.errors import MotiwError, suggestion
+from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.storage import PathLike
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,8 +32,10 @@ class Job:
 
 
 def read_jobs(params: PathLike, overrides: Mapping[str, Any]) -> list[Job]:
-    """One job for a params file, or one per combination of the values under its `sweep` key."""
-    path = Path(params)
+    """One job for a params file or a built-in name, or one per combination of the values under its `sweep` key."""
+    path, built_in = Path(params), BUNDLE / "params" / f"{params}.yaml"
+    if not path.is_file() and built_in.is_file():
+        path = built_in
     try:
         values = {**_read_yaml(path), **overrides}
         if not isinstance(values.get("notebook"), str):
@@ -78,7 +80,8 @@ def make_job(name: str, notebook: Path, values: Mapping[str, Any]) -> Job:
 
 def _read_yaml(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
-        raise MotiwError("this is not a params file. 'motiw init DIR' writes examples.")
+        built_in = listing(sorted(file.stem for file in BUNDLE.glob("params/*.yaml")), 20)
+        raise MotiwError(f"this is not a params file. Check the path, or name a built-in one: {built_in}.")
     text = str(charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best())
     values = _parse(text)
     if not isinstance(values, dict):

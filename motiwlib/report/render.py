@@ -1,9 +1,12 @@
 """Run notebooks with papermill in this interpreter, and turn them into HTML with nbconvert."""
 
+import io
 import logging
+import os
 import re
 import subprocess
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -17,7 +20,8 @@ from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbconvert import TemplateExporter
 
-from motiwlib.compute import map_threads
+from motiwlib.compute import COMPILING, map_threads
+from motiwlib.display import RELAYED
 from motiwlib.errors import MotiwError, listing
 from motiwlib.report.params import Job, find_notebook, make_job, read_jobs
 from motiwlib.storage import PathLike, atomic_file
@@ -85,8 +89,8 @@ def render_job(job: Job, out: PathLike) -> Path:
             {**job.parameters, "out": str(folder)},
             kernel_name="python3",
             language="python",
-            progress_bar=False,
-            stderr_file=sys.stderr,
+            progress_bar={"desc": job.name, "disable": not _is_watched(), "leave": False},
+            stderr_file=_TERMINAL,
             request_save_on_cell_execute=False,
             kernel_manager_class=_ThisInterpreter,
         )
@@ -95,9 +99,32 @@ def render_job(job: Job, out: PathLike) -> Path:
         raise MotiwError(f"{job.name} failed in cell {error.cell_index + 1}: {cause}") from error
     except RuntimeError as error:
         raise MotiwError(f"{job.name} failed: {error}. It may have run out of memory.") from error
+    for cell in executed.cells:
+        if "outputs" in cell:
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     with atomic_file(folder / f"{job.name}.ipynb", inputs) as partial:
         nbformat.write(executed, partial)
     return _write_html(executed, f"MotIW: {job.name}", page)
+
+
+def _is_watched() -> bool:
+    """Reports that render side by side show no progress, since they would write over each other's bars."""
+    return sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
+
+
+class _Terminal(io.TextIOBase):
+    """Where the kernels' progress and warnings go. Each kernel that compiles says so, and once is enough."""
+
+    announced = False
+
+    def write(self, text: str) -> int:
+        if COMPILING in text:
+            text, self.announced = text.replace(f"{COMPILING}\n", "") if self.announced else text, True
+        print(text, end="", file=sys.stderr, flush=True)
+        return len(text)
+
+
+_TERMINAL = _Terminal()
 
 
 class _ThisInterpreter(AsyncKernelManager):
@@ -108,6 +135,7 @@ class _ThisInterpreter(AsyncKernelManager):
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # What a cell prints is in the notebook; the kernel's own chatter would only clutter the terminal.
+        options["env"] = {**os.environ, RELAYED: "on" if _is_watched() else "off"}
         await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
