@@ -1,6 +1,7 @@
 """The `motiw` command. Commands import the library inside their bodies, so that `--help` is instant."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
@@ -16,6 +17,9 @@ for _module in pkgutil.iter_modules(__path__):
 def main(arguments: list[str] | None = None) -> None:
     # nbformat imports jsonschema, which spends over a second on this optional grammar of web addresses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that a Windows code page lacks must not fail a run that has finished.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("motiwlib").setLevel(logging.INFO)
     try:

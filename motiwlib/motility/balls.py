@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe import numbers
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel, kernel
 
-Floats = NDArray[np.float64]
-Bits = NDArray[np.int64]
+Bits = Integers
 
 trailing_zeros: Any = numbers.trailing_zeros
 

@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel, plain
 from motiwlib.motility.quality import Trajectories, quality_control
 from motiwlib.tracks import Tracks
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 MAX_LAG = 15
 

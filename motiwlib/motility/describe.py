@@ -3,17 +3,15 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel, kernel, plain, run_blocks
 from motiwlib.errors import MotiwError
 from motiwlib.motility.balls import cover, mark_neighbours
 from motiwlib.motility.moments import ORDERS, fit_moments, sum_moments
 from motiwlib.motility.names import FEATURES
 from motiwlib.motility.shape import curvature, hull_area
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 MAX_POINTS = 50_000
 BLOCK = 512

@@ -3,16 +3,15 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel
 
-Floats = NDArray[np.float64]
 ORDERS = 6
 
 
 @fast_kernel
-def sum_moments(points: Floats, ticks: NDArray[np.int64], n: int, max_lag: int, sums: Floats) -> None:
+def sum_moments(points: Floats, ticks: Integers, n: int, max_lag: int, sums: Floats) -> None:
     """Fill `sums[lag, p]` with the sum of |displacement|^p over pairs `lag` ticks apart; p = 0 counts them."""
     for lag in range(max_lag + 1):
         for order in range(ORDERS + 1):

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.errors import MotiwError
 from motiwlib.tracks import Tracks
 
@@ -21,25 +21,25 @@ class Trajectories:
     """
 
     tracks: Tracks
-    positions: NDArray[np.float64]
-    frames: NDArray[np.int64]
-    starts: NDArray[np.int64]
-    first_row: NDArray[np.int64]
-    movie: NDArray[np.int64]
+    positions: Floats
+    frames: Integers
+    starts: Integers
+    first_row: Integers
+    movie: Integers
     quality: pd.DataFrame
 
     @property
-    def track_ids(self) -> NDArray[np.int64]:
+    def track_ids(self) -> Integers:
         return self.tracks.spots["track_id"].to_numpy()[self.first_row]
 
     @property
-    def intervals(self) -> NDArray[np.float64]:
+    def intervals(self) -> Floats:
         """Each track's time per frame, in the unit of `tracks`."""
         if self.tracks.time_unit == "frame":
             return np.ones(len(self.movie))
         return self.tracks.movies["frame_interval"].to_numpy(np.float64)[self.movie]
 
-    def without(self, dropped: NDArray[np.bool_]) -> "Trajectories":
+    def without(self, dropped: Flags) -> "Trajectories":
         sizes, kept = np.diff(self.starts), ~dropped
         rows, starts = np.repeat(kept, sizes), np.concatenate([[0], np.cumsum(sizes[kept])])
         arrays = (self.positions[rows], self.frames[rows], starts, self.first_row[kept], self.movie[kept])
@@ -95,7 +95,7 @@ def quality_in_words(quality: pd.DataFrame) -> str:
     )
 
 
-def _drift_speed(kept: Trajectories) -> NDArray[np.float64]:
+def _drift_speed(kept: Trajectories) -> Floats:
     """The length of each movie's mean velocity."""
     first, last, n_movies = kept.starts[:-1], kept.starts[1:] - 1, len(kept.quality)
     shifts = [np.bincount(kept.movie, axis, n_movies) for axis in (kept.positions[last] - kept.positions[first]).T]
@@ -103,7 +103,7 @@ def _drift_speed(kept: Trajectories) -> NDArray[np.float64]:
     return np.linalg.norm(shifts, axis=0) / np.where(time > 0, time, np.nan)
 
 
-def _without_drift(kept: Trajectories) -> NDArray[np.float64]:
+def _without_drift(kept: Trajectories) -> Floats:
     movie = np.repeat(kept.movie, np.diff(kept.starts))
     moments, moment = np.unique(movie * (kept.frames.max() + 1) + kept.frames, return_inverse=True)
     is_step = np.diff(kept.frames) == 1

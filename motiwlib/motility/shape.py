@@ -2,12 +2,9 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel, kernel
 
-Floats = NDArray[np.float64]
 WINDOW = 11
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError
 from motiwlib.motility.curves import movie_curves
 from motiwlib.motility.features import feature_table
@@ -61,7 +61,7 @@ def load_movies(out: Path, movies: pd.DataFrame) -> Tracks:
     return replace(tracks, spots=tracks.spots.assign(movie_track=track - track[np.searchsorted(movie, movie)]))
 
 
-def _stored_movies(folder: Path, numbers: NDArray[np.int64]) -> Tracks:
+def _stored_movies(folder: Path, numbers: Integers) -> Tracks:
     """Some movies of one source, by their rows in its movies table. One that has no spot is kept."""
     try:
         tracks = Tracks.load(folder)

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables import naming, read_table
 from motiwlib.io.tables.columns import KEYS, rename_columns
@@ -35,7 +35,7 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
     return table
 
 
-def matches(table: pd.DataFrame, rule: pd.Series) -> NDArray[np.bool_]:
+def matches(table: pd.DataFrame, rule: pd.Series) -> Flags:
     cells = rule.drop("reason").dropna()
     agree = [
         table[key].astype("str") == value if key in table else np.zeros(len(table), bool)

@@ -4,12 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 MOVEMENTS = ("random", "fast", "curved", "flip", "stop-and-go")
 RANDOM, FAST, CURVED, FLIP, STOP_AND_GO = range(5)

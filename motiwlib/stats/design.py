@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.stats.geometry import grid_positions, on_edge
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 def sums(labels: Integers, size: int) -> sparse.csc_array:
@@ -63,7 +60,7 @@ class Design:
         self._pair_plates = self._cell_plate[self._left] * self.n_plates + self._cell_plate[self._right]
         self._by_pair_plates, self._by_left = (sums(self._pair_plates, self.n_plates**2), sums(self._left, len(cells)))
 
-    def group_mean(self, values: NDArray[np.float64 | np.bool_]) -> Floats:
+    def group_mean(self, values: Floats | Flags) -> Floats:
         return (self.by_group @ values.astype(np.float64)) / self.n_wells.reshape(-1, *[1] * (values.ndim - 1))
 
     def fit(self, values: Floats, variance: Floats) -> Fit:

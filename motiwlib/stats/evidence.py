@@ -9,14 +9,12 @@ A departure must stand out from several yardsticks, and its p is the largest of 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaln, chdtrc, chdtri, fdtrc, stdtrit
 
+from motiwlib.arrays import Floats
 from motiwlib.stats.design import Design
 from motiwlib.stats.positions import repeated_variance
 from motiwlib.stats.rotation import AMPLE, rotation_p
-
-Floats = NDArray[np.float64]
 
 # The length adjustment is taken to be off by this many cell SD per unit of log length that it bridges.
 LENGTH_MISFIT = 0.1

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.stats.design import Design
 from motiwlib.stats.positions import edge_bias
 from motiwlib.stats.summaries import WellSummaries
 
-Flags = dict[str, NDArray[np.bool_]]
+Raised = dict[str, Flags]
 
 # A count or a length is flagged when it is both this many times the controls' and three standard errors off.
 RATIOS = np.array([1.5, 1.2])
@@ -17,13 +18,13 @@ EDGE_BIAS = 1.5  # standard errors of a condition
 NAMES = (("fewer cells", "more cells"), ("shorter tracks", "longer tracks"))
 
 
-def size_flags(summaries: WellSummaries, design: Design) -> tuple[Flags, Flags]:
+def size_flags(summaries: WellSummaries, design: Design) -> tuple[Raised, Raised]:
     """For groups and for wells: is the number of tracks, or their length, unlike the controls'?"""
     sizes, equal = (np.column_stack([np.log(design.n_tracks), summaries.log_length]), np.ones((len(design.plate), 1)))
     fit = design.fit(sizes, equal)
     noise = np.sum(fit.residual**2, axis=0) / max(design.freedom, 1)
 
-    def flags(effect: NDArray[np.float64], variance: NDArray[np.float64]) -> Flags:
+    def flags(effect: Floats, variance: Floats) -> Raised:
         stands_out = (np.abs(effect) > np.log(RATIOS)) & (effect**2 > 9 * noise * variance)
         return {
             name: stands_out[:, column] & (sign * effect[:, column] > 0)
@@ -34,7 +35,7 @@ def size_flags(summaries: WellSummaries, design: Design) -> tuple[Flags, Flags]:
     return flags(fit.effect, fit.variance), flags(*design.against_controls(sizes, equal))
 
 
-def position_flags(design: Design, z: NDArray[np.float64]) -> Flags:
+def position_flags(design: Design, z: Floats) -> Raised:
     """For groups: could the plate position explain a difference from the controls?"""
     if design.grid is None:
         return {}
@@ -52,7 +53,7 @@ def position_flags(design: Design, z: NDArray[np.float64]) -> Flags:
     return flags
 
 
-def in_words(flags: Mapping[str, NDArray[np.bool_]]) -> NDArray[np.object_]:
+def in_words(flags: Mapping[str, Flags]) -> NDArray[np.object_]:
     """The names of the flags that are raised, joined, for each row."""
     raised = np.column_stack(list(flags.values()))
     _, first, kind = np.unique(raised @ (1 << np.arange(len(flags))), True, True)

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Integers
 from motiwlib.compute import one_blas_thread
 from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing, suggestion
@@ -71,7 +71,7 @@ class Hits:
         rows = table[table["condition"] == condition["condition"]]
         return rows[rows["dose"].fillna("") == condition.fillna("")["dose"]] if "dose" in rows else rows
 
-    def well_rows(self, cells: pd.DataFrame) -> NDArray[np.int64]:
+    def well_rows(self, cells: pd.DataFrame) -> Integers:
         """For each cell of the table that the hits were called on, its row in `wells`."""
         keys = cells.filter(["plate", "well", "movie_id", "condition", "dose", "role"])
         wells, well = sort_into_wells(keys, [])

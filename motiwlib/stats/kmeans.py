@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel, map_threads
 
-Floats = NDArray[np.floating]
 Labels = NDArray[np.integer]
 
 # Centres settle on far fewer points than are needed to measure their cohesion to a fraction of a per cent.

@@ -5,9 +5,8 @@ wells, where all cells had the same treatment, so that a real difference between
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating]
+from motiwlib.arrays import Floats, Integers
 
 KNOTS = 6
 # Prior spread, in cell SD per unit of log length, of the overall slope and of its change at each knot.
@@ -27,11 +26,11 @@ def length_basis(n_points: Floats, knots: Floats) -> Floats:
     return np.vstack([log_length - np.float32(knots.mean()), bends])
 
 
-def well_means(rows: Floats, starts: NDArray[np.int64]) -> Floats:
+def well_means(rows: Floats, starts: Integers) -> Floats:
     return np.add.reduceat(rows, starts[:-1], axis=-1) / np.diff(starts).astype(rows.dtype)
 
 
-def centre_wells(rows: Floats, starts: NDArray[np.int64]) -> Floats:
+def centre_wells(rows: Floats, starts: Integers) -> Floats:
     """Subtract each well's mean from its cells, in place, and return those means."""
     means = well_means(rows, starts)
     rows -= np.repeat(means, np.diff(starts), axis=-1)
@@ -41,7 +40,7 @@ def centre_wells(rows: Floats, starts: NDArray[np.int64]) -> Floats:
 class LengthTrend:
     """A ridge regression on `length_basis`, for cells that are sorted by well."""
 
-    def __init__(self, n_points: Floats, starts: NDArray[np.int64]) -> None:
+    def __init__(self, n_points: Floats, starts: Integers) -> None:
         self.knots = choose_knots(n_points)
         self.within = length_basis(n_points, self.knots)
         self.of_wells = centre_wells(self.within, starts)

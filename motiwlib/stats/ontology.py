@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import one_blas_thread
 from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing
@@ -18,8 +19,6 @@ from motiwlib.stats.hits import Hits
 from motiwlib.stats.kmeans import FIT_POINTS, nearest, sample_rows, scan
 from motiwlib.stats.space import Space
 from motiwlib.storage import PathLike, load_json, save_json
-
-Floats = NDArray[Any]
 
 FORMAT_VERSION = 1
 MAX_TRACKS = 200_000
@@ -152,7 +151,7 @@ def cluster_cells(
     return Ontology(space, final.cluster_centers_[by_size], curves, clusters, has_clusters, n_tracks, source, settings)
 
 
-def in_hit_wells(cells: pd.DataFrame, hits: Hits) -> NDArray[np.bool_]:
+def in_hit_wells(cells: pd.DataFrame, hits: Hits) -> Flags:
     return hits.wells["hit"].to_numpy(bool)[hits.well_rows(cells)]
 
 

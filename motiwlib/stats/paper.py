@@ -7,17 +7,14 @@ import zlib
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import kolmogorov
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import kernel, map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.stats.design import Design
 from motiwlib.stats.plates import Plate
 from motiwlib.stats.verdict import Verdict, adjust
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 REPETITIONS = 5
 # Every split is used up to 25 controls a plate.
@@ -56,7 +53,7 @@ def _sweep(
     values: Floats,
     order: Integers,
     well_of_cell: Integers,
-    is_control: NDArray[np.bool_],
+    is_control: Flags,
     well_share: Floats,
     first: Integers,
     split: Integers,

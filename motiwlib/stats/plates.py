@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.motility.names import SETTINGS
@@ -24,13 +25,13 @@ class Plate:
 
     wells: pd.DataFrame
     features: Sequence[str]
-    values: NDArray[np.float64]
-    n_points: NDArray[np.float64] | None
-    starts: NDArray[np.int64]
-    is_control: NDArray[np.bool_]
+    values: Floats
+    n_points: Floats | None
+    starts: Integers
+    is_control: Flags
 
     @cached_property
-    def order(self) -> list[NDArray[np.int64]]:
+    def order(self) -> list[Integers]:
         """For each feature, the cells from lowest to highest. Both methods rank, so this is done once."""
         return list(map_threads(np.argsort, self.values))
 
@@ -53,7 +54,7 @@ def condition_labels(table: pd.DataFrame) -> pd.Series:
     return table["condition"].astype("str").fillna("control") + dose
 
 
-def _is_named(wells: pd.DataFrame, name: str) -> NDArray[np.bool_]:
+def _is_named(wells: pd.DataFrame, name: str) -> Flags:
     """The wells of a condition, or of one dose of it, as in "taxol at 0". Case counts only where it decides."""
     conditions = wells["condition"].astype("str")
     if (exact := (conditions == name).to_numpy()).any():
@@ -78,7 +79,7 @@ def check_controls(wells: pd.DataFrame, controls: Sequence[str]) -> None:
         raise MotiwError(f"Every well is a control or empty, so there is nothing to test. {remedy}")
 
 
-def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+def sort_into_wells(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFrame, Integers]:
     """One row per well, in order of plate and well, and the well of each row of `table`.
 
     Without a `plate` column all is one plate. Without a `well` column each movie is a well, or else each
@@ -119,7 +120,7 @@ def _with_places(runs: pd.DataFrame) -> pd.DataFrame:
     return runs
 
 
-def _check_agreement(runs: pd.DataFrame, first_of_well: NDArray[np.int64], first_of_plate: NDArray[np.int64]) -> None:
+def _check_agreement(runs: pd.DataFrame, first_of_well: Integers, first_of_plate: Integers) -> None:
     for key in ("condition", "dose", "role", *SETTINGS):
         if key not in runs:
             continue

@@ -1,13 +1,10 @@
 """Position effects. Replicate plates usually share a layout, so a well position's bias does not average out."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import fdtrc
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.stats.design import Design, sums
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 # Fewer inactive conditions than this say too little about how inactive conditions scatter.
 LEAST_INACTIVE = 24

@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtr
 
+from motiwlib.arrays import Floats
 from motiwlib.stats.design import Design
 from motiwlib.stats.evidence import Evidence
 from motiwlib.stats.positions import LEAST_INACTIVE, bulk_p, keeps_position
 from motiwlib.stats.summaries import WellSummaries, whitening
 from motiwlib.stats.verdict import Verdict, adjust, harmonic_mean_p
-
-Floats = NDArray[np.float64]
 
 # A feature with many ties varies little between cells; a few odd cells must not look like a large effect.
 LEAST_CELL_VARIANCE = 0.25

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.motility.names import FEATURES, change_in_words
 from motiwlib.stats.design import Design
 from motiwlib.stats.evidence import TYPICAL_WELL_VARIANCE, Evidence
@@ -87,11 +87,11 @@ def result_tables(
     }
 
 
-def _pick(values: NDArray[np.float64], column: NDArray[np.int64]) -> NDArray[np.float64]:
+def _pick(values: Floats, column: Integers) -> Floats:
     return values[np.arange(len(values)), column]
 
 
-def _ratio(above: NDArray[np.float64], below: NDArray[np.float64]) -> NDArray[np.float64]:
+def _ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below > 0, below, np.nan)
 
 
@@ -101,7 +101,7 @@ def _calls(keys: pd.DataFrame, n_tracks: Any, p: Any, q: Any, fdr: float, top: A
     return {key: keys[key] for key in keys} | calls | {"flags": in_words(flags)}
 
 
-def _plain_effects(summaries: WellSummaries, design: Design) -> dict[str, NDArray[np.float64]]:
+def _plain_effects(summaries: WellSummaries, design: Design) -> dict[str, Floats]:
     """Each group's mean in the feature's own unit beside its own plates' controls, and its relative spread."""
     variance = TYPICAL_WELL_VARIANCE + 1 / design.n_tracks[:, None]
     values, weight = np.hstack([summaries.raw_mean, summaries.spread]), 1 / variance

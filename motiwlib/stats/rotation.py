@@ -6,10 +6,9 @@ and unlike a permutation test it has no smallest p. In one dimension it is Stude
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import fdtrc, ndtr
 
-Floats = NDArray[np.float64]
+from motiwlib.arrays import Floats
 
 # With this many residual vectors per dimension their covariance is known well enough to invert.
 AMPLE = 10

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError, listing
 from motiwlib.stats.lengths import LengthTrend, length_basis
-
-Floats = NDArray[Any]
 
 EXPLAINED = 0.95
 SKEWED = 1.0

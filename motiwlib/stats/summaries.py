@@ -11,17 +11,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel, map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.stats.columns import choose_features, with_companions
 from motiwlib.stats.lengths import LengthTrend, centre_wells, well_means
 from motiwlib.stats.paper import fisher_statistics
 from motiwlib.stats.plates import MIN_TRACKS, Plate, check_controls, split_plates
-
-Floats = NDArray[Any]
 
 BALL_NUMBERS = ("ball_number_1", "ball_number_2")
 MAX_AXES = 20
@@ -172,7 +170,7 @@ class _ScoredPlate:
 
 
 @kernel
-def _normal_scores(values: Floats, order: NDArray[np.int64], quantiles: Floats, scores: Floats) -> None:
+def _normal_scores(values: Floats, order: Integers, quantiles: Floats, scores: Floats) -> None:
     """Tied values share the score of their middle rank."""
     start = 0
     while start < len(order):

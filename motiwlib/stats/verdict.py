@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from motiwlib.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)
@@ -16,7 +15,7 @@ class Verdict:
     group_q: Floats
     well_p: Floats
     well_q: Floats
-    spread_only: NDArray[np.bool_]
+    spread_only: Flags
     smallest_p: float
 
 
@@ -29,7 +28,7 @@ def harmonic_mean_p(p: Floats, weights: Floats) -> Floats:
     return np.minimum(mean + mean**2 * np.log(len(weights) / mean), 1)
 
 
-def adjust(p: Floats, family: NDArray[np.bool_]) -> Floats:
+def adjust(p: Floats, family: Flags) -> Floats:
     """Benjamini-Hochberg q within `family`, and NaN outside it."""
     members = np.flatnonzero(family & ~np.isnan(p))
     members = members[np.argsort(-p[members])]

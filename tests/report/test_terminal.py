@@ -1,0 +1,49 @@
+"""What the command line prints."""
+
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+
+import nbformat
+import pandas as pd
+
+from motiwlib.compute import COMPILING
+from motiwlib.report.params import read_jobs
+
+
+def in_new_process(*arguments, **environment):
+    command = [sys.executable, "-m", "motiwlib", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=True)
+
+
+def test_the_version_is_the_packages(motiw):
+    assert motiw("--version") == (0, f"MotIW {version('motiwlib')}\n")
+
+
+def test_built_in_params_go_by_name(motiw):
+    assert read_jobs("ontology_paper", {})[0].notebook.name == "ontology.ipynb"
+    code, printed = motiw("report", "ontologie")
+    assert (code, "'ontology_paper'" in printed) == (1, True)
+
+
+def test_a_name_that_the_console_lacks_does_not_fail_the_run(tmp_path):
+    cells = pd.DataFrame({"well": range(120), "condition": ["DMSO", "TGF-β"] * 60, "speed": range(120)})
+    cells.assign(well=cells["well"] % 6).to_csv(tmp_path / "cells.csv", index=False)
+    done = in_new_process(
+        "hits", tmp_path / "cells.csv", "--control", "DMSO", "--out", tmp_path / "out", PYTHONIOENCODING="ascii"
+    )
+    assert "TGF-\\u03b2" in done.stdout
+
+
+def test_compiling_is_announced_once_and_not_repeated(tmp_path):
+    cell = "import numpy as np; from motiwlib.motility.balls import ball_centres; ball_centres(np.eye(2), 1.0)"
+    cells = [
+        nbformat.v4.new_code_cell("n: int = 0", metadata={"tags": ["parameters"]}),
+        nbformat.v4.new_code_cell(cell),
+    ]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), tmp_path / "balls.ipynb")
+    (tmp_path / "p.yaml").write_text("notebook: balls\nsweep: {n: [1, 2]}\n")
+    arguments = ["report", tmp_path / "p.yaml", "--out", tmp_path / "out"]
+    runs = [in_new_process(*arguments, NUMBA_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2)]
+    assert [run.stderr.count(COMPILING) for run in runs] == [1, 0]
