@@ -51,4 +51,4 @@ def decoding(path: object) -> Iterator[None]:
     except FileNotFoundError as error:
         raise MotiwError(f"{error.filename or path} is missing. Restore it, or check the path.") from error
     except Exception as error:
-        raise damaged(path, str(error).strip() or type(error).__name__) from error
+        raise damaged(path, str(error).strip().partition("\n")[0][:200] or type(error).__name__) from error

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, import_extra
+from motiwlib.io.files import decoding
 from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.tables.columns import KEYS
@@ -29,25 +30,19 @@ def is_geff(folder: Path) -> bool:
 def read_geff(path: Path, name: str) -> Reading:
     """Axes are known by their type, and x, y and z by their names, the display hints or their order."""
     geff = import_extra("geff", "formats")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            reader = geff.GeffReader(path)
-            meta = reader.metadata
-            axes = _axes(meta)
-            lower = {prop.lower(): prop for prop in reader.node_prop_names}
-            props = {ours: lower[n] for ours, names in _DETAILS.items() for n in reversed(names) if n in lower}
-            props |= {ours: axis.name for ours, axis in axes.items()}
-            props |= {"radius": meta.sphere} if meta.sphere else {}
-            tracked = meta.track_node_props or {}
-            props |= {"track_id": tracked.get("tracklet") or tracked["lineage"]} if tracked else {}
-            reader.read_node_props(set(props.values()))
-            _check_size(path, [reader.nodes, reader.edges, *(p["values"] for p in reader.node_props.values())])
-            graph = reader.build()
-    except MotiwError:
-        raise
-    except (ValueError, KeyError, OSError, RuntimeError, TypeError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise MotiwError(f"This GEFF is damaged or of an early version ({cause}). Export it again.") from error
+    with decoding(path), warnings.catch_warnings(action="ignore"):
+        reader = geff.GeffReader(path)
+        meta = reader.metadata
+        axes = _axes(meta)
+        lower = {prop.lower(): prop for prop in reader.node_prop_names}
+        props = {ours: lower[n] for ours, names in _DETAILS.items() for n in reversed(names) if n in lower}
+        props |= {ours: axis.name for ours, axis in axes.items()}
+        props |= {"radius": meta.sphere} if meta.sphere else {}
+        tracked = meta.track_node_props or {}
+        props |= {"track_id": tracked.get("tracklet") or tracked["lineage"]} if tracked else {}
+        reader.read_node_props(set(props.values()))
+        _check_size(path, [reader.nodes, reader.edges, *(p["values"] for p in reader.node_props.values())])
+        graph = reader.build()
     ids, edges = graph["node_ids"], graph["edge_ids"].reshape(-1, 2)
     if not pd.Index(ids).is_unique:
         raise MotiwError("Node ids repeat, so part of this GEFF is missing. Copy or export it again.")

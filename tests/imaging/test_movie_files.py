@@ -315,3 +315,32 @@ def test_masks_are_told_from_images():
 def test_real_movies(data, path, shape, pixel_size, masks):
     movie = mw.read_movie(data / path)
     assert (movie.shape, movie.pixel_size, is_label_movie(movie)) == (shape, pixel_size, masks)
+
+
+INSTRUMENTS = {
+    "Harmony": "r02c0{well}f01p0{z}-ch1sk{t}fk1fl1.tiff",
+    "MetaXpress": "TimePoint_{t}/plate_A02_s{well}_w1.TIF",
+    "MetaXpress with ids": "TimePoint_{t}/plate_A0{well}_w1{t}{well}AB12CD-0000-1111-2222-0123456789A{t}.tif",
+    "Incucyte": "VID1_C{well}_1_00d0{t}h00m.tif",
+    "EVOS": "scan_Plate_R_p0{t}_0_A0{well}f00d0.TIF",
+    "Micro-Manager 1": "Pos{well}/img_00000000{t}_GFP_00{z}.tif",
+}
+
+
+@pytest.mark.parametrize("name", INSTRUMENTS.values(), ids=INSTRUMENTS)
+def test_instruments_own_names(tmp_path, name):
+    pixels = np.random.default_rng(0).integers(0, 255, (2, 5, 2 if "{z}" in name else 1, 8, 8), np.uint8)
+    for well, t, z in np.ndindex(pixels.shape[:3]):
+        path = tmp_path / name.format(well=well + 2, t=t + 1, z=z + 1)
+        path.parent.mkdir(exist_ok=True)
+        tifffile.imwrite(path, pixels[well, t, z])
+    for path, expected in zip(find_movies(tmp_path), pixels, strict=True):
+        same(path, expected.squeeze())
+        assert len(movie_files(path)) == expected.size / 64
+
+
+def test_wells_of_row_c_are_not_channels(tmp_path):
+    for well in ("B2", "C2", "C3"):
+        for t in range(3):
+            tifffile.imwrite(tmp_path / f"{well}_t{t}.tif", np.zeros((8, 8), np.uint8))
+    assert [path.name for path in find_movies(tmp_path)] == ["B2_t*.tif", "C2_t*.tif", "C3_t*.tif"]

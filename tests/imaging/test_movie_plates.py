@@ -1,5 +1,7 @@
 """Formats that hold many fields. The files are written here, by each format's published layout."""
 
+import struct
+
 import h5py
 import numpy as np
 import pytest
@@ -48,6 +50,17 @@ def test_a_zarr_scale_without_a_unit_is_no_calibration(tmp_path):
     zarr_image(tmp_path / "a.zarr", 3, PIXELS, units=[None] * 5)
     movie = mw.read_movie(tmp_path / "a.zarr", channel="actin")
     assert (movie.pixel_size, movie.frame_interval) == (None, None)
+
+
+@pytest.mark.parametrize("version", ["0.4", "0.5", "0.6"])
+def test_ome_zarr_as_ngff_zarr_writes_it(tmp_path, version):
+    ngff = pytest.importorskip("ngff_zarr", reason="needs ngff-zarr")
+    units = {"t": "second", "y": "micrometer", "x": "micrometer"}
+    image = ngff.to_ngff_image(PIXELS[:, 0, 0], list("tyx"), {"t": 300, "y": 0.65, "x": 0.65}, axes_units=units)
+    ngff.to_ngff_zarr(str(tmp_path / "a.zarr"), ngff.to_multiscales(image, scale_factors=[]), version=version)
+    movie = mw.read_movie(tmp_path / "a.zarr")
+    np.testing.assert_array_equal(np.asarray(movie), PIXELS[:, 0, 0])
+    assert (movie.pixel_size, movie.frame_interval) == (0.65, 5)
 
 
 def test_bare_zarr_arrays(tmp_path):
@@ -121,3 +134,27 @@ def test_czi_through_bioio(tmp_path):
     movie = mw.read_movie(path)
     np.testing.assert_array_equal(np.asarray(movie), PIXELS[:, 1, 0])
     assert movie.pixel_size == 0.65
+
+
+def test_lif_through_bioio(tmp_path):
+    pytest.importorskip("bioio_lif", reason="needs the bioio extra")
+    pixels = PIXELS[:, 0, 0]
+    axes = "".join(
+        f'<DimensionDescription DimID="{axis}" NumberOfElements="{n}" Origin="0" Length="{(n - 1) * step}" '
+        f'Unit="{unit}" BitInc="0" BytesInc="{stride}"/>'
+        for axis, n, step, unit, stride in [(1, 16, 0.65e-6, "m", 1), (2, 12, 0.65e-6, "m", 16), (4, 4, 300, "s", 192)]
+    )
+    header = (
+        '<LMSDataContainerHeader Version="2"><Element Name="a"><Children><Element Name="b"><Data><Image>'
+        '<ImageDescription><Channels><ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" '
+        'Max="255" NameOfMeasuredQuantity="" Unit="" LUTName="Gray" IsLUTInverted="0" BytesInc="0" '
+        'BitInc="0"/></Channels>'
+        f'<Dimensions>{axes}</Dimensions></ImageDescription></Image></Data><Memory Size="{pixels.nbytes}" '
+        'MemoryBlockID="m"/></Element></Children></Element></LMSDataContainerHeader>'
+    )
+    start = struct.pack("<IIBI", 0x70, 2 * len(header) + 5, 0x2A, len(header)) + header.encode("utf-16-le")
+    block = struct.pack("<IIBQBI", 0x70, 16, 0x2A, pixels.nbytes, 0x2A, 1) + "m".encode("utf-16-le")
+    (tmp_path / "a.lif").write_bytes(start + block + pixels.tobytes())
+    movie = mw.read_movie(tmp_path / "a.lif")
+    np.testing.assert_array_equal(np.asarray(movie), pixels)
+    assert (movie.pixel_size, movie.frame_interval) == (0.65, 5)

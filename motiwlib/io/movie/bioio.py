@@ -27,7 +27,7 @@ def open_bioio(path: Path, field: str) -> Stack:
     image.set_scene(int(field))
     axes = "".join(axis if axis in "TCZYX" else "C" if axis == "S" else "Q" for axis in image.dims.order)
     check_size(path, axes, image.shape)
-    pixels, size, interval = image.dask_data, image.physical_pixel_sizes, image.time_interval
+    pixels, size = image.dask_data, image.physical_pixel_sizes
 
     def read(index: Sequence[int | slice]) -> Image:
         with lock:  # The scheduler is named so that a Dask worker does not hand the read to its cluster.
@@ -41,6 +41,18 @@ def open_bioio(path: Path, field: str) -> Stack:
         tuple(map(str, image.channel_names)) if "S" not in image.dims.order else (),
         square_pixel(in_microns(size.X), in_microns(size.Y)),
         in_microns(size.Z and abs(size.Z)),
-        # Older plugins give a bare number, whose unit depends on the format.
-        in_minutes(interval.total_seconds()) if isinstance(interval, timedelta) else None,
+        in_minutes(_seconds_per_frame(image, path.suffix.lower())) if image.dims.T > 1 else None,
     )
+
+
+def _seconds_per_frame(image: Any, suffix: str) -> float | None:
+    # Older plugins give a bare number, whose unit depends on the format.
+    if isinstance(interval := image.time_interval, timedelta):
+        return interval.total_seconds()
+    times = []
+    if suffix == ".lif":
+        times = image.xarray_dask_data.coords.get("T", [])
+    elif suffix == ".nd2":  # Filmed with no delay, so only the planes' time stamps tell.
+        planes = image.ome_metadata.images[image.current_scene_index].pixels.planes
+        times = [p.delta_t_quantity.to("s").magnitude for p in planes if p.the_z == p.the_c == 0 and p.delta_t]
+    return float(np.median(np.diff(times))) if len(times) > 1 else None

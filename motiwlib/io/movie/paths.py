@@ -16,7 +16,7 @@ from motiwlib.io.files import decoding, is_hidden, natural
 from motiwlib.io.movie.bioio import bioio_fields, open_bioio
 from motiwlib.io.movie.cellh5 import cellh5_fields, open_cellh5
 from motiwlib.io.movie.pictures import open_picture, open_video
-from motiwlib.io.movie.series import Series, group_files, matching_files, open_series
+from motiwlib.io.movie.series import TIME_FOLDER, Series, group_files, matching_files, open_series
 from motiwlib.io.movie.stack import Stack, split_field
 from motiwlib.io.movie.tiff import open_tiff, tiff_fields, tiff_parts
 from motiwlib.io.movie.zarr import is_zarr, open_zarr, zarr_images
@@ -36,6 +36,7 @@ _FORMATS = {
     **dict.fromkeys([".ch5", ".h5", ".hdf5"], _Format(open_cellh5, cellh5_fields)),
     **dict.fromkeys([".nd2", ".czi", ".lif"], _Format(open_bioio, bioio_fields)),
 }
+_THUMBNAIL = re.compile(r"_[A-P]\d\d(_s\d+)?(_w\d)?_[Tt]humb")
 _CHALLENGE_EXTRA = re.compile(r"_(GT|ST|RES|ERR_SEG)$")
 
 
@@ -74,7 +75,7 @@ def open_stack(path: Path, solid: bool = False) -> Stack:
         return _open_file(file, field)
     if is_zarr(path):
         return open_zarr(_only(path, zarr_images(path)))
-    if not path.is_dir() and "*" not in path.name:
+    if not path.is_dir() and "*" not in path.parent.name + path.name:
         raise MotiwError(f"{path} does not exist. Check the path.")
     files = _frame_files(path)
     if not files:
@@ -101,7 +102,7 @@ def _only(path: Path, movies: list[Path]) -> Path:
 
 
 def _is_movie_file(path: Path) -> bool:
-    return path.suffix.lower() in _FORMATS and not is_hidden(path.name)
+    return path.suffix.lower() in _FORMATS and not is_hidden(path.name) and not _THUMBNAIL.search(path.name)
 
 
 def _frame_files(path: Path) -> list[Path]:
@@ -169,9 +170,13 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         return
     with os.scandir(folder) as entries:
         is_folder = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
-    files = (folder / name for name in is_folder if not is_folder[name])
+    files = [folder / name for name in is_folder if not is_folder[name]]
+    for name in [name for name in is_folder if is_folder[name] and TIME_FOLDER.fullmatch(name)]:
+        if inside := [file for file in (folder / name).iterdir() if _is_movie_file(file)]:
+            files += inside
+            del is_folder[name]
     movies = list(_movies(group_files(filter(_is_movie_file, files))))
-    yield from [folder] if len(movies) == 1 and "*" in movies[0].name else movies
+    yield from [folder] if len(movies) == 1 and "*" in movies[0].name and movies[0].parent == folder else movies
     for name in is_folder:
         sequence = _CHALLENGE_EXTRA.sub("", name)
         if is_folder[name] and (sequence == name or sequence not in is_folder):

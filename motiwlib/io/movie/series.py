@@ -4,7 +4,7 @@ import glob
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,18 @@ _MEANINGS = {
     "C": r"(c|ch|channel)[-_=]?|w",
     "M": r"(pos|position|xy|fld|field|site|well|plate|scene|series)[-_= ]?",
 }
+# Instruments whose names those rules would get wrong. Numbers outside the groups tell movies apart.
+_INSTRUMENTS = {
+    "Harmony": r"r\d+c\d+f\d+p(?P<Z>\d+)-ch(?P<C>\d+)(sk|t)(?P<T>\d+).*",
+    "MetaXpress": r"timepoint_(?P<T>\d+)/.*_[a-p]\d\d(_s\d+)?(_w(?P<C>\d))?\*?",
+    "Incucyte": r"(.*_)?[a-p]\d+_\d+_(?P<T>(\d{4}y\d\dm)?\d\dd_?\d\dh\d\dm)",
+    "EVOS": r".*_p(?P<T>\d+)_(z(?P<Z>\d+)_)?\d_[a-p]\d\df\d\dd(?P<C>\d)",
+    "Micro-Manager 1": r"img_(?P<T>\d{9})_.*_(?P<Z>\d{3})",
+    "StarryNite": r"(.*[^a-z])?t(?P<T>\d+)[-_]p(?P<Z>\d+)",
+}
+# MetaXpress keeps each time point in a folder, and may end each name with an id of its own.
+TIME_FOLDER = re.compile(r"timepoint_\d+", re.IGNORECASE)
+_UNIQUE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -46,18 +58,28 @@ def group_files(files: Iterable[Path]) -> list[Series]:
     """Sort one folder's files into movies, by the numbers that differ between their names."""
     alike: dict[tuple[str, ...], dict[Path, list[str]]] = defaultdict(dict)
     for file in files:
-        parts = _NUMBER.split(file.stem)
+        in_time_folder = TIME_FOLDER.fullmatch(file.parent.name)
+        parts = _NUMBER.split(f"{file.parent.name}/{_UNIQUE_ID.sub('*', file.stem)}" if in_time_folder else file.stem)
         alike[(*(text.lower() for text in parts[::2]), file.suffix.lower())][file] = parts
-    return [series for names in alike.values() for series in _split(names)]
+    return [series for texts, names in alike.items() for series in _split(names, _in_row_c(texts, alike))]
 
 
-def _split(names: dict[Path, list[str]]) -> list[Series]:
+def _in_row_c(texts: tuple[str, ...], others: Container[tuple[str, ...]]) -> set[int]:
+    """The numbers that follow a C and are no channels, since other names have a plate's B or D there."""
+    return {
+        2 * at + 1
+        for at, text in enumerate(texts)
+        if text.endswith("c") and any((*texts[:at], text[:-1] + row, *texts[at + 1 :]) in others for row in "abde")
+    }
+
+
+def _split(names: dict[Path, list[str]], wells: set[int]) -> list[Series]:
     """Names that differ only in numbers. `parts` alternates text and numbers."""
     if len(names) == 1:
         return [Series(file, {(0, 0, 0): file}, False) for file in names]
     parts = next(iter(names.values()))
     varying = [i for i in range(1, len(parts), 2) if len({name[i] for name in names.values()}) > 1]
-    meaning = {i: _meaning(parts, i) for i in varying}
+    meaning = {i: "M" if i in wells else _meaning(parts, i) for i in varying}
     named_time = "T" in meaning.values()
 
     def distinct(columns: Iterable[int]) -> int:
@@ -81,15 +103,15 @@ def _split(names: dict[Path, list[str]]) -> list[Series]:
     for file, name in names.items():
         pattern = "".join("*" if i in varying and i not in apart else text for i, text in enumerate(name))
         key = tuple(int(re.sub(r"\D", "", name[place[axis]])) if axis in place else 0 for axis in "TCZ")
-        if movies[file.with_name(pattern + file.suffix)].setdefault(key, file) != file:
+        if movies[file.parents[pattern.count("/")] / (pattern + file.suffix)].setdefault(key, file) != file:
             raise MotiwError(f"{file} has the same frame number as another file there. Remove one of them.")
     return [Series(pattern, found, named_time) for pattern, found in movies.items()]
 
 
 def _meaning(parts: list[str], i: int) -> str | None:
-    before = parts[i - 1].lower()
-    if before in ("-p", "_p") and i >= 3 and _meaning(parts, i - 2) == "T" and not "".join(parts[i + 1 :]):
-        return "Z"  # StarryNite's name-t001-p01; elsewhere p is a position.
+    name, before = "".join(parts).lower(), parts[i - 1].lower()
+    if match := next(filter(None, (re.fullmatch(pattern, name) for pattern in _INSTRUMENTS.values())), None):
+        return next((axis for axis in match.groupdict() if match.start(axis) == len("".join(parts[:i]))), "M")
     if before.endswith("w") and len(parts[i]) > 1:
         return "M"  # W0002 is a well, and MetaMorph's w2 a wavelength.
     if re.search("[-_ ][A-P]$", "_" * (i == 1) + parts[i - 1]) and len(parts[i]) == 2:
@@ -99,8 +121,9 @@ def _meaning(parts: list[str], i: int) -> str | None:
 
 def matching_files(pattern: Path) -> list[Path]:
     """Files whose names match, with * as the only wildcard. Path.glob is far slower in a large folder."""
-    wanted = "*".join(map(glob.escape, pattern.name.split("*")))
-    return [pattern.parent / name for name in sorted(glob.glob(wanted, root_dir=pattern.parent))]  # noqa: PTH207
+    folder = pattern.parents[1] if "*" in pattern.parent.name and not pattern.parent.is_dir() else pattern.parent
+    wanted = "*".join(map(glob.escape, str(pattern.relative_to(folder)).split("*")))
+    return [folder / name for name in sorted(glob.glob(wanted, root_dir=folder))]  # noqa: PTH207
 
 
 def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:

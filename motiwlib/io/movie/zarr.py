@@ -1,4 +1,4 @@
-"""OME-Zarr images and plates, versions 0.1 to 0.5, and bare Zarr arrays."""
+"""OME-Zarr images and plates, versions 0.1 to 0.6, and bare Zarr arrays."""
 
 import json
 from pathlib import Path
@@ -51,13 +51,19 @@ def open_zarr(folder: Path) -> Stack:
     else:
         pyramid = found["multiscales"][0]
         array = zarr.open_array(folder / pyramid["datasets"][0]["path"], mode="r")
-        listed = [{"name": axis} if isinstance(axis, str) else axis for axis in pyramid.get("axes", "tczyx")]
+        listed = _axes(pyramid)
         axes, known = "".join(map(_letter, listed)), _calibration(pyramid, listed)
         names = tuple(channel.get("label") for channel in found.get("omero", {}).get("channels", []))
         known["channels"] = names if all(names) else ()
     check_size(folder, axes, array.shape)
     check_size(folder, axes, array.chunks)
     return Stack(lambda index: array[tuple(index)], axes, array.shape, array.dtype, **known)
+
+
+def _axes(pyramid: dict[str, Any]) -> list[dict[str, str]]:
+    """Fixed at first, names in version 0.3, and part of a coordinate system from 0.6."""
+    holder = pyramid["coordinateSystems"][0] if "coordinateSystems" in pyramid else pyramid
+    return [{"name": axis} if isinstance(axis, str) else axis for axis in holder.get("axes", "tczyx")]
 
 
 def _letter(axis: dict[str, str]) -> str:
@@ -69,10 +75,12 @@ def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> dict[st
     """A scale counts only with a unit. Writers also fill in 1 for what they do not know."""
     scale = dict.fromkeys(map(_letter, axes), 1.0)
     unit = {_letter(axis): axis.get("unit") for axis in axes}
-    for level in (pyramid, pyramid["datasets"][0]):
-        for step in level.get("coordinateTransformations", []):
-            for axis, factor in zip(axes, step.get("scale", ()), strict=False):
-                scale[_letter(axis)] *= factor
+    # From 0.6, the pyramid's own transformations lead on to other coordinate systems.
+    levels = [pyramid["datasets"][0], *([] if "coordinateSystems" in pyramid else [pyramid])]
+    listed = [entry for level in levels for entry in level.get("coordinateTransformations", [])]
+    for step in [part for entry in listed for part in entry.get("transformations", [entry])]:
+        for axis, factor in zip(axes, step.get("scale", ()), strict=False):
+            scale[_letter(axis)] *= factor
     x, y, z = (in_microns(scale.get(axis), unit.get(axis)) for axis in "XYZ")
     default_time = scale.get("T") == 1 and unit["T"] in ("millisecond", "second")
     interval = None if default_time else in_minutes(scale.get("T"), unit.get("T"))
