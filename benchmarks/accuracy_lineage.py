@@ -1,22 +1,26 @@
 """The figures of docs/lineage.md. Needs MOTIW_DATA, and takes about ten minutes on 2 cores.
 
-python -m benchmarks.accuracy_lineage [positions] [rendered] [late] [mouse] [projections]
+python -m benchmarks.accuracy_lineage [positions] [detections] [rendered] [fading] [late] [mouse] [projections]
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 import motiwlib as mw
 from benchmarks.harness import real_data
 from motiwlib.embryo.baseline import link_with_laptrack
 from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
+from motiwlib.embryo.lineage import NO_LINKS
 from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.acetree import read_acetree
 from motiwlib.io.epic import PIXEL_SIZE, read_epic
-from motiwlib.tracking.scores import match_spots
+from motiwlib.simulate.embryos import QUALITIES
+from motiwlib.tracking.scores import match_spots, score_tracks
 from training.embryo_tracer import TRAINING_EMBRYOS
 from training.embryo_tracer_scenes import mouse_scenes
 
@@ -62,12 +66,42 @@ def positions(data: Path) -> None:
     show("laptrack, with the best cut-offs for each embryo", best)
 
 
+def spoilt(truth: mw.Tracks, rate: float, seed: int) -> pd.DataFrame:
+    """What a detector might give: about `rate` of the nuclei missed, as many false spots, and imprecise places."""
+    rng, spots = np.random.default_rng(seed), truth.spots[PLACE]
+    missed = rng.random(len(spots)) < 0.75 * rate
+    missed |= np.roll(missed, 1) & (rng.random(len(spots)) < 1 / 3)
+    false = spots.sample(frac=0.75 * rate, random_state=seed)
+    way = rng.normal(size=(len(false), 3))
+    false[truth.axes] += way * rng.uniform(1.5, 5, (len(false), 1)) / np.linalg.norm(way, axis=1, keepdims=True)
+    again = false.sample(frac=1 / 3, random_state=seed).eval("frame = frame + 1")
+    table = pd.concat([spots[~missed], false, again], ignore_index=True)
+    table[truth.axes] += rng.normal(0, [0.2, 0.2, 0.35], (len(table), 3))
+    return table
+
+
+def detections(data: Path) -> None:
+    for rate in (0.01, 0.03):
+        tables = [(spoilt(truth, rate, seed), truth) for seed, truth in enumerate(held_out(data))]
+        pairs = [(mw.trace_lineage(spots=table, voxel_size=(1, 1, 1)), truth) for table, truth in tables]
+        show(f"Curated positions, {rate:.0%} missed and {rate:.0%} false", [errors_by_stage(*pair) for pair in pairs])
+        show_names(pairs)
+    unlinked = [(mw.Tracks.from_links(table, NO_LINKS, space_unit="µm"), truth) for table, truth in tables]
+    show("The same by laptrack", [errors_by_stage(link_with_laptrack(spots), truth) for spots, truth in unlinked])
+
+
 def rendered(data: Path) -> None:
     for quality in (1, 4):
         embryos = [mw.simulate.embryo(truth, quality=quality, seed=n) for n, truth in enumerate(held_out(data))]
         pairs = [(mw.trace_lineage(movie), truth) for movie, truth in embryos]
         show(f"Rendered at quality {quality}", [errors_by_stage(*pair) for pair in pairs])
         show_names(pairs)
+
+
+def fading(data: Path) -> None:
+    look = replace(QUALITIES[2], condensed_brightness=0.5, condensed_thickness=0.4, condensed_width=0.6, cytoplasm=0.12)
+    embryos = [mw.simulate.embryo(truth, quality=look, cells=100, seed=n) for n, truth in enumerate(held_out(data)[:5])]
+    show("Faint mitoses, to 100 cells", [errors_by_stage(mw.trace_lineage(movie), truth) for movie, truth in embryos])
 
 
 def late(data: Path) -> None:
@@ -106,13 +140,31 @@ def projections(data: Path) -> None:
         n_frames = cells.index[cells > 100][0]
         movie = mw.read_movie(file, channel="green", pixel_size=PIXEL_SIZE)[:n_frames]
         truth = truth.select(truth.spots["frame"] < n_frames)
-        show(f"Real projection {file.name}", [errors_by_stage(mw.trace_lineage(movie), truth)[:2]])
+        found = mw.trace_lineage(movie)
+        show(f"Real projection {file.name}", [errors_by_stage(found, truth)[:2]])
+        flat = mw.trace_lineage(spots=truth.spots[["frame", "x", "y"]], voxel_size=1)
+        show("Its curated x and y alone", [errors_by_stage(flat, truth)[:2]])
+        show_overlaps(found, truth, cells.index[cells > 50][0])
+
+
+def show_overlaps(found: mw.Tracks, truth: mw.Tracks, n_frames: int) -> None:
+    """Of the true links in the first frames: how many are missed, where nuclei overlap and where none does."""
+    frame, radius = truth.spots["frame"].to_numpy(), truth.spots["radius"].to_numpy()
+    places = np.column_stack([truth.positions()[:, :2], 1000 * frame])
+    distance, nearest = KDTree(places).query(places, [2])
+    overlaps = distance[:, 0] < radius + radius[nearest[:, 0]]
+    missed = score_tracks(found, replace(truth, spots=truth.spots.drop(columns="z")), radius=radius).missed
+    source, target = truth.link_rows()
+    early, touching = frame[target] < n_frames, overlaps[source] | overlaps[target]
+    crowded, clear = missed[early & touching].mean(), missed[early & ~touching].mean()
+    print(f"To 50 cells, nuclei overlap at {touching[early].mean():.0%} of the links.")
+    print(f"{crowded:.1%} of those are missed, and {clear:.1%} of the rest.")
 
 
 def main() -> None:
     if (data := real_data()) is None:
         sys.exit("Set MOTIW_DATA to the folder of real data sets.")
-    parts = {part.__name__: part for part in (positions, rendered, late, mouse, projections)}
+    parts = {part.__name__: part for part in (positions, detections, rendered, fading, late, mouse, projections)}
     for name in sys.argv[1:] or parts:
         parts[name](data)
 

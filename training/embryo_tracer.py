@@ -15,9 +15,10 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.special import expit
 
+from motiwlib.arrays import Floats
 from motiwlib.embryo import network as net
 from motiwlib.embryo.detection import N_CONTEXT, Detector, Sightings, Typical
-from motiwlib.embryo.pyramid import PATCH_REACH, Floats, patch_grid
+from motiwlib.embryo.pyramid import PATCH_REACH, patch_grid
 from motiwlib.storage import atomic_file
 from motiwlib.tracking.network import Network
 from training.embryo_tracer_scenes import Scene, mouse_scenes, simulated_scene, varied
@@ -54,10 +55,8 @@ class Teacher(Detector):
     def show_truth(self, count: int) -> None:
         """Points on, beside and between the true nuclei."""
         scene, rng = self.scene, self.rng
-        brightness = np.median(self.describe(scene.centre, scene.radius, None)[2])
-        radius, stretch, brightness = [np.median(scene.radius), scene.stretch, brightness] * np.exp(
-            rng.normal(0, 0.1, 3)
-        )
+        usual = [np.median(scene.radius), scene.stretch, np.median(self.describe(scene.centre, scene.radius, None)[2])]
+        radius, stretch, brightness = (np.array(usual) * np.exp(rng.normal(0, 0.1, 3))).tolist()
         typical = Typical(radius, max(1.0, stretch), brightness)
         for context, n in ((typical, count), (None, count // 4)):
             rows = rng.integers(len(scene.centre), size=min(n, 6 * len(scene.centre)))
@@ -148,7 +147,7 @@ def loss_slope(output: np.ndarray, answers: np.ndarray) -> np.ndarray:
     answers = np.where((misses[1] < misses[0])[:, None], swapped, answers)
     slope = np.clip((output - answers) / 0.08, -1, 1)
     odds = slice(net.LOG_RADIUS)
-    slope[:, odds] = (expit(output[:, odds]) - answers[:, odds]) * np.float32([1, 2, 1, 0.5])
+    slope[:, odds] = (expit(output[:, odds]) - answers[:, odds]) * np.array([1, 2, 1, 0.5], np.float32)
     return np.nan_to_num(slope) / len(slope)
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from motiwlib.embryo.pyramid import Floats
+from motiwlib.arrays import Floats
 from motiwlib.movie import Image
 from motiwlib.simulate.embryos import CAMERA_OFFSET, Appearance, Bodies, render_stack, shaped_bodies
 
@@ -33,7 +33,7 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _appearance(rng: np.random.Generator, radius: float) -> Appearance:
+def _appearance(rng: np.random.Generator, radius: float, fading: bool) -> Appearance:
     round_mitoses = rng.random() < 0.4
     thickness = rng.uniform(0.5, 0.9) if round_mitoses else rng.uniform(0.3, 0.7)
     return Appearance(
@@ -54,7 +54,7 @@ def _appearance(rng: np.random.Generator, radius: float) -> Appearance:
         elongation=rng.uniform(0, 0.16 if radius < 2 else 0.3),
         condensed_thickness=thickness,
         condensed_width=thickness if round_mitoses else rng.uniform(0.65, 1.15),
-        condensed_brightness=_log_uniform(rng, 0.8, 3),
+        condensed_brightness=_log_uniform(rng, 0.35, 1.1) if fading else _log_uniform(rng, 0.8, 3),
     )
 
 
@@ -75,13 +75,15 @@ def simulated_scene(rng: np.random.Generator, is_flat: bool) -> Scene:
     radius = rng.uniform(1.1, 2.0) if crowded else _log_uniform(rng, 1.5, 5)
     spacing = radius * (rng.uniform(2.4, 3.3) if crowded else rng.uniform(2.8, 5.5))
     egg = radius * rng.uniform([3, 5, 6], [6, 8, 9]) * [0.6 if is_flat else 1, 1, 1]
-    look = _appearance(rng, radius)
+    # A large nucleus may hold mostly free histone, which leaves at mitosis. The chromosomes are then small and dim.
+    fading = rng.random() < (0.15 if crowded else 0.55)
+    look = _appearance(rng, radius, fading)
     centre = _packing(rng, egg, spacing)
     size = radius * np.exp(rng.normal(0, rng.uniform(0.03, 0.18), len(centre)))
     spindle = rng.normal(size=centre.shape)
     mitotic = rng.random(len(centre)) < rng.choice([0.05, 0.2, 0.6], p=[0.5, 0.4, 0.1])
     condensed = mitotic * np.minimum(1, rng.uniform(0.3, 1.6, len(centre)))
-    size *= 1 - condensed * rng.uniform(0, 0.3, len(centre))
+    size *= 1 - condensed * rng.uniform(0, 0.45 if fading and radius > 2 else 0.3, len(centre))
 
     # Some nuclei are sisters that have just parted, and a few more are polar bodies.
     split = np.flatnonzero(mitotic & (rng.random(len(centre)) < 0.4))
@@ -117,9 +119,12 @@ def simulated_scene(rng: np.random.Generator, is_flat: bool) -> Scene:
     where, speck = rng.random((2, n_specks, 3))
     axes = radius * rng.uniform(0.2, 0.55, (n_specks, 1, 1)) * np.diag(drawn_out)
     debris = Bodies(2 * middle * where, axes, rng.uniform(0.1, 0.45, n_specks), np.ones(n_specks), speck)
-    stack = render_stack(
-        bodies.beside(debris), np.array([middle, (egg + 1.5 * radius) * drawn_out]), shape, voxel, look, rng
-    )
+    # For a while, the histone that has left glows around the chromosomes.
+    glow = bodies.take((bodies.condensed > 0) & (rng.random(len(bodies.centre)) < 0.5 * fading))
+    round_axes = radius * rng.uniform(0.8, 1.3, (len(glow.centre), 1, 1)) * np.diag(drawn_out)
+    glow = glow._replace(axes=round_axes, brightness=glow.brightness * rng.uniform(0.15, 0.6, len(glow.centre)))
+    shell = np.array([middle, (egg + 1.5 * radius) * drawn_out])
+    stack = render_stack(bodies.beside(debris).beside(glow), shell, shape, voxel, look, rng)
     elongation = np.hypot(drawn_out[0], np.sqrt(3) * look.blur_z / radius)
     centre, stretch = bodies.centre, max(1.0, elongation / USUAL_ELONGATION)
     if is_flat:
@@ -129,7 +134,7 @@ def simulated_scene(rng: np.random.Generator, is_flat: bool) -> Scene:
 
 
 def _mistreated(stack: Image, rng: np.random.Generator, is_flat: bool) -> Image:
-    """What detectors and exports do: clipping at either end, gamma, smoothing and hot pixels."""
+    """What detectors and exports do: clipping at either end, gamma, smoothing, compression and hot pixels."""
     image = stack.astype(np.float32) - CAMERA_OFFSET
     often = 0.5 if is_flat else 0.15
     if rng.random() < often:
@@ -138,6 +143,12 @@ def _mistreated(stack: Image, rng: np.random.Generator, is_flat: bool) -> Image:
         image = np.minimum(image, image.max() * rng.uniform(0.4, 1))
     if rng.random() < often:
         image = ndimage.gaussian_filter(image, (0, *[rng.uniform(0.3, 0.7)] * 2))
+    if is_flat and rng.random() < 0.25:
+        # Lossy video turns noise into flat blocks.
+        grain = rng.normal(0, _log_uniform(rng, 0.005, 0.05) * image.max(), image.shape).astype(np.float32)
+        side, (height, width) = rng.integers(2, 4), image.shape[1:]
+        image = image + grain.repeat(side, axis=1).repeat(side, axis=2)[:, :height, :width]
+        image = np.maximum(image, np.percentile(image, rng.uniform(0, 50)))
     if rng.random() < 0.1:
         image.flat[rng.integers(image.size, size=image.size // 5000)] += image.max() * rng.uniform(0.2, 1)
     return image

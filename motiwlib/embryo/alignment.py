@@ -9,9 +9,9 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import siegelslopes
 
-from motiwlib.embryo.wild_type import EGG, LAST_MINUTE, Floats, WildType
+from motiwlib.arrays import Floats
+from motiwlib.embryo.wild_type import EGG, LAST_MINUTE, WildType
 from motiwlib.tracks import Rows, Tracks
 
 STEP = 5.0  # standard minutes between alignments
@@ -31,11 +31,14 @@ class Clock:
 
     @classmethod
     def fit(cls, frames: Rows | Floats, minutes: Floats) -> Self | None:
-        """A line that ignores a minority of outliers, or None if time does not run forwards."""
-        if len(np.unique(frames)) < 2:
+        """Siegel's line, which ignores a minority of outliers, or None if time does not run forwards."""
+        apart = np.subtract.outer(frames, frames)
+        if not apart.any():
             return None
-        line = siegelslopes(minutes, frames)
-        return cls(float(line.slope), float(line.intercept)) if line.slope > 0 else None
+        slopes = np.sort(np.subtract.outer(minutes, minutes) / np.where(apart == 0, np.nan, apart))
+        middle = (np.count_nonzero(apart, axis=1) - [[1], [0]]) // 2
+        slope = float(np.median(slopes[np.arange(len(frames)), middle].mean(axis=0)))
+        return cls(slope, float(np.median(minutes - slope * frames))) if slope > 0 else None
 
     @classmethod
     def from_counts(cls, frames: Rows, summary: WildType) -> Self | None:
@@ -58,18 +61,19 @@ def steadied(tracks: Tracks, long_axis: int = 0) -> Floats:
 
     `long_axis` says which principal axis runs from head to tail, counting from the longest.
     """
-    frame = np.unique(tracks.spots["frame"], return_inverse=True)[1]
-    points = tracks.positions()
-    centres = np.column_stack([np.bincount(frame, values) for values in points.T]) / np.bincount(frame)[:, None]
-    points = points - centres[frame]
-    variances, directions = np.linalg.eigh(np.cov(points.T))
-    points = (points @ directions / np.sqrt(variances + 1e-4 * variances[-1] + 1e-12))[:, ::-1]
-    points = np.roll(points, -long_axis, axis=1)
+    frame = tracks.spots["frame"].to_numpy()
+    frame = np.cumsum(np.bincount(frame) > 0)[frame] - 1
+    points = np.array(
+        [along - (np.bincount(frame, along) / np.bincount(frame))[frame] for along in tracks.positions().T]
+    )
+    variances, directions = np.linalg.eigh(np.cov(points))
+    whitened = (directions / np.sqrt(variances + 1e-4 * variances[-1] + 1e-12)).T @ points
+    x, y, z = np.roll(whitened[::-1], -long_axis, axis=0)
     source, target = tracks.link_rows()
-    across = points[:, 1] + 1j * points[:, 2]
-    turns = np.zeros(len(centres), complex)
+    across, turns = y + 1j * z, np.zeros(frame.max() + 1, complex)
     np.add.at(turns, frame[target], across[target] * across[source].conj())
-    return np.einsum("ni,nij->nj", points, roll(-np.cumsum(np.angle(turns)))[frame])
+    across *= np.exp(-1j * np.cumsum(np.angle(turns)))[frame]
+    return np.column_stack([x, across.real, across.imag])
 
 
 def egg_shape(minutes: Floats, summary: WildType) -> Floats:
@@ -99,8 +103,8 @@ class Alignment:
     def fit(cls, points: Floats, expected: Floats, weights: Floats, steps: Rows, *, rigid: bool = False) -> Self:
         """Fit each step to its own points and those of the steps around it. `points` are roughly aligned."""
         both = np.column_stack([points, expected, np.ones(len(points))])
-        moments = np.zeros((steps.max() + 1, 7, 7))
-        np.add.at(moments, steps, weights[:, None, None] * both[:, :, None] * both[:, None, :])
+        both = (both * np.sqrt(weights)[:, None]).take(np.argsort(steps, kind="stable"), axis=0)
+        moments = np.array([part.T @ part for part in np.split(both, np.cumsum(np.bincount(steps))[:-1])])
         apart = np.subtract.outer(*[np.arange(len(moments))] * 2)
         moments = np.tensordot(np.exp(-0.5 * apart**2) + 1e-6, moments, 1)
         total = moments[:, 6, 6, None] + 1e-12
@@ -115,15 +119,15 @@ class Alignment:
         return cls(linear, mean[:, 3:] - np.einsum("si,sij->sj", mean[:, :3], linear))
 
     def vectors(self, vectors: Floats, steps: Rows) -> Floats:
-        return np.einsum("ni,nij->nj", vectors, self.linear[steps])
+        return np.einsum("ni,nij->nj", vectors, self.linear.take(steps, axis=0))
 
     def points(self, points: Floats, steps: Rows) -> Floats:
-        return self.vectors(points, steps) + self.shift[steps]
+        return self.vectors(points, steps) + self.shift.take(steps, axis=0)
 
 
 def trust(offsets: Floats) -> Floats:
     """Weights under which a cell that is far out of place hardly moves an alignment."""
-    return 1 / (1 + (offsets**2).sum(axis=1) / 30)
+    return 1 / (1 + np.einsum("na,na->n", offsets, offsets) / 30)
 
 
 def steps_of(minutes: Floats) -> Rows:

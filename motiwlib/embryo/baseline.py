@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 from skimage.feature import peak_local_max
 
-from motiwlib.embryo.stacks import Floats, Stacks, Volume, difference_of_gaussians
+from motiwlib.arrays import Floats
+from motiwlib.embryo.stacks import Stacks, Volume, difference_of_gaussians
 from motiwlib.errors import import_extra
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks

@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from motiwlib.embryo.events import Costs, Events
-from motiwlib.embryo.forest import Candidates, Floats
+from motiwlib.arrays import Floats
+from motiwlib.embryo.candidates import Candidates
+from motiwlib.embryo.costs import Costs
+from motiwlib.embryo.events import Events
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.tracks import Rows
 
@@ -76,37 +78,34 @@ class Corrections:
         if len(self.wanted) + len(self.unwanted) == 0:
             return events
         nuclei = costs.nuclei
-        events = Events.joined([events, *(self._ways_to_link(mother, costs) for mother in np.unique(self.links[:, 0]))])
-        source, targets = events.source, events.targets
-        false = source == targets[:, 0]
+        events = Events.joined([events, *(self._asked_for(mother, costs) for mother in np.unique(self.links[:, 0]))])
+        source, targets, false = events.source, events.targets, events.false
         allowed = np.where(
-            false, ~np.isin(source, self.wanted), ~np.isin(np.c_[source, targets], self.unwanted).any(axis=1)
+            false, ~np.isin(source, self.wanted), ~np.isin([source, *targets], self.unwanted).any(axis=0)
         )
         insisted = false & np.isin(source, self.unwanted)
         for mother, daughter in self.unlinks:
-            allowed &= (source != mother) | (targets != daughter).all(axis=1)
+            allowed &= (source != mother) | (targets != daughter).all(axis=0)
         for mother, daughter in self.links:
-            leaves, arrives = source == mother, (targets == daughter).any(axis=1)
+            leaves, arrives = source == mother, (targets == daughter).any(axis=0)
             allowed &= leaves == arrives
             insisted |= leaves
         # Filling a gap must not bring back a nucleus that was removed, or double one that was named.
-        rows, column = np.nonzero(
-            (targets >= 0) & (nuclei.time[targets] > nuclei.time[source, None] + 1) & ~insisted[:, None]
-        )
-        start, stop = source[rows], targets[rows, column]
+        side, rows = np.nonzero((targets >= 0) & (nuclei.time[targets] > nuclei.time[source] + 1) & ~insisted)
+        start, stop = source[rows], targets[side, rows]
         for named in np.concatenate([self.wanted, self.unwanted]):
             share = (nuclei.time[named] - nuclei.time[start]) / (nuclei.time[stop] - nuclei.time[start])
-            passing = nuclei.position[start] + share[:, None] * (nuclei.position[stop] - nuclei.position[start])
-            near = np.linalg.norm(passing - nuclei.position[named], axis=1) < REACH * nuclei.spacing[nuclei.time[named]]
+            passing = (1 - share) * nuclei.at(start) + share * nuclei.at(stop) - nuclei.position[:, [named]]
+            near = np.linalg.norm(passing, axis=0) < REACH * nuclei.spacing[nuclei.time[named]]
             allowed[rows[near & (share > 0) & (share < 1)]] = False
         cost = np.where(insisted, np.minimum(events.cost, 2 * INSISTENCE) - 3 * INSISTENCE, events.cost)
-        return events._replace(cost=cost).take(allowed)
+        return events._replace(cost=cost).where(allowed)
 
-    def _ways_to_link(self, mother: int, costs: Costs) -> Events:
-        daughters = self.links[self.links[:, 0] == mother, 1]
+    def _asked_for(self, mother: int, costs: Costs) -> Events:
+        source, daughters = np.array([mother]), self.links[self.links[:, 0] == mother, 1]
         if len(daughters) == 2:
-            return costs.divisions(np.array([mother]), daughters[:1], daughters[1:])
-        return costs.moves(np.array([mother]), daughters)
+            return Events(source, daughters[:, None], costs.divisions(source, daughters[:, None]))
+        return Events.single(source, daughters, costs.moves(source, daughters))
 
 
 def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:

@@ -10,14 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel, map_threads
 from motiwlib.embryo import network as net
-from motiwlib.embryo.pyramid import PATCH_STEP, Floats, Pyramid, Volume
-from motiwlib.errors import MotiwError
+from motiwlib.embryo.calibration import checked_stack, voxel_of
+from motiwlib.embryo.pyramid import PATCH_STEP, Pyramid
+from motiwlib.embryo.stacks import Volume, weighted_median
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.network import Network
+from motiwlib.tracks import Rows
 
 COLUMNS = ["z", "y", "x", "radius", "score", "brightness", "condensed"]
 N_CONTEXT = 9
@@ -114,12 +118,21 @@ class Detector:
         return peaks[(distance[:, 0] > typical.radius) & np.isfinite(distance[:, 2])]
 
 
-def _typical(seen: Sightings, rows: NDArray[np.int64]) -> Typical:
+def _typical(seen: Sightings, rows: Rows) -> Typical:
+    """`rows` come surest first."""
+    # The chromosomes of a large nucleus in mitosis are blobs too, and must not outvote it.
+    centre, surest = seen.moved(net.OFFSET)[rows], rows[:8]
+    inside = cdist(centre[:8], centre) < 1.5 * seen.radius[surest, None]
+    rows = rows[~np.triu(inside & (seen.radius[rows] < 0.5 * seen.radius[surest, None]), 1).any(axis=0)]
+    radius, brightness = seen.radius[rows], seen.brightness[rows]
+    stretch = np.exp(np.clip(seen.answer[rows, net.LOG_STRETCH], 0, 1))
+    sureness = expit(seen.answer[rows, net.NEAR].astype(float)) ** 4
     # Weighting by light keeps polar bodies and specks from setting the scale of a few large nuclei.
-    weights = expit(seen.answer[rows, net.NEAR].astype(float)) ** 4 * seen.brightness[rows] * seen.radius[rows]
-    stretch = np.exp(np.clip(seen.answer[:, net.LOG_STRETCH], 0, 1))
-    values = np.column_stack([seen.radius, stretch, seen.brightness])[rows]
-    return Typical(*np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf"))
+    light = sureness * brightness * radius
+    usual = weighted_median(radius, light)
+    # A few bright mitoses must not make every other nucleus look too dim.
+    grown = sureness * np.minimum(radius / usual, 1) ** 3
+    return Typical(usual, weighted_median(stretch, light), weighted_median(brightness, grown))
 
 
 def _proposals(seen: Sightings, typical: Typical) -> tuple[Floats, Floats]:
@@ -134,7 +147,7 @@ def _proposals(seen: Sightings, typical: Typical) -> tuple[Floats, Floats]:
 
 def distinct(
     centre: Floats, radius: Floats, score: NDArray[np.floating], stretch: float, least: float, share: float
-) -> NDArray[np.int64]:
+) -> Rows:
     """The rows that score above `least` and are not within `share` of a radius of a better one."""
     rows = np.flatnonzero(score > least)
     rows = rows[np.argsort(-score[rows], kind="stable")]
@@ -154,20 +167,14 @@ def _unbeaten(axes: Floats, reach: Floats) -> NDArray[np.bool_]:
 
 def detect_candidates(movie: Movie) -> pd.DataFrame:
     """The candidates of every frame of a calibrated movie: `frame` and `COLUMNS`, without `z` in 2D."""
-    voxel = np.array([movie.z_step or 1.0, movie.pixel_size, movie.pixel_size], np.float64)
     # Without frames on either side to decide between overlapping candidates, the better one stays.
-    apart = 0.5 if len(movie) > 2 else 1.0
+    apart = 0.5 if len(movie) > 2 else 1.3
 
     def detect(frame: int) -> Floats:
-        stack = np.asarray(movie[frame])
-        low, high = stack.min(), stack.max()
-        if low == high or not np.isfinite([low, high]).all():
-            fault = f"is blank: every pixel is {low}" if low == high else "has missing or infinite pixels"
-            raise MotiwError(
-                f"Frame {frame} of {movie.name} (counted from 0) {fault}. Restore that frame or leave it out."
-            )
-        return Detector(stack.reshape(-1, *stack.shape[-2:]), voxel).candidates(apart)
+        return Detector(checked_stack(movie, frame), voxel_of(movie)).candidates(apart)
 
+    # Once it has freed a block this large, glibc keeps its memory from frame to frame, which is faster.
+    np.empty(30_000_000, np.uint8)
     found = list(map_threads(detect, range(len(movie))))
     table = pd.DataFrame(np.concatenate(found), columns=COLUMNS)
     table.insert(0, "frame", np.repeat(np.arange(len(found)), [len(rows) for rows in found]))

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import kernel
-from motiwlib.embryo.stacks import Floats, Volume
+from motiwlib.embryo.stacks import Volume
 
 
 def reconstruction(seed: Volume, mask: Volume) -> Volume:

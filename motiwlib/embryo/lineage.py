@@ -1,18 +1,16 @@
 """An embryo's named lineage, from its movie or from a table of its nuclei."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from motiwlib.embryo.calibration import VoxelSize, calibrated, movie_table, pixel_and_z_step
 from motiwlib.embryo.detection import detect_candidates
 from motiwlib.embryo.linking import Lineage, link_candidates
 from motiwlib.embryo.naming import name_cells
-from motiwlib.embryo.stacks import Stacks
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
@@ -31,7 +29,7 @@ def trace_lineage(
     movie: Movie | ArrayLike | None = None,
     *,
     spots: pd.DataFrame | Tracks | None = None,
-    voxel_size: Sequence[float] | float | None = None,
+    voxel_size: VoxelSize | None = None,
     frame_interval: float | None = None,
     method: Literal["default", "paper"] | str = "default",
     corrections: pd.DataFrame | None = None,
@@ -58,38 +56,10 @@ def trace_lineage(
     elif method == "paper":
         from motiwlib.embryo.paper import trace_with_particles
 
-        tracks = trace_with_particles(_calibrated(movie, voxel_size), seed=seed)
+        tracks = trace_with_particles(calibrated(movie, voxel_size), seed=seed)
     else:
-        tracks = _trace_movie(_calibrated(movie, voxel_size), corrections)
+        tracks = _trace_movie(calibrated(movie, voxel_size), corrections)
     return name_cells(tracks.calibrated(frame_interval=frame_interval))
-
-
-def _sizes(voxel_size: Sequence[float] | float, ndim: int) -> tuple[float, float | None]:
-    """The pixel size, and the z step in 3D."""
-    sizes = np.atleast_1d(np.asarray(voxel_size, np.float64))
-    if not (
-        sizes.ndim == 1
-        and len(sizes) in ((3,) if ndim == 3 else (1, 2, 3))
-        and (np.isfinite(sizes) & (sizes > 0)).all()
-    ):
-        wanted = "three numbers: z, y and x" if ndim == 3 else "the pixel size"
-        raise MotiwError(f"The voxel size is {voxel_size}. Give {wanted}, in µm and above zero.")
-    if np.ptp(sizes[-2:]) > 0.01 * sizes[-1]:
-        raise MotiwError(f"The voxel size {voxel_size} has pixels that are not square. Give it as z, y, x.")
-    return float(sizes[-1]), float(sizes[0]) if ndim == 3 else None
-
-
-def _calibrated(frames: Movie | ArrayLike, voxel_size: Sequence[float] | float | None) -> Movie:
-    movie = Movie.of(frames)
-    if voxel_size is not None:
-        pixel_size, z_step = _sizes(voxel_size, movie.ndim - 1)
-        movie = replace(movie, pixel_size=pixel_size, z_step=z_step)
-    if not movie.pixel_size or (movie.ndim == 4 and not movie.z_step):
-        option = "--voxel-size Z Y X" if movie.ndim == 4 else "--pixel-size"
-        raise MotiwError(f"The voxel size of {movie.name} is unknown. Give it in µm, with {option} or voxel_size=.")
-    if len(movie) == 0 or min(movie.shape[-2:]) * min(movie.pixel_size, 0.5) < 5:
-        raise MotiwError(f"{movie!r} is too small to hold an embryo. Check its axes, and that the voxel size is in µm.")
-    return movie
 
 
 def _trace_movie(movie: Movie, corrections: pd.DataFrame | None) -> Tracks:
@@ -98,15 +68,14 @@ def _trace_movie(movie: Movie, corrections: pd.DataFrame | None) -> Tracks:
     if len(shown) == 0:
         raise MotiwError(f"No nuclei were found in {movie!r}. Check the channel and the voxel size.")
     lineage = link_candidates(candidates[candidates["frame"].isin(shown)], corrections)
-    # An empty lineage of this movie carries its calibration.
-    blank = Stacks.of(movie, 1).tracks(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, np.int64))
-    if len(empty := np.setdiff1d(range(len(movie)), shown)):
-        blank = blank.noting(f"No nuclei show in frame {listing(empty)} (counted from 0): skipped as blank.")
-        log.warning(blank.notes[-1])
-    return _tracks(lineage, blank)
+    notes = []
+    if len(blank := np.setdiff1d(range(len(movie)), shown)):
+        notes.append(f"No nuclei show in frame {listing(blank)} (counted from 0): skipped as blank.")
+        log.warning(notes[-1])
+    return _tracks(lineage, movie_table(movie), notes, space_unit="µm").calibrated(frame_interval=movie.frame_interval)
 
 
-def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: Sequence[float] | float | None) -> Tracks:
+def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: VoxelSize | None) -> Tracks:
     """The spots, checked and calibrated."""
     if isinstance(spots, pd.DataFrame):
         if missing := [name for name in ("frame", "x", "y") if name not in spots]:
@@ -121,7 +90,7 @@ def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: Sequence[float] | float 
     if len(spots.movies) > 1:
         raise MotiwError(f"The spots belong to the movies {listing(spots.movies['movie_id'])}. Trace one at a time.")
     if voxel_size is not None:
-        pixel_size, z_step = _sizes(voxel_size, spots.ndim)
+        pixel_size, z_step = pixel_and_z_step(voxel_size, spots.ndim)
         return spots.calibrated(pixel_size, z_step=z_step)
     extent = spots.positions().std(axis=0)
     if spots.space_unit == "px" and spots.ndim == 3 and 0 < extent[2] < 0.2 * extent[:2].min():
@@ -134,22 +103,24 @@ def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: Sequence[float] | float 
 
 def _link_table(given: Tracks, corrections: pd.DataFrame | None) -> Tracks:
     spots = given.spots.set_index("spot_id")
-    used = [name for name in ("frame", *given.axes, "radius", "brightness") if name in spots]
-    lineage = link_candidates(spots[used].assign(score=GIVEN_SCORE), corrections)
-    others = spots.columns.difference([*lineage.spots.columns, "movie_id", "track_id", "name"], sort=False)
-    tracks = _tracks(lineage._replace(spots=lineage.spots.join(spots[others])), given)
-    if dropped := len(spots.index.difference(lineage.spots.index)):
-        return tracks.noting(f"Left out {dropped:,} of the {len(spots):,} spots, which belong to no cell's track.")
-    return tracks
+    used = {name: spots[name] for name in ("frame", *given.axes)}
+    used |= {name: pd.to_numeric(spots[name], errors="coerce") for name in ("radius", "brightness") if name in spots}
+    lineage = link_candidates(pd.DataFrame({**used, "score": GIVEN_SCORE}), corrections)
+    if others := [name for name in spots if name not in (*lineage.spots, "movie_id", "track_id", "name")]:
+        lineage = lineage._replace(spots=lineage.spots.join(spots[others]))
+    notes = [*given.notes]
+    if dropped := len(spots) - spots.index.isin(lineage.spots.index).sum():
+        notes.append(f"Left out {dropped:,} of the {len(spots):,} spots, which belong to no cell's track.")
+    return _tracks(lineage, given.movies, notes, space_unit=given.space_unit, time_unit=given.time_unit)
 
 
-def _tracks(lineage: Lineage, like: Tracks) -> Tracks:
-    notes = [*like.notes]
+def _tracks(lineage: Lineage, movies: pd.DataFrame, notes: list[str], **units: str) -> Tracks:
+    if lineage.spots.empty:
+        raise MotiwError("No nucleus can be followed from frame to frame. Check the frame numbers and the voxel size.")
     if lineage.n_polar_bodies:
         notes.append(f"Left out {lineage.n_polar_bodies} polar {'body' if lineage.n_polar_bodies == 1 else 'bodies'}.")
     if n_filled := lineage.spots["filled"].sum():
         notes.append(f"Spots filled in where a nucleus was missed: {n_filled:,}.")
-    units = {"space_unit": like.space_unit, "time_unit": like.time_unit}
     return Tracks.from_links(
-        lineage.spots.reset_index(names="spot_id"), lineage.links, like.movies, notes=tuple(notes), **units
+        lineage.spots.reset_index(names="spot_id"), lineage.links, movies, notes=(*notes,), **units
     )

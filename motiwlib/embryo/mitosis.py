@@ -4,9 +4,10 @@ Nothing is assumed about the label: what mitosis looks like is learnt from the m
 """
 
 import numpy as np
-from scipy.special import expit
 
-from motiwlib.embryo.forest import Candidates, Flags, Floats, Forest
+from motiwlib.arrays import Flags, Floats
+from motiwlib.embryo.candidates import Candidates
+from motiwlib.embryo.forest import Forest
 from motiwlib.embryo.motion import surprise
 from motiwlib.tracks import Rows
 
@@ -60,9 +61,7 @@ def _timing_costs(nuclei: Candidates, forest: Forest) -> tuple[Floats, Floats]:
     # A division may move by a frame or two: that shortens no cycle.
     sound = ~(forest.cycle < 0.5 * usual)
     too_young = np.where(sound & born & (age <= 2), too_young[forest.parent[first]], too_young)
-    too_soon = np.where(
-        sound & (left <= 2), too_soon[forest.children[last]].mean(axis=1) * forest.divides[last], too_soon
-    )
+    too_soon = np.where(sound & (left <= 2), (too_soon[forest.children].mean(axis=0) * forest.divides)[last], too_soon)
     return too_young, too_soon
 
 
@@ -74,21 +73,21 @@ def _evidence(nuclei: Candidates, forest: Forest, examples: Flags, outwards: Row
     count = examples.sum()
     if not nuclei.looks or not 0 < count < forest.kept.sum() / 2:
         return np.zeros(len(nuclei))
-    around = np.where(nuclei.neighbours[:, :6] >= 0, nuclei.neighbours[:, :6], np.arange(len(nuclei))[:, None])
     far = outwards[outwards[outwards[outwards]]]
-    columns = []
+    measures = []
     for name, look in nuclei.looks.items():
-        columns += [look if name == "condensed" else look - np.median(look[around], axis=1)]
-        columns += [look - look[outwards], look - look[far]]
-    clues = np.column_stack(columns)
-    clues = np.clip((clues - clues.mean(axis=0)) / (clues.std(axis=0) + 1e-6), -4, 4)
-    clues = np.column_stack([np.ones(len(clues)), clues, np.abs(clues) - np.abs(clues).mean(axis=0)])
+        measures += [nuclei.relative_looks[name], look - look[outwards], look - look[far]]
+    clues = np.array(measures, np.float32)
+    clues = np.clip((clues - clues.mean(axis=1, keepdims=True)) / (clues.std(axis=1, keepdims=True) + 1e-6), -4, 4)
+    clues = np.vstack([np.ones_like(clues[0]), clues, np.abs(clues) - np.abs(clues).mean(axis=1, keepdims=True)])
     rows = np.flatnonzero(examples | (forest.kept & (np.arange(len(nuclei)) % 3 == 0)))
-    x, y = clues[rows], examples[rows]
-    prior = np.log(count / max(len(rows) - count, 1))
-    slopes, ridge = np.zeros(x.shape[1]), 3 * np.eye(x.shape[1])
+    x, y = clues.take(rows, axis=1), examples[rows]
+    prior = float(np.log(count / max(len(rows) - count, 1)))
+    slopes, ridge = np.zeros(len(x), np.float32), 3 * np.eye(len(x))
     for _ in range(12):
-        p = expit(x @ slopes + prior)
-        change = np.linalg.solve((x.T * (p * (1 - p))) @ x + ridge, x.T @ (y - p) - ridge @ slopes)
-        slopes += change / max(1, np.abs(change).max() / 0.4)
-    return np.clip(clues @ slopes, -4, 4)
+        p = 0.5 + 0.5 * np.tanh((slopes @ x + prior) / 2)
+        change = np.linalg.solve((x * (p * (1 - p))) @ x.T + ridge, x @ (y - p) - ridge @ slopes)
+        slopes += change / max(1, (largest := np.abs(change).max()) / 0.4)
+        if largest < 0.05:
+            break
+    return np.clip(slopes @ clues, -4, 4)

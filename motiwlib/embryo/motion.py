@@ -4,74 +4,100 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
-from motiwlib.embryo.forest import Candidates, Floats, Forest
+from motiwlib.arrays import Floats
+from motiwlib.embryo.candidates import Candidates
+from motiwlib.embryo.forest import Forest
+from motiwlib.tracks import Rows
 
 DEGREES_OF_FREEDOM = 5.0
 
 
 def surprise(squared: Floats, dimensions: int) -> Floats:
     """Minus the log density of a Student's t deviate of this squared length, less that of zero."""
-    return (DEGREES_OF_FREEDOM + dimensions) / 2 * np.log1p(squared / DEGREES_OF_FREEDOM)
+    return (DEGREES_OF_FREEDOM + dimensions) / 2 * np.log(1 + squared / DEGREES_OF_FREEDOM, dtype=np.float32)
 
 
 def first_guess(nuclei: Candidates) -> Forest:
-    """Match the likely nuclei of successive frames, each centred so that a shift of the stage is harmless."""
-    parent, likely = np.full(len(nuclei), -1), nuclei.score > 0
-    frames = [rows[likely[rows]] for rows in nuclei.frames]
-    for earlier, later in zip(frames, frames[1:], strict=False):
-        if len(earlier) and len(later):
-            here, there = nuclei.position[earlier], nuclei.position[later]
-            squared = cdist(here - here.mean(axis=0), there - there.mean(axis=0), "sqeuclidean")
-            # Far pairs cost about the same, so that a newcomer does not push a whole chain of matches along.
-            i, j = linear_sum_assignment(np.log1p(squared / (0.5 * nuclei.spacing[nuclei.time[later[0]]]) ** 2))
-            parent[later[j]] = earlier[i]
-    return Forest(nuclei.time, likely, parent)
+    """Pair the likely nuclei of successive frames, the nearest first. A shift of the stage is harmless."""
+    time, likely = nuclei.time, nuclei.score > 0
+    sums = np.array([np.bincount(time, along * likely) for along in nuclei.position])
+    centres = sums / np.maximum(np.bincount(time, likely), 1)
+    expected = nuclei.position + np.diff(centres, append=centres[:, -1:]).take(time, axis=1)
+    parent, source = np.full(len(nuclei), -1), np.flatnonzero(likely)
+    for _ in range(3):
+        target = nuclei.nearest(expected.take(source, axis=1), time[source] + 1, likely & (parent < 0), 1)[0]
+        source, target = source[target >= 0], target[target >= 0]
+        distance = np.linalg.norm(nuclei.at(target) - expected.take(source, axis=1), axis=0)
+        least = np.full(len(nuclei), np.inf)
+        np.minimum.at(least, target, distance)
+        wins = (distance == least[target]) & (distance < 2 * nuclei.spacing[time[source]])
+        parent[target[wins]] = source[wins]
+        source = source[~wins]
+    return Forest(time, likely, parent)
 
 
 @dataclass(frozen=True)
 class Motion:
-    step: Floats  # each candidate's expected step to the next frame
+    """Each array has one row per axis."""
+
     drift: Floats  # by time: how far the whole embryo has moved
-    spread: Floats  # by candidate and axis: the scale of the true step about the expected one
+    steady: Floats  # each candidate's position, less the drift
+    expected: Floats  # its steady position in the next frame
+    spread: Floats  # the scale of the true position about the expected one
 
     @classmethod
     def fit(cls, nuclei: Candidates, forest: Forest) -> Self:
         """Regress steps on those of the neighbours, the cell's own last step and the way from its sister."""
-        position, time, spacing = nuclei.position, nuclei.time, nuclei.spacing[nuclei.time][:, None]
-        ends = np.where(forest.children >= 0, forest.children, forest.children[:, :1])
-        known = (ends[:, 0] >= 0) & (time[ends] == time[:, None] + 1).all(axis=1)
-        steps = np.where(known[:, None], position[ends].mean(axis=1) - position, 0)
-        shift = np.zeros((nuclei.n_times, position.shape[1]))
-        for t, rows in enumerate(nuclei.frames):
-            if (count := known[rows].sum()) > 2:
-                median = np.median(steps[rows[known[rows]]], axis=0)
-                # Among a few cells, a small median step is as likely their own doing.
-                shift[t] = median * (median @ median) / (median @ median + (0.2 * spacing[rows[0], 0]) ** 2 / count)
-        steps = (steps - shift[time]) * known[:, None]
-        steps /= np.maximum(1, np.linalg.norm(steps, axis=1, keepdims=True) / (0.6 * spacing))
-
-        distance = np.linalg.norm(position[nuclei.neighbours] - position[:, None], axis=2) / spacing
-        weights = np.exp(-0.5 * (distance / 1.3) ** 2) * (known[nuclei.neighbours] & (nuclei.neighbours >= 0))
-        flow = np.einsum("nk,nka->na", weights, steps[nuclei.neighbours]) / (weights.sum(axis=1)[:, None] + 0.5)
-        continues = (forest.before != np.arange(len(time)))[:, None]
-        away = (position - position[forest.sister]) * forest.newborn[:, None]
-        away *= spacing / (np.linalg.norm(away, axis=1, keepdims=True) + 1e-9 * spacing)
-        earlier = [values[forest.before] * continues for values in (steps, flow, away)]
-        clues = np.stack([flow, away, *earlier], axis=2) / spacing[..., None]
-
-        expected, spread = np.empty((2, *position.shape))
+        position, time, spacing = nuclei.position, nuclei.time, nuclei.spacing[nuclei.time]
+        one, other = forest.children[0], np.where(forest.divides, forest.children[1], forest.children[0])
+        known = (one >= 0) & (time[one] == time + 1) & (time[other] == time + 1)
         rows = np.flatnonzero(known)
-        unsettled = forest.newborn | forest.newborn[forest.before]
-        for axis in range(position.shape[1]):
-            x, y = clues[rows, axis], steps[rows, axis] / spacing[rows, 0]
-            slopes = np.linalg.solve(x.T @ x + 0.2 * np.eye(x.shape[1]), x.T @ y)
-            expected[:, axis] = clues[:, axis] @ slopes
-            miss = np.abs(y - expected[rows, axis])
+        steps = (nuclei.at(one) + nuclei.at(other)) / 2 - position
+        shift = _shifts(nuclei, rows, steps.take(rows, axis=1))
+        # From here on, lengths are in spacings.
+        steps = (steps - shift.take(time, axis=1)) * (known / spacing)
+        steps /= np.maximum(1, np.linalg.norm(steps, axis=0) / 0.6)
+
+        weights = nuclei.closeness * known[nuclei.neighbours]
+        flow = np.array([np.einsum("kn,kn->n", weights, along[nuclei.neighbours]) for along in steps])
+        flow /= weights.sum(axis=0) + 0.5
+        away = (position - nuclei.at(forest.sister)) * forest.newborn
+        away /= np.linalg.norm(away, axis=0) + 1e-9 * spacing
+        continues = forest.before != np.arange(len(time))
+
+        predicted, spread = np.empty((2, *position.shape))
+        for axis in range(nuclei.ndim):
+            earlier = [values[axis][forest.before] * continues for values in (steps, flow, away)]
+            clues = np.array([flow[axis], away[axis], *earlier])
+            x, y = clues.take(rows, axis=1), steps[axis][rows]
+            predicted[axis] = np.linalg.solve(x @ x.T + 0.2 * np.eye(len(x)), x @ y) @ clues
+            miss = np.abs(y - predicted[axis][rows])
             usual = nuclei.trend(rows, miss, (miss.sum() + 0.5) / (len(miss) + 5), 5)
             # A jolt widens the spread of its own frame.
-            spread[:, axis] = np.maximum(nuclei.trend(rows, miss, usual, 15, width=0.4), 0.02)[time]
-        spread *= 1.1 * spacing * np.where(unsettled, 1.25, 1)[:, None]
-        return cls(expected * spacing + shift[time], np.cumsum(shift, axis=0) - shift, spread)
+            spread[axis] = np.maximum(nuclei.trend(rows, miss, usual, 15, width=0.4), 0.02)[time]
+        spread *= 1.1 * spacing * np.where(forest.newborn | forest.newborn[forest.before], 1.25, 1)
+        drift = np.cumsum(shift, axis=1) - shift
+        steady = position - drift.take(time, axis=1)
+        return cls(drift, steady, steady + predicted * spacing, spread)
+
+    def cost(self, source: Rows, place: Floats, variance: Floats | Rows) -> Floats:
+        """For going on to the steady `place`, when a step varies `variance` times as much as usual."""
+        offset = (place - self.expected.take(source, axis=1)) / self.spread.take(source, axis=1)
+        squared = np.einsum("an,an->n", offset, offset) / variance
+        return surprise(squared, len(offset)) + len(offset) / 2 * np.log(variance, dtype=np.float32)
+
+
+def _shifts(nuclei: Candidates, rows: Rows, steps: Floats) -> Floats:
+    """How far the whole embryo moves after each time: the median of the `steps` of `rows`."""
+    time = nuclei.time[rows]
+    count = np.bincount(time, minlength=nuclei.n_times)
+    if count.max() <= 2:
+        return np.zeros((nuclei.ndim, nuclei.n_times))
+    # One sort serves every frame, with the frames set far apart.
+    apart = (np.ptp(steps) + 1) * time
+    ordered, first = np.sort(steps + apart) - apart, np.cumsum(count) - count
+    median = ordered.take(first + [(count - 1) // 2, count // 2], axis=1, mode="clip").mean(axis=1) * (count > 2)
+    # Among a few cells, a small median step is as likely their own doing.
+    squared = (median**2).sum(axis=0)
+    return median * squared / (squared + (0.2 * nuclei.spacing) ** 2 / np.maximum(count, 1))

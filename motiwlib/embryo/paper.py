@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import map_threads
 from motiwlib.embryo.h_dome import dome_centres
 from motiwlib.embryo.particles import Observation, heaviest, penalty, spread, survivors, two_modes
-from motiwlib.embryo.stacks import Floats, Stacks, Volume, binned, difference_of_gaussians
+from motiwlib.embryo.stacks import Stacks, Volume, binned, difference_of_gaussians, weighted_median
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
-
-Flags = NDArray[np.bool_]
 
 PARTICLES = 240
 MAX_CELLS = 5_000
@@ -312,7 +310,7 @@ class _Tracer:
 
 def _typical(values: Floats, brightness: Floats) -> float:
     """A median in which bright objects count for more, so that a run of faint false ones cannot shift it."""
-    return float(np.quantile(values, 0.5, weights=brightness.clip(min=1e-9) ** 1.5, method="inverted_cdf"))
+    return weighted_median(values, brightness.clip(min=1e-9) ** 1.5)
 
 
 def _by_depth(depths: Floats, contrasts: Floats) -> Callable[[Floats], Floats]:

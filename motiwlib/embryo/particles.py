@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel, run_blocks
-from motiwlib.embryo.stacks import Floats, Volume
+from motiwlib.embryo.stacks import Volume
 from motiwlib.tracks import Rows
 
 # The three regions of the observation model, in radii.

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from motiwlib.embryo.forest import Candidates, Flags, Floats, Forest
+from motiwlib.arrays import Flags, Floats
+from motiwlib.embryo.candidates import Candidates
+from motiwlib.embryo.forest import Forest
 from motiwlib.embryo.mitosis import usual_cycle
 
 # Two sightings of one polar body differ in the logarithm of their radius by less than this.
@@ -30,18 +32,17 @@ def polar_bodies(nuclei: Candidates, forest: Forest) -> Flags:
     lasting = (forest.lifetime >= 10) | ~(divides | forest.newborn[first])
     # A track that grows and then divides has strayed onto a nucleus.
     rows, before, after = np.arange(len(size)), forest.before, forest.after
-    smooth = np.median(size[[before[before], before, rows, after, after[after]]], axis=0)
-    strayed = divides & (smooth > own + SAME_SIZE)
+    grown = size[[before[before], before, rows, after, after[after]]] > own + SAME_SIZE
+    strayed = divides & (grown.sum(axis=0) >= 3)
     polar = forest.kept & lasting & small & ~strayed
 
     # One that a nucleus hid for a while comes back at the same size, near where it was last seen.
-    starts = np.flatnonzero(forest.kept & (first == rows) & lasting & ~divides & (relative < 0.85))
+    no_cell = ~divides | (forest.parent < 0)
+    starts = np.flatnonzero(forest.kept & (first == rows) & lasting & no_cell & (relative < 0.85))
     lost = list(np.flatnonzero(polar & ((after == rows) | ~polar[after])))
     while lost:
         end = lost.pop()
-        near = (
-            np.linalg.norm(nuclei.position[starts] - nuclei.position[end], axis=1) < 0.7 * nuclei.spacing[time[starts]]
-        )
+        near = nuclei.distance(starts, np.array([end])) < 0.7 * nuclei.spacing[time[starts]]
         again = starts[
             near & (time[starts] > time[end] - 3) & ~polar[starts] & (np.abs(own[starts] - own[end]) < SAME_SIZE)
         ]

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.stacks import Floats, Volume, binned
+from motiwlib.embryo.stacks import Volume, binned
 from motiwlib.movie import Image
 
 # Finer voxels are binned to about this: a third of the radius of the smallest nuclei.
@@ -66,8 +67,9 @@ class Pyramid:
         # A blob that peaks at the same place on two levels is kept on the stronger.
         kept = [np.ones(len(found), bool) for found in peaks]
         for n, (fine_peaks, coarse_peaks) in enumerate(itertools.pairwise(peaks)):
-            distance, twin = cKDTree(coarse_peaks[:, :3]).query(fine_peaks[:, :3])
-            rows = np.flatnonzero(distance < 0.5 * radii[n + 1])
+            tree = cKDTree(coarse_peaks[:, :3], balanced_tree=False)
+            distance, twin = tree.query(fine_peaks[:, :3], distance_upper_bound=0.5 * radii[n + 1])
+            rows = np.flatnonzero(np.isfinite(distance))
             weaker = fine_peaks[rows, 3] < coarse_peaks[twin[rows], 3]
             kept[n][rows[weaker]] = kept[n + 1][twin[rows[~weaker]]] = False
         keep = np.concatenate(kept)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from motiwlib.tracks import Tracks
+from motiwlib.tracks import MAX_FRAME, Tracks
 
 LEAST_DOUBT = 0.01
 # No cell enters an embryo, and none divides twice in quick succession. A few do die.
@@ -31,7 +31,10 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
     length = pd.Series(frame[cycles["row"]] - frame[starts[track[cycles["row"]]]] + 1, cycles.index)
     short = length.index[length < 0.5 * length.rolling(41, center=True, min_periods=1).median()]
     links.loc[short, ["doubt", "event"]] = DOUBTS["short cycle"], "short cycle"
-    loose = {"appears": (n_before == 0) & (frame > frame.min()), "ends": (n_after == 0) & (frame < frame.max())}
+    loose = {
+        "appears": (n_before == 0) & (frame > frame.min(initial=MAX_FRAME)),
+        "ends": (n_after == 0) & (frame < frame.max(initial=0)),
+    }
     parts = [
         pd.DataFrame({"doubt": DOUBTS[name], "event": name, "row": np.flatnonzero(at), "to": -1})
         for name, at in loose.items()

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
+from motiwlib.embryo.calibration import calibrated, checked_stack, movie_table, voxel_of
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
 
-Floats = NDArray[np.float64]
 Volume = NDArray[np.float32]
 
 WORKING_PIXEL = 0.27  # µm: the paper's pixels of 0.09 µm, downsampled by 3
@@ -34,28 +35,19 @@ class Stacks:
     @classmethod
     def of(cls, movie: Movie, downsample: int | None = None) -> Self:
         """Without `downsample`, pixels are brought to about 0.27 µm."""
-        movie = Movie.of(movie)
-        z_step = movie.z_step if movie.ndim == 4 else movie.pixel_size
-        if not (movie.pixel_size and z_step and min(movie.pixel_size, z_step) > 0):
-            raise MotiwError(f"The voxel size of {movie.name} is unknown. Give it in µm, as z, y and x.")
-        factor = max(1, round(WORKING_PIXEL / movie.pixel_size)) if downsample is None else downsample
+        movie = calibrated(movie)
+        voxel = voxel_of(movie)
+        factor = max(1, round(WORKING_PIXEL / voxel[2])) if downsample is None else downsample
         if factor != int(factor) or not 1 <= factor <= min(movie.shape[-2:]) / 8:
             raise MotiwError(
                 f"{movie.name} cannot be downsampled by {factor}. Check the voxel size, and give a whole "
                 "number from 1 that leaves at least 8 pixels a side."
             )
-        return cls(movie, int(factor), np.array([z_step, movie.pixel_size * factor, movie.pixel_size * factor]))
+        return cls(movie, int(factor), voxel * [1, factor, factor])
 
     def __getitem__(self, frame: int) -> Volume:
-        planes = np.reshape(self.movie[frame], (-1, *self.movie.shape[-2:]))
-        stack = binned(planes, self.factor)
-        low, high = stack.min(), stack.max()
-        if not (np.isfinite(high - low) and high > low):
-            raise MotiwError(
-                f"Frame {frame} of {self.movie.name} is blank or holds missing values. Restore it, or trace "
-                "the frames before it."
-            )
-        return stack - low
+        stack = binned(checked_stack(self.movie, frame), self.factor)
+        return stack - stack.min()
 
     def __iter__(self) -> Iterator[Volume]:
         return map_threads(self.__getitem__, range(len(self.movie)))
@@ -69,14 +61,10 @@ class Stacks:
         """`nuclei` are rows of z, y, x and radius in these stacks, and `links` are pairs of rows."""
         movie = self.movie
         spots = pd.DataFrame(nuclei + [*self.origin, 0], columns=["z", "y", "x", "radius"]).assign(frame=frames)
-        details = {"movie_id": movie.name, "pixel_size": movie.pixel_size, "n_frames": len(movie)}
-        details |= dict(zip(("width", "height", "depth"), movie.shape[:0:-1], strict=False))
-        if movie.ndim == 4:
-            details["z_step"] = movie.z_step
         return Tracks.from_links(
             spots if movie.ndim == 4 else spots.drop(columns="z"),
             pd.DataFrame(links.reshape(-1, 2), columns=["source", "target"]),
-            pd.DataFrame([details]),
+            movie_table(movie),
             space_unit="µm",
         ).calibrated(frame_interval=movie.frame_interval)
 
@@ -105,3 +93,7 @@ def blurred(stack: Volume, voxel: Floats, width: float) -> Volume:
 def difference_of_gaussians(stack: Volume, voxel: Floats, radius: float) -> Volume:
     """Highest at the centres of nuclei of about this radius."""
     return blurred(stack, voxel, 0.45 * radius) - blurred(stack, voxel, 0.72 * radius)
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))

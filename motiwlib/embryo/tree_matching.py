@@ -7,22 +7,26 @@ Costs are negative log-likelihoods with heavy tails, so that a mutant's cells ke
 """
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
 from motiwlib.embryo.alignment import STEP, Clock, first_places, steps_of
-from motiwlib.embryo.wild_type import AXIS_COLUMNS, Floats, WildType
+from motiwlib.embryo.forest import followed
+from motiwlib.embryo.wild_type import AXIS_COLUMNS, WildType
 from motiwlib.tracks import Rows, Tracks
 
-Costs = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 PLACE_WEIGHT = 0.5  # successive positions of one cell are far from independent
 PLACE_SD = 1.3  # times the summary's, which is of whole lives
 NO_CELL = 7.0  # the cost per step of staying unnamed, before weighting
-_HORIZON = 70.0  # standard minutes: no cell is sought this far outside its usual life
+RIVAL_PRICE = 2.0  # per step and round, for a cell that another piece has a better claim to
+HORIZON = 70.0  # standard minutes: no cell is sought this far outside its usual life
 
 
 @dataclass(frozen=True)
@@ -68,136 +72,183 @@ class Pieces:
             young[successors[:, 0]] - young[successors[:, 1]],
         )
 
+    @cached_property
+    def strand(self) -> Rows:
+        """A number shared by each piece and its first successor."""
+        ends = followed(np.where(self.successors[:, 0] < 0, np.arange(len(self.step)), self.successors[:, 0]))
+        return np.unique(ends, return_inverse=True)[1]
+
+
+class Evidence(NamedTuple):
+    """The pieces in the wild type's frame, and how far to trust them."""
+
+    points: Floats
+    axis: Floats
+    minutes: Floats  # (n, 2): the middle of each piece, and its end
+    blur: float  # how far off an end may be, in minutes
+    vagueness: float  # loosens every spread while the alignment is rough
+    head_start: float  # how many minutes ahead of the wild type a cell may be
+    wrong_link: float  # the price of one
+    outbid: Rows  # (n, any): cells that cost a piece `RIVAL_PRICE` more, padded with -1
+
+
+class Match(NamedTuple):
+    cells: Rows  # of each piece; -1 for none
+    costs: Singles  # of each piece, for its place and time
+    total: float
+
 
 class Matcher:
-    """Holds what the kernels need of the summary. The cell after the last stands for "none"."""
+    """Holds what the kernels need of the summary."""
 
     def __init__(self, summary: WildType) -> None:
         self.summary = summary
-        self.none = len(summary.names)
-        self.time_sd = np.nan_to_num(summary.column("end_sd"), nan=4.0) + 1
-        self.place_sd = summary.column("place_sd") * PLACE_SD
-        self.axes = np.nan_to_num(summary.column(*AXIS_COLUMNS, "axis_sd"))
+        birth, end = summary.lives.T
+        early, middle, late = summary.knots.transpose(1, 2, 0)
+        self._time_sd = np.nan_to_num(summary.column("end_sd"), nan=4.0) + 1
+        self._place_variance = (PLACE_SD * summary.column("place_sd")) ** 2
+        overdue = np.where(summary.daughters[:, 0] < 0, np.inf, end)
+        # Rows 3 and 4 say how sharply time and place are judged, which each match sets for itself.
+        lives = [birth, overdue, 1 / (end - birth), birth, birth, *middle, *(early - middle), *(late - middle)]
+        self._lives = np.array(lives, np.float32)
+        self._divisions = np.column_stack([end, self._time_sd, np.nan_to_num(summary.column(*AXIS_COLUMNS, "axis_sd"))])
 
-    def costs(self, pieces: Pieces, points: Floats, minutes: Floats, vagueness: float) -> Costs:
-        """Of each piece as each cell. `vagueness` loosens every spread while the alignment is rough."""
-        costs = np.empty((len(points), self.none + 1), np.float32)
-        place_sd, time_sd = np.hypot(self.place_sd, 2.5 * vagueness), self.time_sd * (1 + 4 * vagueness)
-        summary = self.summary
-        _piece_costs(costs, points, minutes, summary.lives, summary.daughters, summary.knots, place_sd, time_sd)
-        costs[:, -1] = NO_CELL
-        costs *= (PLACE_WEIGHT * pieces.share[:, None]).astype(np.float32)
-        return costs
+    def match(self, pieces: Pieces, seen: Evidence) -> Match:
+        lives, usual_divisions = self._lives.copy(), self._divisions.copy()
+        lives[3] = 0.5 / (self._time_sd * (1 + 4 * seen.vagueness))
+        lives[4] = 0.25 / (self._place_variance + (2.5 * seen.vagueness) ** 2)
+        usual_divisions[:, 1] = np.sqrt(self._time_sd**2 + seen.blur**2)
+        places = np.column_stack([seen.points, seen.minutes[:, 0], PLACE_WEIGHT * pieces.share]).astype(np.float32)
+        divisions = np.column_stack([seen.minutes[:, 1], seen.axis])
 
-    def match(
-        self, pieces: Pieces, costs: Costs, axis: Floats, ends: Floats, blur: float, wrong_link: float
-    ) -> tuple[Rows, float]:
-        """The cell of each piece, and the total cost. Pieces end at `ends` minutes, give or take `blur`."""
-        timing = np.column_stack([self.summary.lives[:, 1], np.hypot(self.time_sd, blur)])
-        cells, daughters = np.full(len(costs), -1), self.summary.daughters
-        total = _match(cells, costs.copy(), pieces.successors, axis, ends, daughters, self.axes, timing, wrong_link)
-        return cells, total
-
-
-@fast_kernel
-def _piece_costs(
-    costs: Costs,
-    points: Floats,
-    minutes: Floats,
-    lives: Floats,
-    daughters: Rows,
-    knots: Floats,
-    place_sd: Floats,
-    time_sd: Floats,
-) -> None:
-    for piece in range(len(points)):
-        for cell in range(len(lives)):
-            overdue = minutes[piece] - lives[cell, 1] if daughters[cell, 0] >= 0 else 0.0
-            outside = max(lives[cell, 0] - minutes[piece], overdue, 0.0)
-            if outside > _HORIZON:
-                costs[piece, cell] = np.inf
-                continue
-            phase = (minutes[piece] - lives[cell, 0]) / (lives[cell, 1] - lives[cell, 0])
-            along = (min(max(phase, 0.0), 1.0) - 0.5) / 0.4
-            squared = 0.0
-            for axis in range(3):
-                middle = knots[cell, 1, axis]
-                place = middle + abs(along) * (knots[cell, 0 if along < 0 else 2, axis] - middle)
-                squared += (points[piece, axis] - place) ** 2
-            late = 3 * np.log(1 + (0.5 * outside / time_sd[cell]) ** 2) if outside > 0 else 0.0
-            costs[piece, cell] = 3.5 * np.log(1 + squared / (4 * place_sd[cell] ** 2)) + late
+        # Cells are in order of birth, so those that are born too late come last, and are left out.
+        count = max(1, lives[0].searchsorted(seen.minutes.max() + seen.head_start))
+        value = np.zeros((pieces.strand.max() + 1, count + 1), np.float32)
+        becomes = np.empty((len(places), count + 1), np.int16)
+        cells, costs = np.full(len(places), -1), np.zeros(len(places), np.float32)
+        traced = (pieces.successors, pieces.strand, seen.outbid, places, divisions)
+        usual = (self.summary.daughters, lives, usual_divisions)
+        total = _match(cells, costs, value, becomes, *traced, *usual, np.float32(seen.wrong_link))
+        return Match(np.where(cells < count, cells, -1), costs, total)
 
 
 @fast_kernel
 def _match(
     cells: Rows,
-    value: Costs,
+    costs: Singles,
+    value: Singles,
+    becomes: NDArray[np.int16],
     successors: Rows,
-    axis: Floats,
-    ends: Floats,
+    strand: Rows,
+    outbid: Rows,
+    places: Singles,
+    divisions: Floats,
     daughters: Rows,
-    usual_axes: Floats,
-    timing: Floats,
-    wrong_link: float,
+    usual: Singles,
+    usual_divisions: Floats,
+    wrong_link: np.float32,
 ) -> float:
-    """On return `value[piece, cell]` is the least cost of the piece and all after it, were it that cell."""
-    missed_division = false_division = wrong_link / 2
-    n_pieces, none = len(value), value.shape[1] - 1
-    best = np.zeros(n_pieces, np.int64)
-    becomes = np.empty(value.shape, np.int16)  # what a piece is, given what its predecessor is
-    for piece in range(n_pieces - 1, -1, -1):
-        one, two = successors[piece, 0], successors[piece, 1]
-        for cell in range(none + 1):
-            if one < 0 or value[piece, cell] == np.inf:
-                continue
-            first = daughters[cell, 0] if cell < none else -1
-            second = daughters[cell, 1] if cell < none else -1
-            least = np.inf
-            # One successor carries the cell on. If there is another, it is a stranger.
-            for side in range(2 if two >= 0 else 1):
-                after, stranger = successors[piece, side], successors[piece, 1 - side]
-                extra = false_division + value[stranger, best[stranger]] if two >= 0 else 0.0
-                for other, price in (
-                    (cell, 0.0),
-                    (first, missed_division),
-                    (second, missed_division),
-                    (best[after], wrong_link),
-                ):
-                    if other >= 0 and value[after, other] + price + extra < least:
-                        least, becomes[after, cell] = value[after, other] + price + extra, other
-                        if two >= 0:
-                            becomes[stranger, cell] = best[stranger]
-            # Or the successors are the cell's daughters, either way round.
-            for side in range(2 if two >= 0 and cell < none else 0):
-                a, b = successors[piece, side], successors[piece, 1 - side]
-                late = (ends[piece] - timing[cell, 0]) / timing[cell, 1]
-                if first < 0:
-                    # The division lies beyond the summary: both daughters stay this cell for now.
-                    cell_a, cell_b, cost = cell, cell, 2 + 2 * np.log(1 + min(late, 0.0) ** 2 / 3)
+    """Work back from the last piece, then read the cells off forwards. The last cell stands for none.
+
+    `value[strand, cell]` is the least cost of the strand's current piece and all after it, were it that cell.
+    `becomes[piece, cell]` is what a piece is, given that its predecessor is that cell.
+    """
+    none, wrong_division = value.shape[1] - 1, wrong_link / np.float32(2)
+    best, least = np.empty(len(cells), np.int64), np.empty(len(cells), np.float32)
+    split, halves = np.empty(none + 1, np.float32), np.empty((2, none + 1), np.int64)
+    for piece in range(len(cells) - 1, -1, -1):
+        own, one, two = value[strand[piece]], successors[piece, 0], successors[piece, 1]
+        other = value[strand[two]]
+        # Whatever this piece is, a successor may be the cell that suits it best, at the price of a wrong link.
+        for side in range((one >= 0) + (two >= 0)):
+            after = successors[piece, side]
+            row, choice, cap, favourite = value[strand[after]], becomes[after], least[after] + wrong_link, best[after]
+            for cell in range(none + 1):
+                choice[cell] = favourite if cap < row[cell] else cell
+                row[cell] = cap if cap < row[cell] else row[cell]
+        # Two successors may be the cell's daughters, either way round. Past the summary, both stay that cell.
+        for cell in range(none + 1 if two >= 0 else 0):
+            split[cell] = np.inf
+            for side in range(2 if cell < none and daughters[cell, 0] < none and daughters[cell, 1] < none else 0):
+                a, b = daughters[cell, side], daughters[cell, 1 - side]
+                late = (divisions[piece, 0] - usual_divisions[cell, 0]) / usual_divisions[cell, 1]
+                if a < 0:
+                    a, b, cost = cell, cell, 2 + 2 * float(_log(1 + min(late, 0.0) ** 2 / 3))
                 else:
                     squared = 0.0
                     for k in range(3):
-                        squared += ((1 - 2 * side) * axis[piece, k] - usual_axes[cell, k]) ** 2
-                    cell_a, cell_b, cost = first, second, min(10.0, 4 * np.log(1 + late**2 / 3))
-                    cost += 4.5 * np.log(1 + squared / (6 * usual_axes[cell, 3] ** 2)) - 2
-                if value[a, best[a]] + wrong_link < value[a, cell_a]:
-                    cell_a, cost = best[a], cost + wrong_link
-                if value[b, best[b]] + wrong_link < value[b, cell_b]:
-                    cell_b, cost = best[b], cost + wrong_link
-                cost += value[a, cell_a] + value[b, cell_b]
-                if cost < least:
-                    least, becomes[a, cell], becomes[b, cell] = cost, cell_a, cell_b
-            value[piece, cell] += least
-        for cell in range(none + 1):
-            if value[piece, cell] < value[piece, best[piece]]:
-                best[piece] = cell
+                        squared += ((1 - 2 * side) * divisions[piece, 1 + k] - usual_divisions[cell, 2 + k]) ** 2
+                    cost = min(10.0, 4 * float(_log(1 + late**2 / 3))) - 2
+                    cost += 4.5 * float(_log(1 + squared / (6 * usual_divisions[cell, 5] ** 2)))
+                if own[a] + other[b] + cost < split[cell]:
+                    split[cell] = own[a] + other[b] + cost
+                    halves[0, cell], halves[1, cell] = becomes[one, a], becomes[two, b]
+        # A successor may be a daughter whose division was missed.
+        for side in range((one >= 0) + (two >= 0)):
+            row, choice = value[strand[successors[piece, side]]], becomes[successors[piece, side]]
+            for cell in range(none):
+                a, b = daughters[cell, 0], daughters[cell, 1]
+                if 0 <= a < none and b < none and min(row[a], row[b]) + wrong_division < row[cell]:
+                    choice[cell] = a if row[a] <= row[b] else b
+                    row[cell] = min(row[a], row[b]) + wrong_division
+        # Or only one of two successors carries the cell on, and the other is a stranger.
+        for cell in range(none + 1 if two >= 0 else 0):
+            as_first, as_second = own[cell] + least[two], other[cell] + least[one]
+            own[cell] = min(as_first, as_second) + wrong_division
+            if split[cell] < own[cell]:
+                own[cell], becomes[one, cell], becomes[two, cell] = split[cell], halves[0, cell], halves[1, cell]
+            elif as_first <= as_second:
+                becomes[two, cell] = best[two]
+            else:
+                becomes[one, cell] = best[one]
+        _add_costs(own, places[piece], usual, 0 * none, none)
+        own[none] += NO_CELL * places[piece, 4]
+        for rival in range(outbid.shape[1]):
+            if 0 <= outbid[piece, rival] < none:
+                own[outbid[piece, rival]] += RIVAL_PRICE * places[piece, 4] / PLACE_WEIGHT
+        lowest, favourite = own[none], none
+        for cell in range(none):
+            if own[cell] < lowest:
+                lowest, favourite = own[cell], cell
+        least[piece], best[piece] = lowest, favourite
+
     total = 0.0
-    for piece in range(n_pieces):
+    for piece in range(len(cells)):
         if cells[piece] < 0:
             cells[piece] = best[piece]
-            total += value[piece, best[piece]]
+            total += least[piece]
+        cell = cells[piece]
+        split[cell] = 0
+        _add_costs(split, places[piece], usual, cell, min(cell + 1, none))
+        costs[piece] = split[cell]
         for side in range(2):
-            after = successors[piece, side]
-            if after >= 0:
-                cells[after] = becomes[after, cells[piece]]
+            if successors[piece, side] >= 0:
+                cells[successors[piece, side]] = becomes[successors[piece, side], cell]
     return total
+
+
+@fast_kernel
+def _add_costs(value: Singles, place: Singles, usual: Singles, start: int, stop: int) -> None:
+    """What one piece pays as each of these cells, for its place and time. All is float32, so that it vectorises."""
+    x, y, z, minute, weight = place[0], place[1], place[2], place[3], place[4]
+    zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2.5)
+    for cell in range(np.uintp(start), np.uintp(stop)):
+        age = minute - usual[0, cell]
+        outside = max(-age, minute - usual[1, cell], zero)
+        phase = min(max(age * usual[2, cell], zero), one) - half
+        early, late = max(-phase, zero) * reach, max(phase, zero) * reach
+        squared = (usual[5, cell] + early * usual[8, cell] + late * usual[11, cell] - x) ** 2
+        squared += (usual[6, cell] + early * usual[9, cell] + late * usual[12, cell] - y) ** 2
+        squared += (usual[7, cell] + early * usual[10, cell] + late * usual[13, cell] - z) ** 2
+        cost = np.float32(3.5) * _log(one + squared * usual[4, cell])
+        cost += np.float32(3) * _log(one + (outside * usual[3, cell]) ** 2)
+        value[cell] += np.float32(np.inf) if outside > np.float32(HORIZON) else weight * cost
+
+
+@fast_kernel
+def _log(number: float) -> np.float32:
+    """The natural logarithm to within 0.006, read from the bits of a float32. The exact one does not vectorise."""
+    bits = np.float32(number).view(np.int32)
+    fraction = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
+    whole = np.float32(np.int32((bits >> 23) - 127))
+    return (whole + fraction * (np.float32(1.346) - np.float32(0.346) * fraction)) * np.float32(0.693147)

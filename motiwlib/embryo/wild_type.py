@@ -11,13 +11,11 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.embryo.sulston import is_first_daughter, mother_of
 from motiwlib.storage import PathLike, load_tables, save_tables
 from motiwlib.tracks import Rows
-
-Floats = NDArray[np.float64]
 
 FORMAT_VERSION = 1
 LAST_MINUTE = 200.0
@@ -29,7 +27,7 @@ AXIS_COLUMNS = ["axis_x", "axis_y", "axis_z"]
 
 @dataclass(frozen=True, eq=False)
 class WildType:
-    """`cells` has one row per cell, mothers before daughters.
+    """`cells` has one row per cell, in order of birth.
 
     - `name`; `embryos`, how many held the cell; `cycles`, how many held its whole cycle.
     - `birth`, `end`, `end_sd`: `end` is the division or, without daughters here, the last sighting.
@@ -48,8 +46,11 @@ class WildType:
         return cls(load_tables(path, "wild-type", FORMAT_VERSION)[0]["cells"])
 
     def column(self, *names: str) -> Floats:
-        values = np.array(self.cells[list(names)], np.float64, order="C")
-        return values if len(names) > 1 else values[:, 0]
+        return np.column_stack([self._columns[name] for name in names]) if len(names) > 1 else self._columns[names[0]]
+
+    @cached_property
+    def _columns(self) -> dict[str, Floats]:
+        return {name: self.cells[name].to_numpy(np.float64) for name in self.cells if name != "name"}
 
     @cached_property
     def names(self) -> pd.Index:
@@ -72,19 +73,19 @@ class WildType:
     def knots(self) -> Floats:
         return self.column(*PLACE_COLUMNS).reshape(-1, len(PHASES), 3)
 
-    def alive(self, minute: float) -> NDArray[np.bool_]:
+    def alive(self, minute: float) -> Flags:
         birth, end = self.lives.T
         return (birth <= minute) & ((minute < end) | (self.daughters[:, 0] < 0))
 
     def places(self, cells: Rows, minutes: Floats | float) -> Floats:
         """Where these cells are expected at these times. Outside its life, a cell stays at its end."""
-        birth, end = self.lives[cells].T
+        birth, end = self.lives.take(cells, axis=0).T
         return self.places_at_phase(cells, (minutes - birth) / (end - birth))
 
     def places_at_phase(self, cells: Rows, phases: Floats) -> Floats:
         along = (np.clip(phases, 0, 1) - PHASES["middle"]) / (PHASES["late"] - PHASES["middle"])
-        middle = self.knots[cells, 1]
-        return middle + np.abs(along)[:, None] * (self.knots[cells, np.where(along < 0, 0, 2)] - middle)
+        middle, outer = self.knots.reshape(-1, 3).take([3 * cells + 1, 3 * cells + 2 * (along >= 0)], axis=0)
+        return middle + np.abs(along)[:, None] * (outer - middle)
 
     def minute_of_count(self, counts: Floats) -> Floats:
         """When the embryo comes to hold this many cells."""

@@ -12,9 +12,10 @@ from matplotlib.patches import Circle
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from motiwlib.arrays import Floats
 from motiwlib.embryo.errors import STAGES
 from motiwlib.embryo.particles import CENTRE, INSIDE, OUTSIDE, Observation, penalty
-from motiwlib.embryo.stacks import Floats, Stacks
+from motiwlib.embryo.stacks import Stacks
 from motiwlib.embryo.sulston import founder_of, is_first_daughter, is_sulston_name
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie

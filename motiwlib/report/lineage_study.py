@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.embryo.baseline import trace_with_baseline
 from motiwlib.embryo.comparison import compare_with_wild_type
@@ -18,7 +19,7 @@ from motiwlib.embryo.lineage import trace_lineage
 from motiwlib.embryo.naming import name_cells
 from motiwlib.embryo.paper import Clouds, trace_with_particles
 from motiwlib.embryo.review import doubtful_events
-from motiwlib.embryo.stacks import Floats, Stacks
+from motiwlib.embryo.stacks import Stacks
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.epic import read_epic
 from motiwlib.io.movie import read_movie

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
-
-Floats = NDArray[np.float64]
 
 FIELD = np.array([31.0, 45.0, 63.0])  # µm: the paper's 31 planes of 500 x 700 pixels
 MAX_VOXELS = 200_000_000

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
+from scipy.stats import siegelslopes
 
 from motiwlib import MotiwError, Tracks
+from motiwlib.embryo.alignment import Clock
 from motiwlib.embryo.comparison import compare_with_wild_type, summarise_embryos
 from motiwlib.embryo.errors import rightly_named
 from motiwlib.embryo.naming import name_cells
@@ -53,6 +55,15 @@ def test_any_orientation_and_interval(seed, mirror, interval):
     truth = lineage(30, frame_interval=interval, seed=seed)
     seen = moved(truth, mirror * Rotation.random(rng=seed).as_matrix())
     assert name_cells(nameless(seen)).spots["name"].tolist() == truth.spots["name"].tolist()
+
+
+@given(st.integers(0, 1000), st.integers(5, 40))
+def test_the_clock_is_siegels_line(seed, count):
+    rng = np.random.default_rng(seed)
+    frames = np.append(rng.integers(30, size=count), [0, 30])
+    minutes = 2 * frames + rng.standard_t(3, len(frames))
+    clock, line = Clock.fit(frames, minutes), siegelslopes(minutes, frames)
+    assert (clock.minutes_per_frame, clock.start) == pytest.approx((line.slope, line.intercept))
 
 
 @pytest.mark.parametrize("z_scale", [0.1, 4])

@@ -5,14 +5,16 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import motiwlib as mw
+from motiwlib.embryo.candidates import Candidates
 from motiwlib.embryo.choice import choose
 from motiwlib.embryo.corrections import Corrections
+from motiwlib.embryo.costs import Costs
 from motiwlib.embryo.errors import errors_by_stage
-from motiwlib.embryo.events import Costs
-from motiwlib.embryo.forest import Candidates
+from motiwlib.embryo.events import next_nearest, possible_events
 from motiwlib.embryo.linking import link_candidates
 from motiwlib.embryo.motion import first_guess
 from motiwlib.embryo.review import doubtful_events
@@ -86,6 +88,22 @@ def test_missed_nuclei_are_filled_and_stray_spots_dropped(truth, table):
     assert "Left out 2 of" in found.summary()
 
 
+def test_a_table_with_many_false_spots_grows_no_false_tracks(truth, table):
+    rng = np.random.default_rng(0)
+    strays = table.sample(frac=0.1, random_state=1)[PLACE]
+    strays[["x", "y", "z"]] += rng.normal(0, 4, (len(strays), 3))
+    scores = errors_by_stage(trace(pd.concat([table[PLACE].sample(frac=0.97, random_state=2), strays])), truth).iloc[-1]
+    assert scores["false_positives"] < 0.01
+    assert scores["link_errors_per_1000"] < 30
+
+
+def test_a_mother_that_is_missed_just_before_she_divides_is_filled_in_once(truth, table):
+    mothers = truth.spots.loc[truth.degrees()[1] == 2, "spot_id"].to_numpy()[[8, 14, 20]]
+    found = trace(table[~table["spot_id"].isin(mothers)])
+    assert found.spots["filled"].sum() == 3
+    assert (found.degrees()[1][found.spots["filled"]] == 2).all()
+
+
 def test_links_span_frames_that_have_no_spots(truth, table):
     found = trace(table.assign(frame=table["frame"] * 5))
     assert not found.spots["filled"].any()
@@ -107,15 +125,28 @@ def test_the_choice_is_as_cheap_as_the_exact_solvers(table):
     noisy[["x", "y", "z"]] += rng.normal(0, 0.6, (len(noisy), 3))
     nuclei = Candidates.of(noisy.assign(score=rng.normal(3, 2, len(noisy))).sort_values("frame"))
     costs = Costs(nuclei, first_guess(nuclei))
-    events, (end, start) = costs.events(), costs.ends()
+    events, (end, start) = possible_events(costs, next_nearest(costs)), costs.ends()
 
     def total(chosen):
-        source, targets, cost = events.take(chosen)
+        source, targets, cost = events.where(chosen)
         targets = targets[targets >= 0]
         assert len(set(source)) == len(source) and len(set(targets)) == len(targets)
         return cost.sum() + np.delete(end, source).sum() + np.delete(start, targets).sum()
 
-    assert 0 <= total(choose(events, end, start)[0]) - total(solve(*events, end, start).chosen) + 1e-6 < 5
+    exact = solve(events.source, events.targets.T, events.cost, end, start).chosen
+    assert 0 <= total(choose(events, end, start)[0]) - total(exact) + 1e-6 < 5
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["xy", "xyz"]), st.integers(1, 8))
+def test_the_nearest_candidates_are_those_of_a_full_search(seed, axes, count):
+    rng = np.random.default_rng(seed)
+    spots = pd.DataFrame(rng.integers(9, size=(60, len(axes))), columns=[*axes])
+    nuclei = Candidates.of(spots.assign(frame=np.sort(rng.integers(4, size=60)), score=0.0))
+    points, time, among = rng.normal(4, 4, (len(axes), 20)), rng.integers(6, size=20), rng.random(60) < 0.7
+    distance = np.where(among & (nuclei.time == time[:, None]), cdist(points.T, nuclei.position.T), np.inf)
+    found = nuclei.nearest(points, time, among, count)
+    ours = np.where(found >= 0, distance[np.arange(20), found], np.inf)
+    assert pytest.approx(np.sort(distance)[:, :count], rel=1e-6) == ours.T
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), *[st.integers(0, 12)] * 2), min_size=1, max_size=40))
