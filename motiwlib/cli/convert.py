@@ -7,8 +7,6 @@ import typer
 
 from motiwlib.cli.app import Columns, FrameInterval, PixelSize, app, pairs
 
-_BY_SUFFIX = {".csv": "csv", ".geff": "geff", ".xml": "trackmate", ".zip": "acetree"}
-
 
 @app.command()
 def convert(
@@ -33,7 +31,6 @@ def convert(
 
     found = mw.read_tracks(tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval)
     print(found.summary())
-    to = to or _BY_SUFFIX.get(out.suffix.lower(), "motiw")
     labels = None if masks is None else mw.read_movie(masks)
     inputs = [tracks, masks, *(tracks.rglob("*") if tracks.is_dir() else ())]
     notes = mw.write_tracks(found, out, to, masks=labels, image=movie, inputs=inputs)

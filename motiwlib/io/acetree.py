@@ -1,4 +1,4 @@
-"""The zips of StarryNite and AceTree: one headerless `nuclei/tNNN-nuclei` file per frame, from t001.
+"""The zips of StarryNite and AceTree, packed or not: one headerless `nuclei/tNNN-nuclei` file per frame, from t001.
 
 A row holds its number from 1, a status (above 0 is alive), the rows of its predecessor and two successors
 (-1 for none), x and y in pixels, z as a plane number from 1, the diameter in pixels, a name and a weight.
@@ -8,7 +8,6 @@ import csv
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from defusedxml import ElementTree
 
 from motiwlib.errors import MotiwError, counted
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
+from motiwlib.io.files import decoding, file_stem, naming
 from motiwlib.storage import PathLike, atomic_file
 from motiwlib.tracks import Tracks
 
@@ -36,11 +36,9 @@ def read_acetree(
     `write_acetree` made. Without them x and y stay in pixels and z in planes.
     """
     path = Path(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            rows, comment = _rows(archive, path), archive.comment
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise MotiwError(f"{path} cannot be read as a zip ({error}). Check the path, or copy it again.") from error
+    with decoding(path):
+        files, comment = _unpacked(path)
+    rows = _rows(files, path)
     stored_pixel_size, stored_z_step = _resolution(path, comment)
     pixel_size = stored_pixel_size if pixel_size is None else pixel_size
     z_step = stored_z_step if z_step is None else z_step
@@ -61,22 +59,29 @@ def read_acetree(
     notes = [f"Left out {counted(len(rows) - len(alive), 'row')} marked as dead."] if len(rows) > len(alive) else []
     if pixel_size is None:
         notes.append("The zip has no calibration: x and y are in pixels, z is in planes.")
-    try:
-        tracks = Tracks.from_links(spots, links, pd.DataFrame({"movie_id": [path.stem]}), notes=tuple(notes))
-    except MotiwError as error:
-        raise MotiwError(f"{path}: {error}") from error
+    with naming(path):
+        tracks = Tracks.from_links(spots, links, pd.DataFrame({"movie_id": [file_stem(path)]}), notes=tuple(notes))
     return tracks.calibrated(pixel_size, frame_interval, z_step)
 
 
-def _rows(archive: zipfile.ZipFile, path: Path) -> pd.DataFrame:
-    entries = [(int(m[1]), entry) for entry in archive.infolist() if (m := _ENTRY.search(entry.filename))]
-    if sum(entry.file_size for _, entry in entries) > MAX_BYTES:
-        raise MotiwError(f"{path} unpacks to over {MAX_BYTES:,} bytes. Keep one embryo in each zip.")
+def _unpacked(path: Path) -> tuple[dict[str, bytes], bytes]:
+    """The files of nuclei by name, and the zip's comment."""
+    if path.is_dir():
+        return {file.name: file.read_bytes() for file in [*path.glob("t*-nuclei"), *path.glob("nuclei/t*-nuclei")]}, b""
+    with zipfile.ZipFile(path) as archive:
+        entries = [entry for entry in archive.infolist() if _ENTRY.search(entry.filename)]
+        if sum(entry.file_size for entry in entries) > MAX_BYTES:
+            raise MotiwError(f"{path} unpacks to over {MAX_BYTES:,} bytes. Keep one embryo in each zip.")
+        return {entry.filename: archive.read(entry) for entry in entries}, archive.comment
+
+
+def _rows(files: dict[str, bytes], path: Path) -> pd.DataFrame:
+    frames = sorted((int(match[1]), text) for name, text in files.items() if (match := _ENTRY.search(name)))
     # One parse for all frames: each line gets its frame in front, and loses the optional columns.
     lines = [
         b",".join([b"%d" % (time - 1), *line.split(b",", 10)[:10]])
-        for time, entry in entries
-        for line in archive.read(entry).splitlines()
+        for time, text in frames
+        for line in text.splitlines()
         if line.strip()
     ]
     if not lines:
@@ -99,7 +104,7 @@ def _rows(archive: zipfile.ZipFile, path: Path) -> pd.DataFrame:
 
 
 def _resolution(path: Path, comment: bytes) -> tuple[float | None, float | None]:
-    beside = [path.with_name(f"{stem}.xml") for stem in (path.stem, path.stem.removesuffix("-edit"))]
+    beside = [path.absolute().with_name(f"{stem}.xml") for stem in (path.stem, path.stem.removesuffix("-edit"))]
     config = next((file for file in beside if file.is_file()), None)
     for text in ([config.read_bytes()] if config else []) + [comment] * comment.startswith(b"<embryo>"):
         try:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from motiwlib.embryo.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.files import file_stem
+from motiwlib.io.files import file_stem, naming
 from motiwlib.io.tables.parse import read_table
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
@@ -44,10 +44,8 @@ def read_epic(
         spots = spots[spots["frame"] >= start].assign(frame=pd.col("frame") - start)
     spots = spots.sort_values(["name", "frame"], ignore_index=True)
     movies = pd.DataFrame({"movie_id": [file_stem(Path(path))]})
-    try:
+    with naming(path):
         tracks = Tracks.from_links(spots, links_from_names(spots), movies)
-    except MotiwError as error:
-        raise MotiwError(f"{path}: {error}") from error
     if others := [name for name in spots["name"].unique() if not is_sulston_name(name)]:
         tracks = tracks.noting(f"These are not Sulston names, so their cells have no mother: {listing(others)}.")
     return tracks.calibrated(

@@ -159,7 +159,8 @@ def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
         others = [name for name in table if name not in _WANTED and not _BOOKKEEPING.search(simplified(name))]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
-            table = table.assign(condition=table[stand_ins[0]])
+            tidied = tidy_keys(pd.DataFrame({"condition": table[stand_ins[0]]}), fill_down=False)
+            table = table.assign(condition=tidied["condition"].astype("str"))
         else:
             raise MotiwError(
                 f"There is no condition among the columns {listing(table.columns, 12)}. Name it with "

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -38,14 +39,15 @@ def read_tracks(
     """
     path = _whole(Path(path))
     with naming(path):
-        if _is_folder(path):
-            return calibrate(_read_folder(path, columns, missing_ok), pixel_size, frame_interval)
-        if is_hdf5(path):
-            return calibrate(read_hdf5(path), pixel_size, frame_interval)
+        if (stored := _read_stored(path)) is not None:
+            return calibrate(stored, pixel_size, frame_interval)
         if is_acetree(path):
             from motiwlib.io.acetree import read_acetree
 
             return read_acetree(path, pixel_size=pixel_size, frame_interval=frame_interval)
+        if path.is_dir():
+            options = {"pixel_size": pixel_size, "frame_interval": frame_interval, "missing_ok": missing_ok}
+            return _read_folder(path, columns, options)
         sheets = open_sheets(path)
         if not columns and is_epic(sheets[0]):
             from motiwlib.io.epic import read_epic
@@ -66,7 +68,7 @@ def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
     """
     path = _whole(Path(path))
     with naming(path):
-        linked = _is_folder(path) or is_hdf5(path) or is_acetree(path)
+        linked = not path.is_file() or path.name in TRACK_FILES or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
             first, *others = readings(sheets, columns, False, untracked=True)
             if others:
@@ -85,25 +87,25 @@ def _whole(path: Path) -> Path:
     return path.parent if path.stem == "spots" and stored_kind(path.parent) == "tracks" else path
 
 
-def _is_folder(path: Path) -> bool:
-    """A Challenge folder may also be named by its list of tracks, or by the sequence beside it."""
-    return path.name in TRACK_FILES if path.is_file() else path.is_dir() or is_ctc(path)
-
-
-def _read_folder(path: Path, columns: Columns, missing_ok: bool) -> Tracks:
+def _read_stored(path: Path) -> Tracks | None:
+    """The formats that have no columns to name; None for any other."""
+    if path.is_file() and path.name not in TRACK_FILES:
+        return read_hdf5(path) if is_hdf5(path) else None
     if stored_kind(path) == "tracks":
         return Tracks.load(path)
     if is_ctc(path):
         return read_ctc(path)
-    if is_geff(path):
-        return assemble(read_geff(path, file_stem(path)))
+    return assemble(read_geff(path, file_stem(path))) if is_geff(path) else None
+
+
+def _read_folder(path: Path, columns: Columns, options: dict[str, Any]) -> Tracks:
     sources = find_track_sources(path, columns)
     if not sources:
         raise MotiwError(f"{path} holds no tracks. For movies or masks, run: motiw track")
     names = [source.relative_to(path).with_name(file_stem(source)).as_posix() for source in sources]
     if len(set(names)) < len(names):
         names = [source.relative_to(path).as_posix() for source in sources]
-    parts = (read_tracks(source, columns=columns, missing_ok=missing_ok) for source in sources)
+    parts = (read_tracks(source, columns=columns, **options) for source in sources)
     return _joined(dict(zip(names, parts, strict=True)), rename=True)
 
 

@@ -19,6 +19,8 @@ _EPIC = {"cell", "time", "x", "y", "z", "size"}
 
 
 def is_acetree(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob("t*-nuclei")) or any(path.glob("nuclei/t*-nuclei"))
     if not zipfile.is_zipfile(path):
         return False
     try:

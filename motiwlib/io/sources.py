@@ -39,7 +39,7 @@ def find_track_sources(folder: PathLike, columns: Columns = None) -> list[Path]:
 
 def is_track_folder(folder: Path) -> bool:
     challenge = any((place / name).is_file() for place in (folder, folder / "TRA") for name in TRACK_FILES)
-    return challenge or stored_kind(folder) == "tracks" or is_geff(folder)
+    return challenge or stored_kind(folder) == "tracks" or is_geff(folder) or (folder / "nuclei/t001-nuclei").is_file()
 
 
 def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:

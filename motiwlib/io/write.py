@@ -17,13 +17,14 @@ from motiwlib.tracks import Tracks
 
 FORMATS = ("motiw", "csv", "geff", "ctc", "trackmate", "acetree")
 _SUFFIXES = {"geff": ".geff", "ctc": "_RES", "trackmate": ".xml", "acetree": ".zip"}
+_BY_SUFFIX = {".csv": "csv"} | {suffix: to for to, suffix in _SUFFIXES.items()}
 _OTHER_NAMES = {"challenge": "ctc", "trackmate-xml": "trackmate", "xml": "trackmate", "tracks": "motiw"}
 
 
 def write_tracks(
     tracks: Tracks,
     path: PathLike,
-    to: str = "motiw",
+    to: str | None = None,
     *,
     masks: Movie | ArrayLike | None = None,
     image: PathLike | None = None,
@@ -31,10 +32,12 @@ def write_tracks(
 ) -> list[str]:
     """Write tracks in one of `FORMATS`, and return notes on whatever the format could not hold.
 
+    Without `to`, the ending .csv, .geff, .xml or .zip decides, and any other path is a MotIW folder.
     GEFF, the Challenge layout, TrackMate and AceTree hold one movie, so several become a folder of them. For
     "ctc", `masks` are relabelled by track. For "trackmate", `image` is the movie file that Fiji should open.
     None of `inputs` is overwritten.
     """
+    to = to or _BY_SUFFIX.get(Path(path).suffix.lower(), "motiw")
     path, to, inputs = Path(path), _OTHER_NAMES.get(to.lower(), to.lower()), [*inputs, image]
     if to not in FORMATS:
         raise MotiwError(f"{to!r} is not a format that MotIW writes. {suggestion(to, FORMATS)}")

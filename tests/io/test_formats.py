@@ -319,3 +319,19 @@ def test_one_track_with_no_well_or_interval(file, header, row):
     tracks = read_tracks(file("\n".join([header, *rows])))
     assert tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[t, 10 + 3 * t, 5] for t in range(4)]
     assert (tracks.n_tracks, list(tracks.movies)) == (1, ["movie_id"])
+
+
+def test_a_pixel_size_serves_the_files_of_a_folder_that_lack_one(file, tmp_path):
+    file("track,frame,x,y\n1,0,4,0\n1,1,8,0\n", "a.csv")
+    file("track,frame,x (µm),y (µm)\n1,0,4,0\n1,1,8,0\n", "b.csv")
+    assert read_tracks(tmp_path, pixel_size=0.5).spots["x"].tolist() == [2, 4, 4, 8]
+
+
+def test_an_acetree_zip_that_was_unpacked(file, tmp_path):
+    file("1, 1, -1, 1, 2, 20, 30, 5.0, 9, AB, 7\n", "embryo/nuclei/t001-nuclei")
+    file(
+        "1, 1, 1, -1, -1, 15, 30, 5.0, 9, ABa, 7\n2, 1, 1, -1, -1, 25, 30, 5.0, 9, ABp, 7\n",
+        "embryo/nuclei/t002-nuclei",
+    )
+    for path in (tmp_path, tmp_path / "embryo", tmp_path / "embryo/nuclei"):
+        assert read_tracks(path).counts()["divisions"] == 1

@@ -178,3 +178,7 @@ def test_a_grid_may_leave_columns_out(file):
 def test_rising_numbers_in_a_long_table_are_no_grid(file):
     layout = read_layout(file("well,drug,dose,replicate\nA1,DMSO,1,2\nA2,A,5,1\nA3,B,5,1\n"))
     assert layout["condition"].tolist() == ["DMSO", "A", "B"]
+
+
+def test_a_column_that_stands_in_for_the_condition_has_one_spelling(file):
+    assert set(read_layout(file("well,group\nA1,ctrl\nA2,CTRL\nA3,ctrl\n"))["condition"]) == {"ctrl"}

@@ -51,6 +51,7 @@ SAVED_AS = {
     "separator hint": "sep=;\n" + GERMAN,
     "group names above": ",,measured,\n" + CLEAN,
     "units row": CLEAN.replace("area\n", "area\n,,µm/min,µm²\n"),
+    "a row of dashes": CLEAN.replace("area\n", "area\n-,,-,-\n"),
     "empty rows": CLEAN.replace("\nA02", "\n\n,,,\n  \nA02") + ",,,\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),

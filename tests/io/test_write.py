@@ -150,3 +150,8 @@ def test_convert(motiw, file, tmp_path):
 def test_acetree_planes_are_not_scaled_by_the_pixel_size(data):
     with pytest.raises(MotiwError, match="counts z in planes"):
         read_tracks(data / "embryos/acetree/wormguides.zip", pixel_size=0.16)
+
+
+def test_the_ending_chooses_the_format(family, tmp_path):
+    write_tracks(family, tmp_path / "a.xml")
+    assert "<TrackMate" in (tmp_path / "a.xml").read_text(encoding="utf-8")

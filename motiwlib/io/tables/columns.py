@@ -57,7 +57,7 @@ KEYS = ("plate", "well", "field", "condition", "dose", "gene", "role", "movie_id
 def simplified(name: object) -> str:
     """A column name without its case, punctuation, unit or CellProfiler's `Metadata_`."""
     quantity = split_unit(str(name).strip())[0] or str(name)
-    return re.sub(r"[\W_º]|^(?:image_)?metadata_", "", quantity.lower().replace("µ", "u").replace("μ", "u"))
+    return re.sub(r"[\W_º]|^(?:image[ _.])?metadata[ _.]", "", quantity.lower().replace("µ", "u").replace("μ", "u"))
 
 
 def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:

@@ -296,7 +296,7 @@ def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     suspects = suspects.apply(lambda column: column.str.strip()).fillna("")
     if suspects.empty:
         return table
-    filled = (suspects != "").sum(axis=1)
+    filled = (~suspects.isin(["", "-"])).sum(axis=1)
     remark = (filled == 1) & suspects.iloc[:, 0].str.contains(r"^#|\w \S+ ") & (table.shape[1] > 2)
     repeat = (suspects.iloc[:, -len(header) :] == header).all(axis=1)
     return table.drop(index=suspects.index[(filled == 0) | remark | repeat]).reset_index(drop=True)
