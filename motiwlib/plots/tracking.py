@@ -1,5 +1,7 @@
 """Figures of 2D tracks, and of how well they agree with a truth."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -7,15 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from motiwlib.movie import Image, Movie
+from motiwlib.movie import Movie
+from motiwlib.plots.canvas import WHITE, Canvas, background, draw_scale_bar, flattened
 from motiwlib.plots.style import GREY, PALETTE, new_figure, styled
 from motiwlib.tracking.scores import EVENTS, TrackScores, event_table
 from motiwlib.tracking.solver import components
 from motiwlib.tracks import Tracks
 
 TRUE, FOUND = "#56B4E9", "#E69F00"
+FRACTION = 4  # binary places in the coordinates that OpenCV draws at
+CENTRE: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 3, "color": "white", "mec": "black", "mew": 0.6}
 BRIGHT = [tuple(255 * part for part in to_rgb(colour)) for colour in (*PALETTE[1:6], "#F0E442", "#DDCC77", "#44AA99")]
 
 
@@ -34,6 +39,7 @@ def event_scores(outcomes: pd.DataFrame) -> Figure:
             axes.bar(place, 100 * table.loc[events, measure], 0.92 * width, color=colours[k], label=method)
         axes.set_xticks(range(len(events)), [f"{event}\n{counts[event]:,}" for event in events])
         axes.set(xlabel="event, and how many are true", ylabel=f"{measure} (%)", ylim=(0, 100))
+        axes.tick_params(labelleft=True)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
@@ -49,6 +55,7 @@ def doubt(confidence: ArrayLike, wrong: ArrayLike) -> Figure | None:
     axes.step(checked, 100 * found / found[-1], where="post", label="least confident first")
     axes.plot(checked, checked, color=GREY, linestyle=":", label="in random order")
     axes.set(xlabel="links checked (%)", ylabel="wrong links found (%)", xlim=(0, 20), ylim=(0, 102))
+    axes.set_xticks(range(0, 21, 5))
     axes.legend(loc="center right")
     return figure
 
@@ -77,12 +84,16 @@ def error_gallery(found: Tracks, truth: Tracks, scores: TrackScores, movie: Movi
     rows = -(-len(shown) // 3)
     figure = new_figure(height=0.4 + 1.6 * rows)
     radius = np.median(found.spots["radius"]) / _pixel(found, movie) if "radius" in found.spots else 10
+    centres = _in_pixels(found, movie)
     for panel, part in zip(figure.subfigures(rows, 3, squeeze=False, wspace=0.1).flat, shown, strict=False):
         part = part[part["t0"] <= part["t0"].min() + 1]
         for axes, side in zip(panel.subplots(1, 2), "01", strict=True):
-            _draw_error(axes, movie, int(part[f"t{side}"].min()), part, 2.5 * radius)
+            frame = int(part[f"t{side}"].min())
+            _draw_error(axes, movie, frame, part, 2.5 * radius)
+            axes.plot(*(centres[axis][centres["t"] == frame] for axis in "xy"), **CENTRE)
     handles = [Line2D([], [], color=TRUE, label="true link, missed"), Line2D([], [], color=FOUND, label="wrong link")]
-    figure.legend(handles=handles, loc="outside upper center", ncols=2)
+    handles.append(Line2D([], [], label="a segmented object", **CENTRE))
+    figure.legend(handles=handles, loc="outside upper center", ncols=3)
     return figure
 
 
@@ -90,7 +101,7 @@ def _draw_error(axes: Axes, movie: Movie, frame: int, links: pd.DataFrame, margi
     points = links[["x0", "y0", "x1", "y1"]].to_numpy().reshape(-1, 2)
     (x, y), half = (points.min(axis=0) + points.max(axis=0)) / 2, np.ptp(points, axis=0).max() / 2 + margin
     left, top = max(int(x - half), 0), max(int(y - half), 0)
-    crop = _plane(movie, frame)[top : int(y + half) + 1, left : int(x + half) + 1]
+    crop = flattened(movie[frame])[top : int(y + half) + 1, left : int(x + half) + 1]
     extent = (left - 0.5, left + crop.shape[1] - 0.5, top + crop.shape[0] - 0.5, top - 0.5)
     axes.imshow(crop, cmap="gray", extent=extent)
     for link in links.itertuples():
@@ -102,37 +113,33 @@ def _draw_error(axes: Axes, movie: Movie, frame: int, links: pd.DataFrame, margi
 
 
 def overlays(
-    tracks: Tracks, movie: Movie | ArrayLike, *, tail: int = 12, most: int = 40, width: int = 800
-) -> tuple[list[NDArray[np.uint8]], list[str]]:
+    tracks: Tracks, movie: Movie | ArrayLike, *, tail: int = 12, most: int = 40, width: int = 700
+) -> tuple[list[Canvas], list[str]]:
     """RGB frames with each track's last `tail` steps and a white fork at each division, and their labels."""
     movie = Movie.of(movie)
-    segments, zoom = _segments(tracks, movie), min(width / max(movie.shape[-2:]), 3)
+    segments, spots, zoom = _segments(tracks, movie), _in_pixels(tracks, movie), min(width / max(movie.shape[-2:]), 3)
     source, target = tracks.link_rows()
-    dividing, track = tracks.degrees()[1][source] > 1, tracks.spots["track_id"].to_numpy()[target]
-    lines = (16 * zoom * (segments[["x0", "y0", "x1", "y1"]].to_numpy() + 0.5)).astype(np.int32).reshape(-1, 2, 2)
-    centres = (16 * zoom * (tracks.positions()[:, :2] / _pixel(tracks, movie) + 0.5)).astype(int)
-    low, high = np.quantile(_plane(movie, len(movie) // 2)[::3, ::3], [0.02, 0.998])
-    times, pictures = range(0, len(movie), -(-len(movie) // most)), []
+    dividing, shade = tracks.degrees()[1][source] > 1, tracks.spots["track_id"].to_numpy() % len(BRIGHT)
+
+    def fixed_point(pixels: np.ndarray) -> np.ndarray:
+        return (2**FRACTION * zoom * (pixels + 0.5)).astype(np.int32)
+
+    lines = fixed_point(segments[["x0", "y0", "x1", "y1"]].to_numpy()).reshape(-1, 2, 2)
+    centres = fixed_point(np.column_stack([spots["x"], spots["y"]]))
+    middle, times, pictures = flattened(movie[len(movie) // 2]), range(0, len(movie), -(-len(movie) // most)), []
     for t in times:
-        grey = (255 * ((_plane(movie, t) - low) / max(high - low, 1e-9)).clip(0, 1) ** 0.7).astype(np.uint8)
-        picture = cv2.cvtColor(
-            cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB
-        )
+        picture = background(movie[t], round(zoom * movie.shape[-1]), middle)
         recent = segments["t1"].between(t - tail + 1, t).to_numpy()
         for k, colour in enumerate(BRIGHT):
-            cv2.polylines(picture, list(lines[recent & (track % len(BRIGHT) == k)]), False, colour, 2, cv2.LINE_AA, 4)
-        for x, y in centres[tracks.spots["frame"] == t].tolist():
-            cv2.circle(picture, (x, y), 40, BRIGHT[0], -1, cv2.LINE_AA, 4)
+            cv2.polylines(picture, list(lines[recent & (shade[target] == k)]), False, colour, 2, cv2.LINE_AA, FRACTION)
+            for centre in centres[(spots["t"] == t) & (shade == k)].tolist():
+                cv2.circle(picture, centre, 3 << FRACTION, colour, -1, cv2.LINE_AA, FRACTION)
         fork = dividing & segments["t1"].between(t - max(2, times.step - 1), t).to_numpy()
-        cv2.polylines(picture, list(lines[fork]), False, (255, 255, 255), 2, cv2.LINE_AA, 4)
-        pictures.append(np.asarray(picture, np.uint8))
+        cv2.polylines(picture, list(lines[fork]), False, WHITE, 2, cv2.LINE_AA, FRACTION)
+        draw_scale_bar(picture, zoom / _pixel(tracks, movie), tracks.space_unit)
+        pictures.append(picture)
     interval = movie.frame_interval
     return pictures, [f"frame {t}" + (f", {t * interval / 60:.1f} h" if interval else "") for t in times]
-
-
-def _plane(movie: Movie, t: int) -> Image:
-    frame = movie[t]
-    return (frame if frame.ndim == 2 else frame.max(axis=0)).astype(np.float32)
 
 
 def _pixel(tracks: Tracks, movie: Movie) -> float:
@@ -141,14 +148,12 @@ def _pixel(tracks: Tracks, movie: Movie) -> float:
     return float(tracks.movies.get("pixel_size", pd.Series([movie.pixel_size or 1])).iloc[0])
 
 
+def _in_pixels(tracks: Tracks, movie: Movie) -> dict[str, np.ndarray]:
+    x, y = tracks.positions().T[:2] / _pixel(tracks, movie)
+    return {"t": tracks.spots["frame"].to_numpy(), "x": x, "y": y}
+
+
 def _segments(tracks: Tracks, movie: Movie) -> pd.DataFrame:
     """Each link's two ends, in frames and pixels."""
-    pixel = _pixel(tracks, movie)
-    spots = {"t": tracks.spots["frame"], "x": tracks.spots["x"] / pixel, "y": tracks.spots["y"] / pixel}
-    return pd.DataFrame(
-        {
-            f"{name}{side}": values.to_numpy()[rows]
-            for side, rows in enumerate(tracks.link_rows())
-            for name, values in spots.items()
-        }
-    )
+    spots, ends = _in_pixels(tracks, movie), tracks.link_rows()
+    return pd.DataFrame({f"{name}{side}": values[ends[side]] for side in (0, 1) for name, values in spots.items()})

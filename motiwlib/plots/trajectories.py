@@ -11,6 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from motiwlib.plots.canvas import background, draw_scale_bar, write
 from motiwlib.plots.style import GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.screen.results import ScreenResults
 from motiwlib.tracks import Tracks
@@ -137,7 +138,7 @@ def movie_pictures(
             corner, zoom = corner - margin, width / (max(far - corner) + 2 * margin)
             canvas = np.full((int((far - corner + margin)[1] * zoom) + 24, width, 3), 250, np.uint8)
         else:
-            canvas = _as_background(frame, width)
+            canvas = background(frame, width)
             corner, zoom = (
                 np.zeros(2),
                 width / frame.shape[-1] / (movie["pixel_size"] if tracks.space_unit == "µm" else 1),
@@ -155,22 +156,7 @@ def movie_pictures(
             )
             cv2.polylines(canvas, [line], False, ink, 1 + (only is not None), cv2.LINE_AA)
             if track_id in labelled or only is not None:
-                _write(canvas, str(track_id), (line[-1] + 4).tolist(), ink)
-        bar, ink = float(f"{width / 6 / zoom:.1g}"), [255.0 * (frame is not None)] * 3
-        cv2.line(canvas, (10, len(canvas) - 8), (10 + round(bar * zoom), len(canvas) - 8), ink, 2)
-        _write(canvas, f"{bar:g} {tracks.space_unit.replace('µ', 'u')}", [10, len(canvas) - 14], ink)
+                write(canvas, str(track_id), (line[-1] + 4).tolist(), ink)
+        draw_scale_bar(canvas, zoom, tracks.space_unit, [255.0 * (frame is not None)] * 3)
         pictures[movie["movie_id"]] = canvas
     return pictures
-
-
-def _write(canvas: NDArray[np.uint8], text: str, place: list[int], ink: list[float]) -> None:
-    cv2.putText(canvas, text, place, cv2.FONT_HERSHEY_SIMPLEX, 0.4, ink, 1, cv2.LINE_AA)
-
-
-def _as_background(frame: NDArray[np.generic], width: int) -> NDArray[np.uint8]:
-    plane = (frame if frame.ndim == 2 else frame.max(axis=0)).astype(np.float32)
-    plane = cv2.resize(plane, (width, round(width * plane.shape[0] / plane.shape[1])), interpolation=cv2.INTER_AREA)
-    low, high = np.quantile(plane, [0.02, 0.998])
-    # Kept dim, so that the tracks stand out.
-    grey = (170 * ((plane - low) / max(high - low, 1e-9)).clip(0, 1) ** 0.7).astype(np.uint8)
-    return np.dstack([grey] * 3)
