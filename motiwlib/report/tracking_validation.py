@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.segmentation import segment
 from motiwlib.io.ctc import ctc_masks, read_ctc
 from motiwlib.io.movie import read_movie
@@ -113,10 +113,13 @@ class Validation:
         for method, runs in self.runs.items():
             scores = [scored for _, scored in runs]
             splits = pd.concat(scored.outcomes for scored in scores).query("event == 'split'")
+            found = splits.loc[splits["side"] == "found", "correct"]
             errors, links = sum(s.link_errors for s in scores), sum(len(s.missed) for s in scores)
             rows[method] = {
                 "link errors": errors,
                 "per 1,000 links": round(1000 * errors / links, 1),
+                "divisions right": found.sum(),
+                "divisions false": (~found).sum(),
                 "division F1": round(splits["correct"].mean(), 2),
             }
             if installed("traccuracy"):
@@ -129,16 +132,21 @@ class Validation:
 
     def answer(self, lineages: pd.DataFrame) -> str:
         rival = lineages.drop(DEFAULT)["link errors"].idxmin()
-        (ours, our_f1), (theirs, their_f1) = lineages.loc[[DEFAULT, rival], ["per 1,000 links", "division F1"]].values
+        divisions = sum(movie.lineage.counts()["divisions"] for movie in self.movies)
+        ours, theirs = (
+            f"makes {row['per 1,000 links']:g} errors per 1,000 links and finds {row['divisions right']:,.0f} of "
+            f"{counted(divisions, 'division')}, with {row['divisions false']:,.0f} false"
+            for _, row in lineages.loc[[DEFAULT, rival]].iterrows()
+        )
         paper, adapted = (f"{row[0]:.1f}% and {row[1]:.1f}%" for row in self.table_1().loc[[PAPER, ADAPTED]].values)
-        spots, count = sum(len(movie.lineage.spots) for movie in self.movies), len(self.movies)
+        spots = sum(len(movie.lineage.spots) for movie in self.movies)
         return (
-            f"Untuned, MotIW makes {ours:g} link errors per 1,000, with a division F1 of {our_f1:.2f}.\n"
-            f"The best baseline, tuned, makes {theirs:g} with an F1 of {their_f1:.2f}: {rival}.\n"
-            f"Under {self.folds}-fold cross-validation, mean recall and precision over event types are "
-            f"{paper} for the paper's SVM, and {adapted} for the adapted default. "
+            f"With no tuning, MotIW {ours}.\n"
+            f"{rival}, the best baseline at its best settings, {theirs}.\n"
+            f"Trained and judged in {self.folds} folds, the paper's SVM has a mean recall and precision of {paper} "
+            f"over the event types, and the adapted default {adapted}. "
             "The paper reports 91.1% and 91.5% on its own movies.\n"
-            f"Measured on {self.movies[0].origin}: {count} movie{'s' * (count > 1)}, {spots:,} true spots."
+            f"Measured on {self.movies[0].origin}: {counted(len(self.movies), 'movie')}, {spots:,} true spots."
         )
 
     def caution(self) -> str:

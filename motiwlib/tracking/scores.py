@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
-from motiwlib.errors import MotiwError, listing
+from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.tracking.solver import Flags, Floats, solve
 from motiwlib.tracks import Rows, Tracks
 
@@ -59,10 +59,11 @@ class TrackScores:
         return float(self.outcomes.loc[self.outcomes["event"] == "split", "correct"].mean())
 
     def summary(self) -> str:
+        divisions = "no divisions" if np.isnan(self.division_f1) else f"division F1 {self.division_f1:.2f}"
         return (
-            f"{self.link_errors:,} link errors ({self.wrong.sum():,} wrong, {self.missed.sum():,} missed) "
-            f"for {len(self.missed):,} true links; division F1 {self.division_f1:.2f}; "
-            f"{self.false_negatives:,} spots missed and {self.false_positives:,} extra."
+            f"{counted(self.link_errors, 'link error')} ({self.wrong.sum():,} wrong, {self.missed.sum():,} missed) "
+            f"for {counted(len(self.missed), 'true link')}; {divisions}; "
+            f"{counted(self.false_negatives, 'spot')} missed and {self.false_positives:,} extra."
         )
 
     def __repr__(self) -> str:
