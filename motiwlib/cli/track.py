@@ -23,7 +23,7 @@ from motiwlib.errors import MotiwError
 if TYPE_CHECKING:
     from motiwlib.movie import Movie
 
-ZStep = Annotated[float | None, typer.Option(help="Distance between planes, in µm.")]
+TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
 def _open(
@@ -36,7 +36,8 @@ def _open(
     images = read_movie(movie, channel=channel, **calibration) if movie else None
     labels = ((is_ctc(masks) and ctc_masks(masks)) or read_movie(masks, **calibration)) if masks else None
     if labels is not None and masks and is_ctc(masks):
-        labels = replace(labels, name=masks.absolute().name)
+        told = {name: value for name, value in calibration.items() if value}
+        labels = replace(labels, name=masks.absolute().name, **told)
     if labels is None and images is not None and is_label_movie(images):
         labels, images = images, None
     for role, frames in (("Masks", labels), ("Images", images)):
@@ -49,7 +50,7 @@ def _open(
 def track(
     out: OutFolder,
     movie: Annotated[
-        Path | None, typer.Argument(metavar="[MOVIE]", help="A movie file, or a folder of frames.")
+        Path | None, typer.Argument(metavar="[MOVIE]", help="A movie file or a folder of frames. Or masks, or a table.")
     ] = None,
     masks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Label images. Otherwise the movie is segmented.")
@@ -63,7 +64,7 @@ def track(
     time_limit: Annotated[float, typer.Option(min=0, help="Seconds that the solver may take.")] = 60,
     channel: Channel = None,
     pixel_size: PixelSize = None,
-    z_step: ZStep = None,
+    z_step: Annotated[float | None, typer.Option(help="Distance between planes, in µm.")] = None,
     frame_interval: FrameInterval = None,
     column: Columns = None,
 ) -> None:
@@ -73,6 +74,8 @@ def track(
     if not (movie or masks or spots):
         raise MotiwError("There is nothing to track. Give a MOVIE, --masks or --spots.")
     calibration: dict[str, Any] = {"pixel_size": pixel_size, "z_step": z_step, "frame_interval": frame_interval}
+    if movie and not spots and movie.suffix.lower() in TABLES:
+        movie, spots = None, movie
     table = None
     if spots:
         from motiwlib.io.read import read_spots
@@ -126,7 +129,7 @@ def train(
         tracks = read_tracks(path, columns=pairs(column), **calibration)
         print(f"{path}: {tracks.summary()}")
         labels, images = _open(mask_path, movie_path, channel, **calibration)
-        examples.append((tracks, labels and replace(labels, pixel_size=pixel_size or labels.pixel_size), images))
+        examples.append((tracks, labels, images))
         inputs += [mask_path or path, movie_path or path]
     truths, all_labels, all_images = zip(*examples, strict=True)
     model = train_tracker(truths, all_labels, all_images, method=method, seed=seed)
@@ -152,6 +155,8 @@ def simulate_movie(
     from motiwlib.simulate.movies import movie
 
     given: dict[str, Any] = {
+        "seed": seed,
+        "shape": shape,
         "frames": frames,
         "cells": cells,
         "pixel_size": pixel_size,
@@ -159,9 +164,9 @@ def simulate_movie(
     }
     for name, text in pairs(setting).items():
         try:
-            given[name] = int(text) if name in ("frames", "cells") else float(text)
+            given[name] = int(text) if name in ("frames", "cells", "seed") else float(text)
         except ValueError:
             raise MotiwError(f"The setting {name} is {text!r}. Give a number.") from None
-    simulated = movie(seed=seed, **{"shape": shape, **given})
+    simulated = movie(**given)
     simulated.save(out)
     print(f"Simulated {simulated.truth.summary()}\nWrote {out}.")

@@ -12,7 +12,19 @@ from motiwlib.errors import MotiwError
 Floats = NDArray[np.float64]
 
 LONGEST_STEP = 30.0  # minutes
-MOST_CELLS = 1_000_000
+MOST_CELLS, MOST_PIXELS = 1_000_000, 400_000_000
+SHARES = (
+    "colonies",
+    "directed",
+    "three_way",
+    "jumps",
+    "missed",
+    "fragments",
+    "debris",
+    "stays_missed",
+    "blackouts",
+    "clumps",
+)
 ANAPHASE = 6.0  # minutes that daughters take to come apart
 
 
@@ -76,6 +88,12 @@ class Culture:
             if not (value > 0 if above else value >= 0):
                 least = "above zero" if above else "of zero or more"
                 raise MotiwError(f"The simulation's {name} is {value}. Give a number {least}.")
+            if name in SHARES and value > 1:
+                raise MotiwError(f"The simulation's {name} is {value}. It is a share, so give 1 at most.")
+        if np.ndim(self.shape) != 1 or np.prod(self.shape, dtype=float) > MOST_PIXELS:
+            raise MotiwError(
+                f"The simulation's shape is {self.shape}. Give a height and a width, of {MOST_PIXELS:,} pixels at most."
+            )
         if self.cells > MOST_CELLS:
             raise MotiwError(f"{self.cells:,} cells is too many to simulate. Ask for {MOST_CELLS:,} at most.")
 

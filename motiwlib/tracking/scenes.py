@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,8 +84,8 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
         found = measure_frame(mask, image, wanted)
         if masks is not None and len(found["label"]) > 20 and _scattered(mask):
             raise MotiwError(
-                f"Frame {t} of the masks looks like an image, not like labels. Give the masks first "
-                "and the movie second; to segment the movie, use track(movie=...)."
+                f"Frame {t} of the masks looks like an image, not like labels. Check that the masks and the "
+                "movie are not swapped. A movie without masks goes in as the movie, and is segmented."
             )
         if image is not None:
             found["brightness"] = np.abs(found["mean_intensity"] - _background(image, mask))
@@ -149,6 +150,12 @@ def scenes_of_table(
         spots = spots.assign(spot_id=np.arange(len(spots)))
     spots = spots.drop(columns="track_id", errors="ignore").sort_values(["frame", "x", "y"], kind="stable")
     whole = _unlinked(spots, movies, **details).calibrated(pixel_size, frame_interval, z_step)
+    repeats = whole.spots.duplicated(["movie_id", "frame", *whole.axes]).sum()
+    if repeats > max(len(spots) / 3, 50):
+        raise MotiwError(
+            f"{repeats:,} of the {len(spots):,} spots repeat another's frame and position. "
+            "Keep one row for each object, or tell the movies apart with a movie_id column."
+        )
     scale = pixel_size if pixel_size and details["space_unit"] == "px" else 1.0
     movie = whole.spots["movie_id"].cat.codes.to_numpy()
     starts = np.searchsorted(movie, np.arange(len(whole.movies) + 1))
@@ -157,7 +164,7 @@ def scenes_of_table(
             replace(whole, spots=(part := whole.spots.iloc[start:stop]), movies=whole.movies.iloc[[k]]),
             _traits(part, scale),
         )
-        for k, (start, stop) in enumerate(zip(starts[:-1], starts[1:], strict=True))
+        for k, (start, stop) in enumerate(pairwise(starts))
     ]
 
 

@@ -1,14 +1,12 @@
 """The structured SVM that learns the paper's weights.
 
-    minimise  |w|^2 / 2  +  C sum of slacks
+    minimise  |w|^2 / 2  +  C sum of slack^2 / true events missed
     so that   score(truth) - score(rival)  >=  true events that the rival misses  -  slack
 
 Each round finds the most violated rival matching by rounding the relaxation. Where it differs from the truth
 falls into independent places, and each becomes a constraint with its own slack. The events of objects
 that nobody annotated are latent: the truth is completed with the best ones under the current weights.
 """
-
-import warnings
 
 import numpy as np
 from scipy import sparse
@@ -20,13 +18,13 @@ from motiwlib.tracking.network import Network
 from motiwlib.tracking.paper import Matches
 from motiwlib.tracking.solver import Flags, Floats, components, solve
 
-C = 2.0  # per event missed
+C = 0.5
 ROUNDS = 25
 TOLERANCE = 0.1  # of the margin
 
 
-def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str, Network]:
-    """A linear score for each event type. Training starts from the moves' feature number `distance`."""
+def fit_svm(matches: Matches, annotation: Annotation) -> dict[str, Network]:
+    """A linear score for each event type."""
     sources, targets, features = matches
     slots = slots_of(sources, targets)
     true, open_ = annotation.judge(sources, targets)
@@ -42,8 +40,9 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
     ]
     bounds = np.cumsum([block.shape[1] for block in scaled])[:-1]
     weights = np.zeros(sum(block.shape[1] for block in scaled), np.float32)
-    parts = np.split(weights, bounds)
-    parts[0][distance], parts[3][-1], parts[4][-1] = -4, -2, -2
+    move, _, _, split, merge = parts = np.split(weights, bounds)
+    # A start that prefers short moves. A move's features end with its length, its turn and the constant.
+    move[-3], split[-1], merge[-1] = -4, -2, -2
 
     def best(gain: Floats, among: Flags | slice) -> Flags:
         return solve(sources[among], targets[among], -gain[among], rounding=True).chosen
@@ -71,7 +70,7 @@ def fit_svm(matches: Matches, annotation: Annotation, distance: int) -> dict[str
         seen.update(difference[k].tobytes() for k in new)
         rows.append(difference[new])
         margins.append(missed[new])
-        if len(new) <= 0.0005 * true.sum() and len(rows) > 1 or not seen:
+        if not seen or (len(rows) > 1 and len(new) <= 0.0005 * true.sum()):
             break
         weights[:] = _separate(np.vstack(rows), np.concatenate(margins))
     for network, part in zip(networks.values(), parts, strict=True):
@@ -87,14 +86,15 @@ def _scaled(features: np.ndarray) -> Network:
 
 
 def _separate(differences: np.ndarray, margins: Floats) -> Floats:
-    """The quadratic program over the constraints so far, which is an ordinary linear SVM once scaled."""
-    from sklearn.exceptions import ConvergenceWarning
+    """The quadratic program over the constraints so far, which is an ordinary linear SVM once scaled.
+
+    With squared slacks Newton's method solves it in a few steps, and draws no random numbers.
+    """
     from sklearn.svm import LinearSVC
 
     # It wants two classes, so one constraint is shared with its mirror image.
     points = differences / margins[:, None]
     points, weight = np.vstack([points, -points[0]]), np.append(margins, margins[0] / 2)
     weight[0] /= 2
-    svm = LinearSVC(loss="hinge", C=C, fit_intercept=False, tol=0.05, max_iter=300, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return svm.fit(points, np.arange(len(points)) < len(margins), sample_weight=weight).coef_[0]
+    svm = LinearSVC(C=C, dual=False, fit_intercept=False, tol=1e-3)
+    return svm.fit(points, np.arange(len(points)) < len(margins), sample_weight=weight).coef_[0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike as PathType
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -51,11 +51,7 @@ def track(
     if not isinstance(model, TrackingModel):
         model = TrackingModel.default() if model is None else TrackingModel.load(model)
     scenes = scenes_of(masks, movie, spots, model.features, pixel_size, frame_interval, z_step)
-    parts = [
-        *(map_threads if len(scenes) > 1 else map)(
-            lambda scene: link(scene, model, max_gap, repair, time_limit), scenes
-        )
-    ]
+    parts = list(map_threads(lambda scene: link(scene, model, max_gap, repair, time_limit), scenes))
     tracks = parts[0]
     if len(parts) > 1:
         joined = (pd.concat([getattr(part, name) for part in parts]) for name in ("spots", "links", "movies"))
@@ -75,9 +71,10 @@ def scenes_of(
     frame_interval: float | None = None,
     z_step: float | None = None,
 ) -> list[Scene]:
-    for given in (masks, movie, spots):
-        if isinstance(given, str | PathType):
-            raise MotiwError(f"{given} is a path. Open it with read_movie or read_spots first.")
+    """One scene for each movie in whatever was given to `track`."""
+    for argument in (masks, movie, spots):
+        if isinstance(argument, str | PathType):
+            raise MotiwError(f"{argument} is a path. Open it with read_movie or read_spots first.")
     if spots is None and isinstance(masks, pd.DataFrame | Tracks):
         masks, spots = None, masks
     if spots is not None:
@@ -88,7 +85,7 @@ def scenes_of(
     for name, value in told.items():
         if value is not None and not 0 < value < np.inf:
             raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
-    given = {name: value for name, value in told.items() if value}
+    given: dict[str, Any] = {name: value for name, value in told.items() if value}
     labels, images = (
         None if frames is None else replace(as_movie(cast(Frames, frames)), **given) for frames in (masks, movie)
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from motiwlib.compute import one_blas_thread
-from motiwlib.errors import MotiwError, suggestion
+from motiwlib.errors import MotiwError, counted, suggestion
 from motiwlib.imaging.objects import FEATURES
 from motiwlib.tracking.annotation import Annotation
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
@@ -23,6 +23,7 @@ from motiwlib.tracks import Rows, Tracks
 
 FEWEST_LINKS = 10
 MOST_OBJECTS = 40_000  # for the paper's model, whose features take about 20 kB an object
+FUSIONS = 0.1  # the most merges per split that can all be real
 EPOCHS, RATE = 12, 6e-4
 
 Taught = tuple[Scene, Detections, Annotation]
@@ -66,6 +67,13 @@ def annotate(scene: Scene, found: Detections, truth: Tracks) -> Annotation:
     If it leaves many objects out it is partial, and where one of its tracks stops is not taken as an event.
     """
     match = match_spots(scene.unlinked, truth)
+    name, movie = scene.unlinked.movies["movie_id"].iloc[0], truth.spots["movie_id"]
+    annotated = len(movie) if len(truth.movies) == 1 else int((movie == name).sum())
+    if (paired := (match >= 0).sum()) < min(annotated, len(found)) / 2:
+        raise MotiwError(
+            f"Only {paired:,} of the truth's {annotated:,} spots lie on an object of {name}. "
+            "Check that the truth belongs to this movie, starts at the same frame and has the same pixel size."
+        )
     row = np.full(len(truth.spots), -1)
     row[match[match >= 0]] = np.flatnonzero(match >= 0)
     links = row[np.array(truth.link_rows())]
@@ -87,16 +95,17 @@ def train(taught: list[Taught], method: Method, seed: int = 0, start: TrackingMo
     links = sum(annotation.links.shape[1] for *_, annotation in taught)
     if links < FEWEST_LINKS:
         raise MotiwError(
-            f"Only {links} of the truth's links join detected objects, and training needs {FEWEST_LINKS}. "
-            "Check that the truth belongs to these masks and has the same pixel size, or annotate more."
+            f"Only {links} of the truth's links join objects of consecutive frames, and training needs "
+            f"{FEWEST_LINKS}. Annotate more."
         )
-    description = f"trained on {links:,} links in {len(taught)} movie{'s' * (len(taught) > 1)}"
+    description = f"trained on {links:,} links in {counted(len(taught), 'movie')}"
     taught = [movie for movie in taught if movie[2].links.size]
     rng = np.random.default_rng(seed)
     if method == "paper":
         return _paper_model(taught, description, rng)
-    # An annotation with merges records the segmentation's faults as events, and so will the model.
-    repair = not any((annotation.degrees()[BEHIND] > 1).any() for *_, annotation in taught)
+    # An annotation rich in merges records the segmentation's faults as events, and so will the model.
+    splits, merges = (np.hstack([annotation.degrees() for *_, annotation in taught]) > 1).sum(axis=1)
+    repair = bool(merges <= FUSIONS * splits)
     networks = copy.deepcopy((start or TrackingModel.default()).networks)
     if not repair:
         taught = [(scene, found, annotation._replace(faulty=None)) for scene, found, annotation in taught]
@@ -142,11 +151,8 @@ def _paper_model(taught: list[Taught], description: str, rng: np.random.Generato
         return np.vstack([rows for kind in zip(*kinds, strict=True) for rows in kind])
 
     values = {name: np.hstack([part.features[name] for part in parts]) for name in parts[0].features}
-    networks = fit_svm(
-        Matches(by_kind("sources"), by_kind("targets"), values),
-        Annotation(np.hstack(links), np.hstack(known)),
-        len(features),
-    )
+    matches = Matches(by_kind("sources"), by_kind("targets"), values)
+    networks = fit_svm(matches, Annotation(np.hstack(links), np.hstack(known)))
     return TrackingModel("paper", networks, False, features, reach, description)
 
 

@@ -43,8 +43,9 @@ def test_speed_is_in_micrometres_per_minute(speed):
 def test_bad_settings_are_named():
     with pytest.raises(mw.MotiwError, match="Did you mean 'speed'"):
         mw.simulate.movie(sped=1)
-    with pytest.raises(mw.MotiwError, match="frames is 0"):
-        mw.simulate.movie(frames=0)
+    for name, value in (("frames", 0), ("colonies", 3), ("shape", 3), ("shape", (10**5, 10**5))):
+        with pytest.raises(mw.MotiwError, match=f"{name} is"):
+            mw.simulate.movie(**{name: value})
 
 
 def test_an_empty_dish():

@@ -143,6 +143,7 @@ def test_bad_input_is_named(clean):
         ({"spots": table(clean.truth).drop(columns="y")}, "no numeric column 'y'"),
         ({"spots": table(clean.truth).assign(x=np.nan)}, "missing"),
         ({"masks": clean.masks, "model": __file__}, "cannot be read as a tracking model"),
+        ({"spots": pd.concat([clean.truth.spots[["frame", "x", "y"]]] * 2)}, "repeat another's frame and position"),
         ({"masks": clean.masks, "pixel_size": 0}, "above zero"),
     ):
         with pytest.raises(mw.MotiwError, match=message):
@@ -157,7 +158,7 @@ def test_the_command_line_agrees_with_the_library(motiw, tmp_path):
     assert code == 0 and expected.summary() in printed
     assert pairs(mw.Tracks.load(tmp_path / "a")) == pairs(expected)
     table(expected).to_csv(tmp_path / "spots.csv", sep=";", decimal=",", index=False)
-    for source in ([images], [masks], ["--spots", tmp_path / "spots.csv"]):
+    for source in ([images], [masks], ["--spots", tmp_path / "spots.csv"], [tmp_path / "spots.csv"]):
         assert motiw("track", *source, "--out", tmp_path / "b")[0] == 0
         assert len(mw.Tracks.load(tmp_path / "b").links) == pytest.approx(len(expected.links), rel=0.1)
     assert motiw("track", "--spots", tmp_path / "a" / "spots.csv", "--out", tmp_path / "a")[0] == 1

@@ -67,11 +67,20 @@ def test_adapting_follows_the_annotation_against_the_default(other):
     assert divisions[0] < divisions[1] / 2
 
 
-def test_a_truth_that_does_not_fit_is_refused(clean):
+def test_a_truth_that_does_not_fit_is_refused(clean, other):
     elsewhere = clean.truth.spots.assign(x=lambda spots: spots["x"] + 5000)
     truth = mw.Tracks.from_links(elsewhere, clean.truth.links, clean.truth.movies, space_unit="µm")
-    with pytest.raises(mw.MotiwError, match="Only 0 of the truth's links"):
+    with pytest.raises(mw.MotiwError, match="Only 0 of the truth's .* spots"):
         mw.train_tracker(truth, clean.masks)
+    with pytest.raises(mw.MotiwError, match="belongs to this movie"):
+        mw.train_tracker(other.truth.select(other.truth.spots["frame"] < 14), clean.masks)
+    with pytest.raises(mw.MotiwError, match="Annotate more"):
+        mw.train_tracker(clean.truth.select(clean.truth.spots["x"].rank() < 5), clean.masks)
+
+
+def test_one_fusion_in_the_truth_leaves_repair_on(other):
+    assert 0 < other.truth.counts()["merges"] < 4
+    assert mw.train_tracker(other.truth).repair and not mw.train_tracker(other.events).repair
 
 
 def test_train_on_the_command_line(motiw, clean, tmp_path):
