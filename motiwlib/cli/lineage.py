@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, simulate_app
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, counted
 
 VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and size of a pixel, in µm.")
 
@@ -31,7 +31,7 @@ def lineage(
 ) -> None:
     """Trace an embryo's lineage. Writes its tracks with names, the tree, and the doubtful events."""
     from motiwlib.embryo.lineage import trace_lineage
-    from motiwlib.embryo.review import doubtful_events
+    from motiwlib.embryo.review import doubtful_events, growth
     from motiwlib.io.movie import movie_files, read_movie
     from motiwlib.io.read import read_spots
     from motiwlib.io.tables import read_table
@@ -40,6 +40,8 @@ def lineage(
 
     if voxel_size and pixel_size is not None:
         raise MotiwError("Give --voxel-size for 3D data or --pixel-size for 2D data, but not both.")
+    if movie and movie.suffix.casefold() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet"):
+        raise MotiwError(f"{movie} is a table, not a movie. Give it as --spots {movie}.")
     inputs = [spots, corrections, *(movie_files(movie) if movie else [])]
     doubtful = out / "doubtful.csv"
     if doubtful.exists() and read_table(doubtful).filter(["action"]).notna().any(axis=None):
@@ -70,8 +72,8 @@ def lineage(
     with atomic_folder(out, inputs) as partial:
         write_csv(events, partial / doubtful.name)
         lineage_tree(tracks).savefig(partial / "tree.svg")
-    print(tracks.summary())
-    print(f"Wrote {out}, with the tree in tree.svg and {len(events):,} events to check in {doubtful.name}.")
+    print(f"{tracks.summary()}\n{growth(tracks)}")
+    print(f"Wrote {out}, with the tree in tree.svg and {counted(len(events), 'event')} to check in {doubtful.name}.")
 
 
 @simulate_app.command()

@@ -12,6 +12,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.movie import Image, Movie
 
 VoxelSize = Sequence[float] | Floats | float
+LARGEST_PIXEL = 10.0  # µm
 
 
 def pixel_and_z_step(voxel_size: VoxelSize, ndim: int) -> tuple[float, float | None]:
@@ -34,6 +35,8 @@ def calibrated(frames: Movie | ArrayLike, voxel_size: VoxelSize | None = None) -
     if not movie.pixel_size or (movie.ndim == 4 and not movie.z_step):
         option = "--voxel-size Z Y X" if movie.ndim == 4 else "--pixel-size"
         raise MotiwError(f"The voxel size of {movie.name} is unknown. Give it in µm, with {option} or voxel_size=.")
+    if movie.pixel_size > LARGEST_PIXEL:
+        raise MotiwError(f"The pixels of {movie!r} are larger than nuclei. Check that the voxel size is in µm.")
     if len(movie) == 0 or min(movie.shape[-2:]) * min(movie.pixel_size, 0.5) < 5:
         raise MotiwError(f"{movie!r} is too small to hold an embryo. Check its axes, and that the voxel size is in µm.")
     return movie

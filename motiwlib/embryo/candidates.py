@@ -31,8 +31,12 @@ class Candidates:
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
         """From a table sorted by `frame`."""
-        sizes = [name for name in ("radius", "brightness") if name in table and (table[name] > 0).all()]
-        looks = {name: np.log(table[name].to_numpy(np.float64)) for name in sizes}
+        looks = {}
+        for name in table.columns.intersection(["radius", "brightness"]):
+            values = table[name].to_numpy(np.float64)
+            if (known := np.isfinite(values) & (values > 0)).mean() > 0.9:
+                # The few that are missing take after the rows around them, which are of the same time.
+                looks[name] = np.interp(np.arange(len(values)), np.flatnonzero(known), np.log(values[known]))
         if "condensed" in table:
             looks["condensed"] = expit(table["condensed"].to_numpy(np.float64))
         return cls(

@@ -1,6 +1,7 @@
 """The best set of events over a whole movie, and how sure each is.
 
 Belief propagation settles nearly all of this integer program, and the exact solver gets the rest.
+It is the plain kind, whose odds grow sure enough to choose by; those of `tracking.beliefs` stay cautious.
 """
 
 import numpy as np

@@ -21,7 +21,7 @@ END = 22.0
 START = 24.0  # no cell enters an embryo
 HIDDEN_AT_EDGE = 6.0  # for each frame that a track misses at either end of the movie
 USUAL_MISSES = 0.002  # per nucleus and frame, where the movie has few links to judge by
-USUAL_STRAYS = 0.001  # this share of real nuclei is left without links
+USUAL_STRAYS = {2: 0.02, 3: 0.001}  # the share of real nuclei that are left without links
 STILL_HIDDEN = 0.7  # for each missed frame after the first
 MIDPOINT_SPREAD = 1.5  # the daughters' midpoint strays this much further than a moving nucleus
 LIKENESS_WEIGHT = 0.4
@@ -85,7 +85,7 @@ class Costs:
         stray &= ~(close & (score[nuclei.neighbours[0]] > score))
         clear = np.flatnonzero(score > 2)
         rate = nuclei.trend(clear, stray[clear], stray[clear].sum() / (len(clear) + 200), 200, width=5)
-        return -np.log(np.exp(-cost) + np.clip(3 * (rate - USUAL_STRAYS), 0, 0.25)[nuclei.time])
+        return -np.log(np.exp(-cost) + np.clip(3 * (rate - USUAL_STRAYS[nuclei.ndim]), 0, 0.25)[nuclei.time])
 
     def moves(self, source: Rows, target: Rows) -> Floats:
         frames = self.nuclei.time[target] - self.nuclei.time[source]

@@ -8,11 +8,12 @@ from motiwlib.arrays import Flags, Floats
 from motiwlib.embryo.costs import Costs
 from motiwlib.tracks import Rows
 
-LONGEST_GAP = {2: 12, 3: 5}  # by dimensions: in a projection, nuclei hide each other
+# The most frames, the candidates tried and the dearest cost, by dimensions. In a projection nuclei hide each other.
+GAPS = {2: (12, 3, 22.0), 3: (5, 2, 17.0)}
 # How many of the nearest candidates are tried.
-FOR_MOVES, FOR_GAPS, FOR_DAUGHTERS, FOR_LATE_DAUGHTERS = 4, 2, 6, 3
+FOR_MOVES, FOR_DAUGHTERS, FOR_LATE_DAUGHTERS = 4, 6, 3
 # Dearer events than these are not considered. A needless move joins two nuclei that both have a better one.
-DEAREST_MOVE, DEAREST_NEEDLESS_MOVE, DEAREST_GAP, DEAREST_DIVISION = 13.0, 5.0, 17.0, 20.0
+DEAREST_MOVE, DEAREST_NEEDLESS_MOVE, DEAREST_DIVISION = 13.0, 5.0, 20.0
 
 
 class Events(NamedTuple):
@@ -53,9 +54,10 @@ def possible_events(costs: Costs, near: Rows) -> Events:
     loose_end, loose_start = _unsettled(moves, costs.nuclei.score > 2)
     needed = loose_end[moves.source] | loose_start[moves.targets[0]]
 
-    later = np.arange(2, LONGEST_GAP[costs.nuclei.ndim] + 2).repeat(loose_end.sum())
+    longest_gap, for_gaps, dearest_gap = GAPS[costs.nuclei.ndim]
+    later = np.arange(2, longest_gap + 2).repeat(loose_end.sum())
     ends = np.resize(np.flatnonzero(loose_end), len(later))
-    gaps = _moves(costs, ends, _near(costs, ends, loose_start, later, FOR_GAPS))
+    gaps = _moves(costs, ends, _near(costs, ends, loose_start, later, for_gaps))
 
     # One daughter at least must be spare: loose, or after a nucleus that could take a loose one instead.
     spare = loose_start | costs.forest.newborn
@@ -64,7 +66,7 @@ def possible_events(costs: Costs, near: Rows) -> Events:
     return Events.joined(
         [
             moves.where(moves.cost < np.where(needed, DEAREST_MOVE, DEAREST_NEEDLESS_MOVE)),
-            gaps.where(gaps.cost < DEAREST_GAP),
+            gaps.where(gaps.cost < dearest_gap),
             divisions.where(divisions.cost < DEAREST_DIVISION),
             Events.single(everyone, everyone, costs.falsehood()),
         ]

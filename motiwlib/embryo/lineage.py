@@ -11,7 +11,7 @@ from motiwlib.embryo.calibration import VoxelSize, calibrated, movie_table, pixe
 from motiwlib.embryo.detection import detect_candidates
 from motiwlib.embryo.linking import Lineage, link_candidates
 from motiwlib.embryo.naming import name_cells
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
 
@@ -46,7 +46,7 @@ def trace_lineage(
     marked `filled`. Each link has a `confidence`.
     """
     if (movie is None) == (spots is None):
-        raise MotiwError("Give either a movie or a table of spots.")
+        raise MotiwError("Give either a movie or a table of spots (--spots, or spots=).")
     if method not in METHODS:
         raise MotiwError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
     if method == "paper" and (movie is None or corrections is not None):
@@ -105,11 +105,15 @@ def _link_table(given: Tracks, corrections: pd.DataFrame | None) -> Tracks:
     spots = given.spots.set_index("spot_id")
     used = {name: spots[name] for name in ("frame", *given.axes)}
     used |= {name: pd.to_numeric(spots[name], errors="coerce") for name in ("radius", "brightness") if name in spots}
-    lineage = link_candidates(pd.DataFrame({**used, "score": GIVEN_SCORE}), corrections)
+    candidates = pd.DataFrame({**used, "score": GIVEN_SCORE})
+    repeated = candidates.duplicated(["frame", *given.axes])
+    lineage = link_candidates(candidates[~repeated], corrections)
     if others := [name for name in spots if name not in (*lineage.spots, "movie_id", "track_id", "name")]:
         lineage = lineage._replace(spots=lineage.spots.join(spots[others]))
     notes = [*given.notes]
-    if dropped := len(spots) - spots.index.isin(lineage.spots.index).sum():
+    if repeated.any():
+        notes.append(f"Left out {counted(repeated.sum(), 'spot')} with the frame and position of an earlier one.")
+    if dropped := (~repeated & ~spots.index.isin(lineage.spots.index)).sum():
         notes.append(f"Left out {dropped:,} of the {len(spots):,} spots, which belong to no cell's track.")
     return _tracks(lineage, given.movies, notes, space_unit=given.space_unit, time_unit=given.time_unit)
 

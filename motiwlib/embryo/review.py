@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from motiwlib.errors import counted
 from motiwlib.tracks import MAX_FRAME, Tracks
 
 LEAST_DOUBT = 0.01
@@ -48,3 +49,11 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
     there = spots[place].reindex(events["to"]).astype({"frame": "Int64"}).add_prefix("to_").reset_index(drop=True)
     table = pd.concat([events[["doubt", "event"]].assign(action=""), here, there], axis=1).round(3)
     return table.sort_values(["doubt", "frame"], ascending=[False, True], ignore_index=True)
+
+
+def growth(tracks: Tracks) -> str:
+    """A sentence on how many cells there are at the start and at the end, and how many of those have a name."""
+    frame = tracks.spots["frame"].to_numpy()
+    last = tracks.spots[frame == frame.max()]
+    named = f", of which {(last['name'] != '').sum():,} have a name" if "name" in last else ""
+    return f"Traced from {(frame == frame.min()).sum():,} to {counted(len(last), 'cell')}{named}."

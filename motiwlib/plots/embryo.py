@@ -29,6 +29,7 @@ RATES = {
     "link_errors_per_1000": ("Link errors per 1,000", 1),
     "division_errors": ("Division errors (%)", 100),
 }
+SCALE_BAR = 10.0  # µm
 MARK = "#39FF6A"  # stands out on a grey image
 
 
@@ -282,6 +283,8 @@ def views_in_3d(tracks: Tracks, frames: list[int], width: int = 800) -> list[NDA
     blank = np.full((int(0.62 * width), width, 3), 255, np.uint8)
     for a, b in np.argwhere(np.abs(corners[:, None] - corners).sum(axis=2) == 1):
         cv2.line(blank, box_pixels[a], box_pixels[b], (200, 200, 200), 1, cv2.LINE_AA)
+    # Hershey fonts have no µ, so the caption names the bar's length.
+    cv2.line(blank, (10, len(blank) - 10), (10 + round(SCALE_BAR * scale), len(blank) - 10), (0, 0, 0), 3)
     names, frame, views = _names(tracks), tracks.spots["frame"].to_numpy(), []
     for at in frames:
         view, rows = blank.copy(), np.flatnonzero(frame == at)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.embryo.baseline import trace_with_baseline
+from motiwlib.embryo.calibration import calibrated, pixel_and_z_step
 from motiwlib.embryo.comparison import compare_with_wild_type
 from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
 from motiwlib.embryo.lineage import trace_lineage
@@ -54,11 +55,9 @@ def own_embryo(
     channel: str | None = None,
 ) -> list[Embryo]:
     """A user's movie, with its curated lineage if there is one. `voxel_size` is z, y, x in µm."""
-    if voxel_size is not None and (len(voxel_size) != 3 or voxel_size[1] != voxel_size[2]):
-        raise MotiwError(f"The voxel size is {voxel_size}. Give [z, y, x] in µm, with y equal to x.")
-    z_step, _, pixel_size = voxel_size or (None, None, None)
+    pixel_size, z_step = (None, None) if voxel_size is None else pixel_and_z_step(voxel_size, 3)
     images = read_movie(movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval)
-    Stacks.of(images)
+    images = calibrated(images)
     curated = None
     if truth is not None:
         try:
@@ -112,13 +111,19 @@ class _DivisionWatch:
         means = np.einsum("cp,cpk->ck", last.weights, last.particles)
         for cell in np.flatnonzero(now.splits):
             particles, weights = now.particles[cell], now.weights[cell]
-            variances = np.linalg.eigvalsh(np.cov(particles[:, 1:3].T, aweights=weights, ddof=0))
             centred = np.linalg.norm(weights @ particles[:, :3] - now.before[cell, :3]) < now.before[cell, 3] / 2
-            clearness = centred * (variances[1] - variances[0]) * (weights > 0).sum()
             same = np.linalg.norm(means - now.before[cell], axis=1).argmin()
-            if clearness > self.clearness and not last.splits[same] and last.weights[same].any():
-                self.frame, self.clearness = now.frame, clearness
-                self.clouds = [(last.particles[same], last.weights[same]), (particles, weights)]
+            if not centred or last.splits[same] or not last.weights[same].any():
+                continue
+            clouds = [(last.particles[same], last.weights[same]), (particles, weights)]
+            clearness = _elongation(*clouds[1]) / (_elongation(*clouds[0]) + 0.3) * (weights > 0).sum()
+            if clearness > self.clearness:
+                self.frame, self.clearness, self.clouds = now.frame, clearness, clouds
+
+
+def _elongation(particles: Floats, weights: Floats) -> float:
+    """Seen along z, in µm²."""
+    return float(np.ptp(np.linalg.eigvalsh(np.cov(particles[:, 1:3].T, aweights=weights, ddof=0))))
 
 
 class LineageStudy:
@@ -206,13 +211,14 @@ class LineageStudy:
         headline = f"{METHODS[best].capitalize()} makes {rates[best]:.1f} link errors per 1,000"
         headline += f", against {' and '.join(others)}." if others else "."
         n_sequences = self.overview["sequence"].nunique()
-        scope = f"These are means over {n_sequences} sequences. " * (n_sequences > 1)
+        scope = "A link joins a nucleus to itself, or to a daughter, in the next frame. "
+        scope += f"These are means over {n_sequences} sequences. " * (n_sequences > 1)
         detail = (
             f"In {first['sequence']}, traced {stages} by {METHODS[first['method']]}, "
             f"{first['error-free (%)']:.0f}% of the last cells have an error-free path back to the start"
         )
-        if "named (%)" in first:
-            detail += f" and {first['named (%)']:.0f}% are rightly named"
+        if "rightly named (%)" in first:
+            detail += f" and {first['rightly named (%)']:.0f}% are rightly named"
         return f"{headline}\n{scope}{detail}.\n{origin}"
 
     def overview_caption(self) -> str:
@@ -314,4 +320,4 @@ def _totals(tracks: Tracks, truth: Tracks, errors: pd.DataFrame) -> dict[str, ob
         "division F1": total["division_f1"],
         "error-free (%)": 100 * complete_lineages(tracks, truth),
     }
-    return totals | ({"named (%)": 100 * rightly_named(tracks, truth)} if "name" in truth.spots else {})
+    return totals | ({"rightly named (%)": 100 * rightly_named(tracks, truth)} if "name" in truth.spots else {})

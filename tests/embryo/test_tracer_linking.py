@@ -104,6 +104,13 @@ def test_a_mother_that_is_missed_just_before_she_divides_is_filled_in_once(truth
     assert (found.degrees()[1][found.spots["filled"]] == 2).all()
 
 
+def test_repeated_rows_and_a_missing_radius_change_nothing(table):
+    spoilt = table.assign(radius=table["radius"].mask(table["spot_id"] == 5))
+    found = trace(pd.concat([spoilt, spoilt.assign(spot_id=spoilt["spot_id"] + 90_000)]))
+    assert pairs(found.links) == pairs(trace(table).links)
+    assert "frame and position of an earlier one" in found.summary()
+
+
 def test_links_span_frames_that_have_no_spots(truth, table):
     found = trace(table.assign(frame=table["frame"] * 5))
     assert not found.spots["filled"].any()

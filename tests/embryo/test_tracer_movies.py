@@ -110,6 +110,7 @@ def test_bad_movies_are_explained(embryo):
         ("three numbers", frames, {"voxel_size": 0.5}),
         ("not square", frames, {"voxel_size": VOXEL[::-1]}),
         ("too small", frames, {"voxel_size": (1e-6, 5e-7, 5e-7)}),
+        ("larger than nuclei", frames, {"voxel_size": (1000, 500, 500)}),
         ("Frame 1 .* is blank", frames * [[[[1]]], [[[0]]], [[[1]]]], {"voxel_size": VOXEL}),
         ("missing or infinite", np.where(frames == frames.max(), np.nan, frames), {"voxel_size": VOXEL}),
         ("No nuclei", noise, {"voxel_size": VOXEL}),
