@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import laptrack
 import numpy as np
+import trackpy
 from skimage.measure import regionprops_table
 
 import motiwlib as mw
@@ -37,6 +38,13 @@ def run(trial: Trial) -> None:
     spots = truth.spots[["frame", "x", "y"]] / [1, masks_scale := simulated.images.pixel_size, masks_scale]
     points = [group[["x", "y"]].to_numpy() for _, group in spots.groupby("frame")]
     trial.call("`track`, from positions", lambda: mw.track(spots=spots), "laptrack", lambda: peer_links(points))
+    trackpy.quiet()
+    trial.call(
+        "the same",
+        lambda: mw.track(spots=spots),
+        "`trackpy.link`, which finds no divisions",
+        lambda: trackpy.link(spots, 25, adaptive_stop=5),
+    )
     trial.call(
         "`track`, from masks", lambda: mw.track(masks), "`regionprops_table` and laptrack", lambda: peer_tracks(masks)
     )

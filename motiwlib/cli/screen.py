@@ -97,7 +97,7 @@ def hits(
     seed: Seed = 0,
 ) -> None:
     """Call hits from any per-cell table."""
-    from motiwlib.io.tables import naming
+    from motiwlib.io.files import naming
     from motiwlib.screen.cells import call_hits
 
     with naming(table):

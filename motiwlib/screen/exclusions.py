@@ -5,7 +5,8 @@ import pandas as pd
 
 from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables import naming, read_table
+from motiwlib.io.files import naming
+from motiwlib.io.tables import read_table
 from motiwlib.io.tables.columns import KEYS, rename_columns
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.storage import PathLike

@@ -7,7 +7,7 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError
 from motiwlib.io.feature_table import read_features
-from motiwlib.io.tables import naming
+from motiwlib.io.files import naming
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.results import ONTOLOGY_FILE, ScreenResults, fit_to_screen
 from motiwlib.stats.ontology import Ontology, cluster_cells

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.recognise import file_stem
+from motiwlib.io.files import file_stem
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout

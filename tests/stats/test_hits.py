@@ -160,6 +160,17 @@ def test_a_broken_design_is_an_error(spoil, message):
         mw.call_hits(spoil(cells(["ctl"] * 3 + ["x"], plates=2)), "ctl")
 
 
+def test_bookkeeping_columns_are_not_tested():
+    kept = ["Nuclei - Area [µm²]", "TRACK_MEAN_SPEED", "persistence time", "Displacement X", "Number of Spots", "grid"]
+    skipped = ["X", "Y", "Position X [µm]", "Location_Center_X", "TRACK_X_LOCATION", "Plane", "Timepoint", "Elapsed"]
+    skipped += ["Number_Object_Number", "Parent_Nuclei", "Cell: ObjectID", "ScreenID", "Repeat", "experiment_nb"]
+    table = cells(["ctl"] * 3 + ["x"] * 3)
+    table[skipped] = np.arange(len(table))[:, None] + np.zeros(len(skipped))
+    table[kept] = np.random.default_rng(0).normal(size=(len(table), len(kept)))
+    hits = mw.call_hits(table, "ctl")
+    assert (hits.features, hits.conditions["hit"].any()) == (["a", "b", "c", *kept], False)
+
+
 def test_missing_values_and_constant_columns_are_dealt_with():
     table = cells(["ctl"] * 4 + ["x", "dead"], plates=3, x=1.5).assign(constant=1.0)
     table.loc[table["condition"] == "dead", "b"] = np.nan
