@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.descriptors import GROUPS, describe
 from motiwlib.imaging.regions import as_movie, find_runs, number_objects, region_intensities, region_moments
 from motiwlib.movie import Image, Movie
@@ -93,7 +93,7 @@ def measure_objects(
     labelled, images = number_objects(as_movie(masks)), None if movie is None else as_movie(movie)
     if len(labelled) == 0 or (images is not None and len(images) != len(labelled)):
         raise MotiwError(
-            f"The masks have {len(labelled)} frames and the movie {len(images or ())}. "
+            f"The masks have {counted(len(labelled), 'frame')} and the movie {len(images or ())}. "
             "Give one mask for each frame of the movie."
         )
 

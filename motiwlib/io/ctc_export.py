@@ -10,7 +10,7 @@ import tifffile
 from scipy.spatial import KDTree
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, counted
 from motiwlib.io.ctc import MAX_FRAME_FILES
 from motiwlib.movie import Image, Movie
 from motiwlib.tracks import Tracks
@@ -107,7 +107,8 @@ def _checked_masks(tracks: Tracks, masks: Movie, n_frames: int) -> tuple[int, ..
         raise MotiwError("These tracks do not say which mask label each spot is. Leave out the masks.")
     if len(masks) < n_frames:
         raise MotiwError(
-            f"The tracks have {n_frames} frames and the masks {len(masks)}. Give the masks that were tracked."
+            f"The tracks have {counted(n_frames, 'frame')} and the masks {len(masks)}. "
+            "Give the masks that were tracked."
         )
     return masks.shape[1:]
 

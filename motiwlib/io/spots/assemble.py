@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Integers
 from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.io.spots import repeats
 from motiwlib.io.spots.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
 from motiwlib.io.spots.timing import is_whole
 from motiwlib.tracks import Tracks
-
-Integers = NDArray[np.int64]
 
 
 def assemble(reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None) -> Tracks:
@@ -136,7 +135,7 @@ def _sort(rows: Rows, group: str, by: str = "when") -> None:
         rows.keep(np.lexsort((rows[by], rows[group])))
 
 
-def _descends(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _descends(values: NDArray[Any]) -> Flags:
     return values[1:] < values[:-1]
 
 
@@ -209,7 +208,7 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
 
 
 def _resolve_repeats(reading: Reading, rows: Rows) -> None:
-    def drop(surplus: NDArray[np.bool_], what: str) -> None:
+    def drop(surplus: Flags, what: str) -> None:
         reading.report(int(surplus.sum()), what)
         rows.keep(~surplus)
 

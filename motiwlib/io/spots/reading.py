@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.io.spots import timing
@@ -18,7 +19,6 @@ from motiwlib.io.tables.parse import MANY_ROWS
 from motiwlib.io.tables.units import microns, minutes
 from motiwlib.tracks import DEFAULT_MOVIE
 
-Integers = NDArray[np.int64]
 MAX_POSITION = 1e9
 
 
@@ -80,7 +80,7 @@ class Rows:
     def axes(self) -> list[str]:
         return [axis for axis in "xyz" if axis in self]
 
-    def positions(self) -> NDArray[np.float64]:
+    def positions(self) -> Floats:
         return np.column_stack([self[axis] for axis in self.axes])
 
     def keep(self, rows: NDArray[Any]) -> None:
@@ -186,7 +186,7 @@ def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
         rows.movies["frame_interval"] = intervals * per_unit
 
 
-def _explain_steps(reading: Reading, movies: pd.DataFrame, steps: NDArray[np.float64]) -> None:
+def _explain_steps(reading: Reading, movies: pd.DataFrame, steps: Floats) -> None:
     name = reading.columns["time"].name
     if pd.Series(steps).groupby(movies.get("plate", pd.Series("", movies.index)).fillna("")).nunique().max() > 1:
         raise MotiwError(
@@ -235,17 +235,17 @@ def _ids(column: pd.Series) -> Any:
     return column.to_numpy() if column.dtype == np.int64 else numbers(column)
 
 
-def _is_flat(z: NDArray[np.float64]) -> bool:
+def _is_flat(z: Floats) -> bool:
     return not len(z) or not np.fmin.reduce(z) < np.fmax.reduce(z)
 
 
-def _not_finite(arrays: list[NDArray[Any]]) -> NDArray[np.bool_] | None:
+def _not_finite(arrays: list[NDArray[Any]]) -> Flags | None:
     with np.errstate(all="ignore"):
         suspect = [array for array in arrays if array.dtype.kind == "f" and not np.isfinite(array.sum())]
     return np.logical_or.reduce(~np.isfinite(suspect)) if suspect else None
 
 
-def _untracked(ids: Any) -> NDArray[np.bool_]:
+def _untracked(ids: Any) -> Flags:
     if isinstance(ids, pd.Categorical):
         return ids.isna() | ids.isin(["-1", "None"])
     return (ids == -1) if ids.dtype.kind == "i" else (ids == -1) | np.isnan(ids)

@@ -4,13 +4,9 @@ Rows come sorted by track, then frame. `same[i]` says that rows `i` and `i + 1` 
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 # A cell that is not seen is not linked again, but for this many frames it keeps its sister from its spots.
 _MEMORY = 5
@@ -19,11 +15,11 @@ _MARGIN = 1.5
 _SHORTEST_BLOCK = 4
 
 
-def repeated(track: Integers, frame: Integers) -> Mask:
+def repeated(track: Integers, frame: Integers) -> Flags:
     return (track[1:] == track[:-1]) & (frame[1:] == frame[:-1])
 
 
-def copies(track: Integers, frame: Integers, positions: Floats) -> Mask:
+def copies(track: Integers, frame: Integers, positions: Floats) -> Flags:
     """Rows that repeat an earlier one's position too."""
     same = repeated(track, frame)
     rows = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
@@ -33,7 +29,7 @@ def copies(track: Integers, frame: Integers, positions: Floats) -> Mask:
     return surplus
 
 
-def slips(track: Integers, frame: Integers, positions: Floats) -> Mask:
+def slips(track: Integers, frame: Integers, positions: Floats) -> Flags:
     """Where one frame has two rows and those beside it have one, the row further from its neighbours."""
     same = np.r_[False, False, repeated(track, frame), False, False]
     first = np.flatnonzero(same[2:-2] & ~same[:-4] & ~same[1:-3] & ~same[3:-1] & ~same[4:])

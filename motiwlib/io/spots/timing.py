@@ -2,20 +2,17 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.errors import MotiwError
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.tracks import MAX_FRAME
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 # How far a time may lie from a whole number of intervals, and the share of steps that may lie further.
 _JITTER, _STRAYS = 0.3, 0.1
 
 
-def time_values(column: pd.Series) -> tuple[NDArray[np.float64] | Integers, str | None]:
+def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
     """Times as numbers, and their unit where they are clock times or dates."""
     if column.dtype == np.int64:
         return column.to_numpy(), None

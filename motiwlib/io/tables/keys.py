@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.columns import KEYS, simplified
 from motiwlib.io.tables.parse import as_text, recoded
@@ -56,7 +56,7 @@ def filled_down(column: pd.Series) -> pd.Series:
     return column.ffill()
 
 
-def combination_codes(columns: Iterable[pd.Series], length: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def combination_codes(columns: Iterable[pd.Series], length: int) -> tuple[Integers, Integers]:
     """Number the distinct combinations as they appear: each row's number, and each number's first row."""
     codes = [column.astype("category").cat.codes.to_numpy() for column in columns]
     # Rows of one movie nearly always lie together, so only the first of each run is looked up.

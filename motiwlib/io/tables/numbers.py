@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError
 
 MISSING = (
@@ -41,7 +41,7 @@ def fits_decimal_comma(columns: Iterable[Sequence[str]]) -> bool:
     )
 
 
-def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDArray[np.float64], pd.Series]:
+def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[Floats, pd.Series]:
     """A column of text as numbers, and the distinct cells that are neither a number nor missing.
 
     The column's own cells settle its decimal mark where they can. Otherwise `usual_mark` does.
@@ -62,7 +62,7 @@ def parse_numbers(column: pd.Series, usual_mark: str | None = None) -> tuple[NDA
     return values[codes], cells[~readable & ~cells.isin(MISSING)]
 
 
-def numbers(column: pd.Series) -> NDArray[np.float64]:
+def numbers(column: pd.Series) -> Floats:
     """A column that must hold numbers. Missing values are NaN."""
     if pd.api.types.is_numeric_dtype(column.dtype):
         return column.to_numpy(np.float64)
