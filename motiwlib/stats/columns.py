@@ -12,9 +12,9 @@ from motiwlib.motility.names import FEATURES, KEYS, PAPER_FEATURES, SETTINGS
 _NOT_MEASURED = {*KEYS, *SETTINGS, "n_points", "pixel_size"}
 # Both are matched against a name in lower case, with no unit and with spaces between its words.
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|index|label|(track|cell|spot|object|image|screen|measurement|experiment) ?(id|number|no|nr|nb))"
-    r"|track|cell|spot|object|image|particle|row|col|column|replicate|repeat|site|batch|frame|plane"
-    r"|unnamed.*|(metadata|parent) .*|"
+    r"(.* )?(id|label|(track|cell|spot|object|image|screen|measurement|experiment|well|frame) ?(id|index|n[orb]))"
+    r"|(.* )?(track|cell|spot|object|image) ?number|track|cell|spot|object|image|particle|index|row|col|column"
+    r"|replicate|repeat|site|batch|frame|plane|unnamed.*|(metadata|parent) .*|"
 )
 # Where and when a cell was imaged follows its well, and would make a hit of every condition.
 _PLACE = re.compile(

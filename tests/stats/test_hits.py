@@ -161,9 +161,11 @@ def test_a_broken_design_is_an_error(spoil, message):
 
 
 def test_bookkeeping_columns_are_not_tested():
-    kept = ["Nuclei - Area [µm²]", "TRACK_MEAN_SPEED", "persistence time", "Displacement X", "Number of Spots", "grid"]
+    kept = ["Nuclei - Area [µm²]", "TRACK_MEAN_SPEED", "persistence time", "Displacement X", "Number of Spots"]
+    kept += ["meandering_index", "grid"]
     skipped = ["X", "Y", "Position X [µm]", "Location_Center_X", "TRACK_X_LOCATION", "Plane", "Timepoint", "Elapsed"]
     skipped += ["Number_Object_Number", "Parent_Nuclei", "Cell: ObjectID", "ScreenID", "Repeat", "experiment_nb"]
+    skipped += ["TRACK_INDEX"]
     table = cells(["ctl"] * 3 + ["x"] * 3)
     table[skipped] = np.arange(len(table))[:, None] + np.zeros(len(skipped))
     table[kept] = np.random.default_rng(0).normal(size=(len(table), len(kept)))
