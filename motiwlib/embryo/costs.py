@@ -67,9 +67,10 @@ class Costs:
     def ends(self) -> tuple[Floats, Floats]:
         """For a track that ends at each candidate, and one that starts there."""
         time = self.nuclei.time
+        # A late start pays for one frame more, or a division in the very first frame would pass for a newcomer.
         return (
             np.minimum(np.where(self.polar, END / 3, END), HIDDEN_AT_EDGE * (time[-1] - time)),
-            np.minimum(np.where(self.polar, START / 3, START), HIDDEN_AT_EDGE * time),
+            np.minimum(np.where(self.polar, START / 3, START), HIDDEN_AT_EDGE * (time + (time > 0))),
         )
 
     def falsehood(self) -> Floats:

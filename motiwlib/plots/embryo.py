@@ -72,11 +72,8 @@ def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
 
 def _branches(tracks: Tracks) -> pd.DataFrame:
     """One row per track: its `name`, `mother`, `first` and `last` frames, `x` in the tree and `leaves`."""
-    starts, track, frame = (
-        tracks.track_starts(),
-        tracks.spots["track_id"].to_numpy(),
-        tracks.spots["frame"].to_numpy(),
-    )
+    track, frame = tracks.spots["track_id"].to_numpy(), tracks.spots["frame"].to_numpy()
+    starts = tracks.track_starts()
     names = _names(tracks)[starts[:-1]]
     source, target = tracks.link_rows()
     between = track[source] != track[target]
@@ -144,7 +141,7 @@ def _image(axes: Axes, image: NDArray[np.floating], voxel: Floats, origin: Float
     extent = (left, left + image.shape[1] * voxel[2], top + image.shape[0] * voxel[1], top)
     low, high = np.percentile(image, [1, 99.9])
     axes.imshow(image, cmap="gray", vmin=low, vmax=high, extent=extent, interpolation="nearest")
-    axes.set(xlabel="x (µm)", ylabel="y (µm)")
+    axes.set(xlabel="x (µm)", ylabel="y (µm)", facecolor="black")
 
 
 def _around(axes: Axes, state: Floats, reach: float) -> None:
@@ -221,7 +218,7 @@ def error_rates(errors: pd.DataFrame, rates: tuple[str, ...] = tuple(RATES), by:
     shape = (1, len(rates)) if len(sequences) == 1 else (len(rates), len(sequences))
     figure = new_figure(9, 0.9 + 1.9 * shape[0])
     grid = figure.subplots(*shape, squeeze=False, sharex=True, sharey=len(sequences) > 1 and "row")
-    width = 0.8 / len(groups)
+    width, crowded = 0.8 / len(groups), len(groups) * len(stages) * shape[1] > 24
     for panels, rate in zip(grid.reshape(len(rates), -1), rates, strict=True):
         label, scale = RATES[rate]
         for axes, sequence in zip(panels, sequences, strict=True):
@@ -229,18 +226,20 @@ def error_rates(errors: pd.DataFrame, rates: tuple[str, ...] = tuple(RATES), by:
             for index, group in enumerate(groups):
                 heights = scale * table[group].reindex(stages)
                 bars = axes.bar(np.arange(len(stages)) + (index + 0.5) * width - 0.4, heights, width, label=str(group))
-                if len(groups) * len(stages) * shape[1] <= 24:
-                    axes.bar_label(
-                        bars, fmt=lambda value: f"{value:.{1 if 0 < value < 10 else 0}f}", size=6.5, padding=1
-                    )
+                # Without its number, the bar of a good method is too low to see.
+                axes.bar_label(bars, fmt=_rounded, size=6.5, padding=1, rotation=90 * crowded)
             axes.set_xticks(range(len(stages)), stages, rotation=35 * (len(stages) * shape[1] > 10), size=8)
-        panels[0].set(ylabel=label, ylim=(0, max(1, 1.12 * scale * np.nan_to_num(errors[rate].max()))))
+        panels[0].set(ylabel=label, ylim=(0, max(1, 1.2 * scale * np.nan_to_num(errors[rate].max()))))
     for axes, sequence in zip(grid[0], sequences if len(sequences) > 1 else [], strict=False):
         axes.set_title(sequence)
     for axes in grid[-1]:
         axes.set_xlabel("Stage (cells)")
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(groups))
     return figure
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.{1 if 0 < value < 10 else 0}f}"
 
 
 @styled

@@ -1,9 +1,13 @@
 """What the `lineage_errors` notebook shows: embryos traced by each method, and scored against any truth."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -33,8 +37,8 @@ from motiwlib.simulate.lineages import lineage
 from motiwlib.tracks import Tracks
 
 METHODS = {"default": "the default method", "paper": "the paper's particle filter", "baseline": "the baseline"}
-KEEP_IN_MEMORY = 600_000_000  # bytes of one rendered movie
 VIEWS = 40
+Filter = Callable[[int], tuple[Tracks, float]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Embryo:
     movie: Movie
     truth: Tracks | None
     origin: str
+    is_rendered: bool = False
 
 
 def own_embryo(
@@ -84,15 +89,23 @@ def simulated_embryos(
             grown = lineage(cells, frame_interval=frame_interval, seed=seed + index)
         voxel = (1.0, pixel_size, pixel_size)
         movie, truth = embryo(grown, quality=quality, voxel_size=voxel, cells=cells, seed=seed + index)
-        if np.prod(movie.shape) * movie.dtype.itemsize < KEEP_IN_MEMORY:
-            movie = replace(movie, read_frame=list(map_threads(movie.read_frame, range(len(movie)))).__getitem__)
         source = "real, curated lineages" if lineages else "the built-in lineage model"
         origin = (
             f"The images are simulated from {source}, with voxels of {pixel_size:g} x {pixel_size:g} x 1 µm; "
             "S1 is the best quality and S4 the poorest. The methods were tuned on this renderer, so expect "
             "more errors on real images."
         )
-        yield Embryo(f"S{quality}" + f".{index + 1}" * (list(qualities).count(quality) > 1), movie, truth, origin)
+        label = f"S{quality}" + f".{index + 1}" * (list(qualities).count(quality) > 1)
+        yield Embryo(label, movie, truth, origin, is_rendered=True)
+
+
+@contextmanager
+def _rendered_once(movie: Movie) -> Iterator[Movie]:
+    """Every method reads every stack, and at the paper's size they do not fit in memory."""
+    with TemporaryDirectory() as folder:
+        files = [Path(folder, f"{frame}.npy") for frame in range(len(movie))]
+        list(map_threads(lambda frame: np.save(files[frame], movie[frame]), range(len(movie))))
+        yield replace(movie, read_frame=lambda frame: np.load(files[frame]))
 
 
 @dataclass
@@ -132,7 +145,7 @@ class LineageStudy:
     def __init__(
         self, embryos: Iterable[Embryo], methods: Sequence[str], downsampling: Sequence[int] = (), seed: int = 0
     ) -> None:
-        self.methods, self.seed, self.cautions = list(dict.fromkeys(methods)), seed, []
+        self.methods, self.cautions = list(dict.fromkeys(methods)), []
         for method in self.methods:
             if method not in METHODS:
                 raise MotiwError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
@@ -140,16 +153,18 @@ class LineageStudy:
             self.methods.remove("baseline")
             self.cautions.append('The baseline is left out because it needs laptrack: pip install ".[peers]"')
         self._watch = _DivisionWatch()
-        self._filtered: dict[int, tuple[Tracks, float]] = {}  # the first embryo and its time, by downsampling
+        self.downsampling: pd.DataFrame | None = None
         rows: list[dict[str, object]] = []
         errors = []
-        for index, each in enumerate(embryos):
-            if index == 0:
-                self.embryo = each
-            for method in self.methods:
-                tracks = self._trace(each.movie, method, is_first=index == 0)
-                if not rows:
-                    self.tracks = tracks
+        for each in embryos:
+            with _rendered_once(each.movie) if each.is_rendered else nullcontext(each.movie) as movie:
+                filtered = _filter(movie, seed, None if rows else self._watch)
+                traced = {method: _trace(movie, method, filtered) for method in self.methods}
+                if traced and not rows:
+                    self.embryo, self.tracks = each, traced[self.methods[0]]
+                    if each.truth is not None and "paper" in traced and downsampling:
+                        self.downsampling = _downsampled(each, each.truth, filtered, downsampling)
+            for method, tracks in traced.items():
                 keys = {"sequence": each.label, "method": method}
                 if each.truth is None:
                     rows.append({**keys, **_counts(tracks)})
@@ -160,7 +175,6 @@ class LineageStudy:
             raise MotiwError("There is nothing to trace. Give at least one method and one quality.")
         self.overview = pd.DataFrame(rows).round(2)
         self.errors = _keys_first(pd.concat(errors), ["sequence", "method"]) if errors else None
-        self.downsampling = self._downsampled(downsampling)
         self.doubtful = doubtful_events(self.tracks)
         self.counts = np.bincount(self.tracks.spots["frame"])
         self.shown_frame = int(self.counts.clip(max=100).argmax())
@@ -169,33 +183,6 @@ class LineageStudy:
         except MotiwError:
             self.comparison = None
         self.cautions += [note for note in self.tracks.notes if "not named" in note]
-
-    def _trace(self, movie: Movie, method: str, *, is_first: bool) -> Tracks:
-        if method == "default":
-            return trace_lineage(movie)
-        if method == "baseline":
-            return name_cells(trace_with_baseline(movie))
-        if is_first:
-            return name_cells(self._filter_first(Stacks.of(movie).factor)[0])
-        return name_cells(trace_with_particles(movie, seed=self.seed))
-
-    def _filter_first(self, factor: int) -> tuple[Tracks, float]:
-        if factor not in self._filtered:
-            start, watch = time.perf_counter(), None if self._filtered else self._watch
-            tracks = trace_with_particles(self.embryo.movie, seed=self.seed, downsample=factor, watch=watch)
-            self._filtered[factor] = tracks, time.perf_counter() - start
-        return self._filtered[factor]
-
-    def _downsampled(self, factors: Sequence[int]) -> pd.DataFrame | None:
-        movie, truth = self.embryo.movie, self.embryo.truth
-        if truth is None or "paper" not in self.methods or not factors:
-            return None
-        tables = []
-        for factor in dict.fromkeys(factors):
-            tracks, seconds = self._filter_first(factor)
-            label = f"{Stacks.of(movie, factor).voxel[2]:.2f} µm pixels ({seconds:.1f} s)"
-            tables.append(errors_by_stage(tracks, truth).assign(sequence=self.embryo.label, downsampling=label))
-        return _keys_first(pd.concat(tables), ["sequence", "downsampling"])
 
     def answer(self) -> str:
         first, origin = self.overview.iloc[0], self.embryo.origin
@@ -292,6 +279,33 @@ class LineageStudy:
         if section == "division" and not self._watch.clouds:
             return "No cloud of particles split clearly in the early frames, so there is none to show."
         return ""
+
+
+def _filter(movie: Movie, seed: int, watch: _DivisionWatch | None) -> Filter:
+    """The paper's method at any downsampling, with its seconds. Each runs once, and the usual one is watched."""
+
+    @cache
+    def filtered(factor: int) -> tuple[Tracks, float]:
+        start, is_usual = time.perf_counter(), factor == Stacks.of(movie).factor
+        tracks = trace_with_particles(movie, seed=seed, downsample=factor, watch=watch if is_usual else None)
+        return tracks, time.perf_counter() - start
+
+    return filtered
+
+
+def _trace(movie: Movie, method: str, filtered: Filter) -> Tracks:
+    if method == "default":
+        return trace_lineage(movie)
+    return name_cells(filtered(Stacks.of(movie).factor)[0] if method == "paper" else trace_with_baseline(movie))
+
+
+def _downsampled(embryo: Embryo, truth: Tracks, filtered: Filter, factors: Sequence[int]) -> pd.DataFrame:
+    tables = []
+    for factor in dict.fromkeys(factors):
+        tracks, seconds = filtered(factor)
+        label = f"{Stacks.of(embryo.movie, factor).voxel[2]:.2f} µm pixels ({seconds:.{int(seconds < 10)}f} s)"
+        tables.append(errors_by_stage(tracks, truth).assign(sequence=embryo.label, downsampling=label))
+    return _keys_first(pd.concat(tables), ["sequence", "downsampling"])
 
 
 def _keys_first(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

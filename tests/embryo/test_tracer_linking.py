@@ -111,6 +111,12 @@ def test_repeated_rows_and_a_missing_radius_change_nothing(table):
     assert "frame and position of an earlier one" in found.summary()
 
 
+def test_a_division_in_the_first_frame_is_no_newcomer(truth, table):
+    first = (np.bincount(table["frame"]) > 4).argmax() - 1
+    found = trace(table.loc[table["frame"] >= first, PLACE])
+    assert (found.degrees()[0] == 0).sum() == 4
+
+
 def test_links_span_frames_that_have_no_spots(truth, table):
     found = trace(table.assign(frame=table["frame"] * 5))
     assert not found.spots["filled"].any()
