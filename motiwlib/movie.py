@@ -1,5 +1,6 @@
 """A movie: one channel's frames, produced one at a time, with their calibration."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 
 Image = NDArray[Any]
@@ -66,8 +68,11 @@ class Movie:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Image:
         frames = np.empty(self.shape, dtype or self.dtype)
-        for t, frame in enumerate(self):
-            frames[t] = frame
+
+        def fill(t: int) -> None:
+            frames[t] = self.read_frame(t)
+
+        deque(map_threads(fill, range(len(self))), 0)
         return frames
 
     def __repr__(self) -> str:

@@ -1,6 +1,5 @@
 """Read tracks or detections from any file or folder that MotIW knows."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -115,11 +114,9 @@ def _joined(parts: dict[str, Tracks], *, rename: bool = False) -> Tracks:
         return next(iter(parts.values()))
     ids = [movie for part in parts.values() for movie in part.movies["movie_id"]]
     if rename or len(set(ids)) < len(ids):
-        parts = {name: _named(part, name) for name, part in parts.items()}
-    return Tracks.concat(list(parts.values()))
-
-
-def _named(tracks: Tracks, name: str) -> Tracks:
-    ids = [name] if len(tracks.movies) == 1 else [f"{name}/{movie}" for movie in tracks.movies["movie_id"]]
-    spots = tracks.spots.assign(movie_id=tracks.spots["movie_id"].cat.rename_categories(ids))
-    return replace(tracks, movies=tracks.movies.assign(movie_id=ids), spots=spots)
+        ids = [
+            name if len(part.movies) == 1 else f"{name}/{movie}"
+            for name, part in parts.items()
+            for movie in part.movies["movie_id"]
+        ]
+    return Tracks.concat(list(parts.values()), ids)
