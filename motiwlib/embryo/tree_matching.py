@@ -110,6 +110,9 @@ class Matcher:
         overdue = np.where(summary.daughters[:, 0] < 0, np.inf, end)
         # Rows 3 and 4 say how sharply time and place are judged, which each match sets for itself.
         lives = [birth, overdue, 1 / (end - birth), birth, birth, *middle, *(early - middle), *(late - middle)]
+        # Each mother with her daughters. Unsigned indices are faster, as they are not checked for wrapping.
+        families = np.column_stack([np.arange(len(end)), summary.daughters])
+        self._families = families[families[:, 1] >= 0].astype(np.uint16)
         self._lives = np.array(lives, np.float32)
         self._divisions = np.column_stack([end, self._time_sd, np.nan_to_num(summary.column(*AXIS_COLUMNS, "axis_sd"))])
 
@@ -127,7 +130,12 @@ class Matcher:
         becomes = np.empty((len(places), count + 1), np.int16)
         cells, costs = np.full(len(places), -1), np.zeros(len(places), np.float32)
         traced = (pieces.successors, pieces.strand, seen.outbid, places, divisions)
-        usual = (self.summary.daughters, lives, usual_divisions)
+        usual = (
+            self.summary.daughters,
+            self._families[self._families[:, 1:].max(axis=1) < count],
+            lives,
+            usual_divisions,
+        )
         total = _match(cells, costs, value, becomes, *traced, *usual, np.float32(seen.wrong_link))
         return Match(np.where(cells < count, cells, -1), costs, total)
 
@@ -144,6 +152,7 @@ def _match(
     places: Singles,
     divisions: Floats,
     daughters: Rows,
+    families: NDArray[np.uint16],
     usual: Singles,
     usual_divisions: Floats,
     wrong_link: np.float32,
@@ -172,6 +181,8 @@ def _match(
             for side in range(2 if cell < none and daughters[cell, 0] < none and daughters[cell, 1] < none else 0):
                 a, b = daughters[cell, side], daughters[cell, 1 - side]
                 late = (divisions[piece, 0] - usual_divisions[cell, 0]) / usual_divisions[cell, 1]
+                if a < 0 and side:
+                    break
                 if a < 0:
                     a, b, cost = cell, cell, 2 + 2 * float(_log(1 + min(late, 0.0) ** 2 / 3))
                 else:
@@ -186,11 +197,11 @@ def _match(
         # A successor may be a daughter whose division was missed.
         for side in range((one >= 0) + (two >= 0)):
             row, choice = value[strand[successors[piece, side]]], becomes[successors[piece, side]]
-            for cell in range(none):
-                a, b = daughters[cell, 0], daughters[cell, 1]
-                if 0 <= a < none and b < none and min(row[a], row[b]) + wrong_division < row[cell]:
-                    choice[cell] = a if row[a] <= row[b] else b
-                    row[cell] = min(row[a], row[b]) + wrong_division
+            for family in range(len(families)):
+                mother, first, second = families[family, 0], families[family, 1], families[family, 2]
+                if min(row[first], row[second]) + wrong_division < row[mother]:
+                    choice[mother] = first if row[first] <= row[second] else second
+                    row[mother] = min(row[first], row[second]) + wrong_division
         # Or only one of two successors carries the cell on, and the other is a stranger.
         for cell in range(none + 1 if two >= 0 else 0):
             as_first, as_second = own[cell] + least[two], other[cell] + least[one]
@@ -201,13 +212,17 @@ def _match(
                 becomes[two, cell] = best[two]
             else:
                 becomes[one, cell] = best[one]
-        _add_costs(own, places[piece], usual, 0 * none, none)
+        _add_costs(own, places[piece], usual, np.int64(0), none)
         own[none] += NO_CELL * places[piece, 4]
         for rival in range(outbid.shape[1]):
             if 0 <= outbid[piece, rival] < none:
                 own[outbid[piece, rival]] += RIVAL_PRICE * places[piece, 4] / PLACE_WEIGHT
-        lowest, favourite = own[none], none
-        for cell in range(none):
+        # The best cell is mostly the successor's, and counting better ones is far quicker than a search.
+        favourite = best[one] if one >= 0 else none
+        lowest, better = own[favourite], np.int32(0)
+        for cell in range(none + 1):
+            better = np.int32(better + (own[cell] < lowest))
+        for cell in range(none + 1 if better else 0):
             if own[cell] < lowest:
                 lowest, favourite = own[cell], cell
         least[piece], best[piece] = lowest, favourite
@@ -228,7 +243,7 @@ def _match(
 
 
 @fast_kernel
-def _add_costs(value: Singles, place: Singles, usual: Singles, start: int, stop: int) -> None:
+def _add_costs(value: Singles, place: Singles, usual: Singles, start: int | np.int64, stop: int) -> None:
     """What one piece pays as each of these cells, for its place and time. All is float32, so that it vectorises."""
     x, y, z, minute, weight = place[0], place[1], place[2], place[3], place[4]
     zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2.5)
