@@ -12,13 +12,17 @@ import numpy as np
 from scipy.special import expit
 
 from motiwlib.compute import one_blas_thread
-from motiwlib.tracking.default import frame_links, mended
+from motiwlib.tracking.default import frame_links
+from motiwlib.tracking.detections import AHEAD, Singles
+from motiwlib.tracking.divisions import division_features
 from motiwlib.tracking.hypotheses import Belief
-from motiwlib.tracking.inference import Pass
+from motiwlib.tracking.inference import Pass, infer
 from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
 from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
 from motiwlib.tracking.network import Adam, Network
-from motiwlib.tracking.repair import bridge_features
+from motiwlib.tracking.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.solver import TIME_LIMIT, Flags
+from motiwlib.tracking.tracker import MAX_GAP
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated
 
@@ -32,9 +36,11 @@ WIDTHS = {
     "split": (96, 48, 2),
     "merge": (48, 24, 1),
 }
+JUDGES = {"bridge": (32, 16, 1), "division": (48, 24, 1)}
 RATE, DECAY = 0.004, 0.1
 
 Networks = dict[str, Network]
+Cases = dict[str, list[tuple[Singles, Flags]]]  # for each judge: features, and the right answers
 
 
 def course(movies: list[Example], beliefs: list[Belief | None]) -> list[Lesson]:
@@ -62,37 +68,37 @@ def after_passes(movies: list[Example], networks: Networks, most: int) -> list[B
     return beliefs
 
 
-def fit_bridge(
-    movies: list[Example], beliefs: list[Belief | None], networks: Networks, rng: np.random.Generator
-) -> Network:
-    """Learn which loose ends are one cell, from those that the other networks leave."""
-    inputs, answers = [], []
-    for movie, belief in zip(movies, beliefs, strict=True):
-        latest = Pass(movie.found, belief)
-        source, target = movie.lineage.links
-        earlier = np.full(len(movie.found) + 1, -1)
-        earlier[target] = source
+def cases(movie: Example, networks: Networks) -> Cases:
+    """The splits and the loose ends that the frame pairs' networks leave for the judges."""
+    found = movie.found
+    belief, context = infer(found, networks)
+    links, fault, _ = frame_links(found, belief, TIME_LIMIT)
+    mothers, features = division_features(found, links, fault)
+    divides = movie.lineage.degrees()[AHEAD] > 1
+    result: Cases = {"division": [(features, divides[mothers])], "bridge": []}
+    earlier = np.full(len(found) + 1, -1)
+    earlier[movie.lineage.links[1]] = movie.lineage.links[0]
 
-        def oracle(
-            source: Rows, target: Rows, clump: bool, latest: Pass = latest, earlier: Rows = earlier
-        ) -> np.ndarray:
-            ancestor, same = target, np.zeros(len(target), bool)
-            for _ in range(14):
-                ancestor = earlier[ancestor]
-                same |= ancestor == source
-            inputs.append(bridge_features(latest.found, latest.context, source, target, clump))
-            answers.append(same)
-            return np.where(same, 3.0, -3.0)
+    def oracle(source: Rows, target: Rows, clump: bool) -> np.ndarray:
+        ancestor, same = target, np.zeros(len(target), bool)
+        for _ in range(LONGEST_CLUMP + 2):
+            ancestor = earlier[ancestor]
+            same |= ancestor == source
+        result["bridge"].append((bridge_features(found, context, source, target, clump), same))
+        return np.where(same, 3.0, -3.0)
 
-        links, fault, _ = frame_links(movie.found, latest.run(networks), 10)
-        mended(movie.found, latest.context, links, fault, oracle, 3)
-    features, same = np.hstack(inputs), np.concatenate(answers)
-    network = Network.untrained(features, (32, 16, 1), rng)
-    optimiser, steps = Adam(network, 3 * DECAY), 3000
+    close_gaps(found, context, undo_faults(found, links, divides * 1.0, oracle, True), oracle, MAX_GAP)
+    return result
+
+
+def fit_judge(name: str, movies: list[Cases], steps: int, rng: np.random.Generator) -> Network:
+    features, answers = (np.hstack(part) for part in zip(*(c for movie in movies for c in movie[name]), strict=True))
+    network = Network.untrained(features, JUDGES[name], rng)
+    optimiser, rows = Adam(network, 3 * DECAY), features.T.copy()
     for step in range(steps):
-        batch = rng.integers(len(same), size=256)
-        values = network.activations(features[:, batch])
-        optimiser.step(network.gradients(values, expit(values[-1]) - same[batch]), RATE * schedule(step, steps))
+        batch = rng.integers(len(answers), size=256)
+        values = network.activations(rows[batch].T)
+        optimiser.step(network.gradients(values, expit(values[-1]) - answers[batch]), RATE * schedule(step, steps))
     return network
 
 
@@ -108,10 +114,8 @@ def from_simulation(
     later = course(few, after_passes(few, networks, 1))
     start(networks, later, rng)
     fit(networks, later, steps // 5, RATE, rng, DECAY)
-    beliefs = after_passes(movies, networks, 3)
-    later = course(movies, beliefs)
+    later = course(movies, after_passes(movies, networks, 3))
     fit(networks, later, steps, RATE, rng, DECAY)
-    networks["bridge"] = fit_bridge(movies, beliefs, networks, rng)
     return networks, first, later
 
 
@@ -121,17 +125,21 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds linking/")
     parser.add_argument("--out", type=Path, default=DEFAULT_FILE)
     parser.add_argument("--held-out", type=Path, metavar="DIR")
-    parser.add_argument("--movies", type=int, default=1800)
-    parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--movies", type=int, default=2400)
+    parser.add_argument("--steps", type=int, default=11_000)
     options = parser.parse_args()
     rng = np.random.default_rng(0)
     movies = list(filter(None, map(simulated, range(options.movies))))
     print(f"Simulated {len(movies):,} movies.", flush=True)
     base, first, later = from_simulation(movies, options.steps, rng)
+    # The judges must see the mistakes that the other networks make on movies they have not met.
+    fresh = filter(None, map(simulated, range(options.movies, options.movies * 3 // 2)))
+    simulated_cases = [cases(movie, base) for movie in fresh]
 
-    taught = {}
+    taught, real_cases = {}, {}
     for name, steps in REAL_STEPS.items():
-        clips = list(real(real_truth(options.data, name), steps, options.movies // 36, rng))
+        clips = list(filter(None, real(real_truth(options.data, name), steps, options.movies // 36, rng)))
+        real_cases[name] = [cases(clip, base) for clip in clips]
         taught[name] = course(clips, [None] * len(clips)), course(clips, after_passes(clips, base, 3))
     outputs = {options.out: list(REAL_STEPS)}
     if options.held_out:
@@ -143,6 +151,8 @@ def main() -> None:
         for stage, simulation in enumerate((first, later)):
             mixed = simulation + 2 * [lesson for name in names for lesson in taught[name][stage]]
             fit(networks, mixed, options.steps // (30, 8)[stage], RATE / 4, rng, DECAY)
+        judged = simulated_cases + [clip for name in names for clip in real_cases[name]]
+        networks |= {name: fit_judge(name, judged, options.steps // 3, rng) for name in JUDGES}
         description = f"trained on {len(movies):,} simulated movies and on {', '.join(names)}"
         TrackingModel("network", networks, description=description).save(path)
         print(f"Wrote {path}: {description}.", flush=True)

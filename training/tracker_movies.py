@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from motiwlib.imaging.objects import measure_objects
@@ -15,10 +16,12 @@ from motiwlib.simulate.faults import ellipse, observe
 from motiwlib.tracking.annotation import Annotation, among
 from motiwlib.tracking.detections import Detections
 from motiwlib.tracking.resample import every, without_spots
-from motiwlib.tracks import Rows, Tracks
+from motiwlib.tracking.solver import Flags
+from motiwlib.tracks import Rows, Tracks, first_of_stretch
 
 # For each real set, the frame steps at which it is shown.
 REAL_STEPS = {"migration": (1, 2, 3, 4, 6, 8), "epidermis": (1, 1, 1, 2), "c2c12": (1, 3, 6, 9, 12, 18, 24)}
+WARM_UP = 2  # simulated frames left out, so that a movie may start with clumps and missed cells
 SHAPE = ["eccentricity", "orientation"]
 
 
@@ -28,8 +31,13 @@ class Example(NamedTuple):
     lineage: Annotation
 
 
-def example(objects: pd.DataFrame, events: Rows, lineage: Rows, field: tuple[float, float] | None) -> Example:
-    """`objects` may be in any order. The links are pairs of its rows."""
+def example(
+    objects: pd.DataFrame, keep: Flags, events: Rows, lineage: Rows, field: tuple[float, float] | None
+) -> Example | None:
+    """Of the `objects` to `keep`, which may be in any order. The links are pairs of their rows."""
+    if (objects := objects[keep])["frame"].nunique() < 2:
+        return None
+    events, lineage = ((np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (events, lineage))
     order = np.argsort(objects["frame"].to_numpy(), kind="stable")
     found, row = Detections.of(objects.iloc[order], field), np.argsort(order)
     whole = Annotation(row[lineage].T, np.ones((2, len(found)), bool))
@@ -39,7 +47,7 @@ def example(objects: pd.DataFrame, events: Rows, lineage: Rows, field: tuple[flo
 
 
 def random_culture(rng: np.random.Generator) -> Culture:
-    """H2B nuclei at screening rates, any cells at any rate, packed tissue, or a 3D volume."""
+    """H2B nuclei at screening rates, any cells at any rate, packed tissue, a 3D volume, or immune cells."""
 
     def between(low: float, high: float) -> float:
         return float(np.exp(rng.uniform(np.log(low), np.log(high))))
@@ -47,7 +55,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
     def sometimes(chance: float, low: float, high: float) -> float:
         return between(low, high) if rng.random() < chance else 0.0
 
-    kind = rng.choice(["nuclei", "any", "tissue", "volume"], p=[0.40, 0.39, 0.15, 0.06])
+    kind = rng.choice(["nuclei", "any", "tissue", "volume", "immune"], p=[0.37, 0.32, 0.11, 0.09, 0.11])
     interval = rng.choice([15, 30, 30, 30, 60, 90, 90, 120]) if kind == "nuclei" else between(3, 120)
     settings: dict[str, Any] = {
         "frame_interval": interval,
@@ -55,7 +63,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
         "brightness_spread": between(0.12, 0.9),
         "elongation": rng.uniform(1.2, 1.7),
         "restlessness": between(0.5, 2),
-        "spacing": rng.uniform(0.9, 1.5),
+        "spacing": rng.uniform(0.9, 1.5) if rng.random() < 0.85 else rng.uniform(0.5, 0.9),
         "colonies": rng.uniform(0, 0.85),
         "speed": between(0.035, 0.17),
         "speed_spread": rng.uniform(0.15, 0.55),
@@ -68,7 +76,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
         "drift": sometimes(0.2, 0.005, 0.1),
         "shake": between(0.03, 1),
         "jumps": sometimes(0.06, 0.05, 0.2),
-        "cycle": between(900, 2600) if rng.random() < 0.93 else np.inf,
+        "cycle": between(900, 2600) if rng.random() < 0.9 else np.inf,
         "mitosis": between(30, 90),
         "condensation": rng.uniform(0.6, 1.1),
         "brightening": rng.uniform(0, 1),
@@ -94,13 +102,28 @@ def random_culture(rng: np.random.Generator) -> Culture:
             "elongation": between(1.1, 2.2),
             "restlessness": between(0.5, 4),
             "spacing": between(0.4, 2.2),
-            "cycle": max(interval * between(12, 250), 300) if rng.random() < 0.85 else np.inf,
+            "cycle": max(interval * between(12, 250), 300) if rng.random() < 0.8 else np.inf,
             "condensation": rng.uniform(0, 1.1) * (rng.random() < 0.8),
-            "separation": between(0.4, 2.4),
-            "mitotic_motion": between(0.03, 0.5),
+            "bursts": rng.uniform(0.2, 0.95),
+            "separation": between(0.4, 3),
+            "mitotic_motion": between(0.03, 0.7),
             "deaths": sometimes(0.7, 0.0005, 0.02) * 1440 / interval,
             "dying": interval * between(0.3, 8),
         }
+        if kind == "volume":
+            settings["cycle"] = interval * between(8, 100)
+        if kind == "immune":  # they stop and go, hardly divide, and pass over each other
+            step, cover = between(0.2, 2) * 16 / interval, between(0.005, 0.15)
+            settings |= {
+                "speed": step,
+                "speed_spread": rng.uniform(0.2, 0.9),
+                "bursts": rng.uniform(0.3, 1),
+                "flow": step * sometimes(0.2, 0.1, 1),
+                "drift": step * sometimes(0.3, 0.1, 1),
+                "spacing": rng.uniform(0.1, 1),
+                "colonies": rng.uniform(0.01, 0.5),
+                "cycle": np.inf if rng.random() < 0.9 else settings["cycle"],
+            }
         cover = min(cover, 0.75 / settings["spacing"] ** 2)
         # Beyond this, nobody could tell which cell is which.
         excess = max(1, (step + settings["flow"] / 2) * interval / (0.4 * 16 / np.sqrt(cover)))
@@ -131,11 +154,14 @@ def random_culture(rng: np.random.Generator) -> Culture:
         "stays_missed": rng.uniform(0.05, 0.9),
         "blackouts": sometimes(0.04, 0.04, 0.1),
     }
-    cells = between(2, 15) if rng.random() < 0.08 else between(20, 110)
-    frames = int(np.clip(between(500, 1300) / cells, 6, 45)) if rng.random() < 0.96 else int(rng.integers(2, 5))
-    frames = max(min(frames, int(2 * min(settings["cycle"], 1e9) / interval)), 2)
+    if kind == "nuclei" and settings["spacing"] < 0.9:  # nuclei that slide over each other are often clumped
+        settings["clumps"] = between(0.04, 0.3)
+    cells = between(2, 15) if rng.random() < 0.08 else between(20, 130)
+    frames = int(np.clip(between(600, 1700) / cells, 6, 45)) if rng.random() < 0.96 else int(rng.integers(2, 5))
+    frames = max(min(frames, int(2 * min(settings["cycle"], 1e9) / interval)), 2) + WARM_UP
     side = np.sqrt(cells * np.pi * 64 / cover) / 0.645
-    shape = (side, side) if kind != "volume" else (rng.uniform(2, 4) * 25, side / 1.6, side / 1.6)
+    flat = kind != "volume" and (kind != "immune" or rng.random() < 0.7)
+    shape = (side, side) if flat else (rng.uniform(2, 4) * 25, side / 1.6, side / 1.6)
     return Culture(frames=frames, cells=round(cells), shape=tuple(int(s) + 10 for s in shape), **settings)
 
 
@@ -155,6 +181,10 @@ def simulated(seed: int) -> Example | None:
     sloppiness, outlines = rng.uniform(0.1, 1), culture.colonies == 0
     if outlines and rng.random() < 0.7:
         objects = _tiled(objects, culture, rng.uniform(0.2, 1.3))
+    elif rng.random() < 0.8:
+        hidden = rng.uniform(0.5, 1) * _overlap(seen.nuclei, objects)
+        objects["area"] *= 1 - hidden
+        objects["brightness"] /= (1 - hidden) ** rng.uniform(0.5, 1)
     least = 4 if outlines else 1  # whole cells change their outlines far more than nuclei do
     error = noise(0.01 * least, 0.15, 0.25)
     objects["area"] *= np.exp(error)
@@ -177,10 +207,43 @@ def simulated(seed: int) -> Example | None:
     place = objects[["x", "y"]].to_numpy()
     room = np.minimum(place, np.array(culture.shape[:-3:-1]) - place).min(axis=1)
     keep = room > (rng.uniform(3, 25) if rng.random() < 0.35 else -np.inf)
-    if objects["frame"][keep].nunique() < 2:
-        return None
-    events, lineage = ((np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (seen.events, seen.lineage))
-    return example(_some_traits(objects[keep], rng), events, lineage, field)
+    keep &= objects["frame"].to_numpy() >= WARM_UP
+    divides, deep = np.isfinite(culture.cycle), len(culture.shape) == 3
+    if divides and not outlines and rng.random() < (0.6 if deep else 0.1):
+        keep &= _colony(objects, seen.lineage, room > np.quantile(room, rng.uniform(0.2, 0.6)))
+    else:
+        keep &= _in_focus(objects["frame"].to_numpy(), seen.lineage, 0.1 if divides else 0.75, rng)
+    return example(_some_traits(objects, rng, 0.4 * (deep or not divides)), keep, seen.events, seen.lineage, field)
+
+
+def _colony(objects: pd.DataFrame, links: Rows, central: Flags) -> Flags:
+    """The families of the cells that are `central` at the start. As in an embryo, no others join them."""
+    graph = sparse.coo_array((np.ones(len(links)), tuple(links.T)), (len(objects),) * 2)
+    family = sparse.csgraph.connected_components(graph, directed=False)[1]
+    return np.isin(family, family[central & (objects["frame"] == WARM_UP)])
+
+
+def _overlap(nuclei: pd.DataFrame, objects: pd.DataFrame) -> np.ndarray:
+    """Roughly the share of each clump's nuclei that lies under another of them."""
+    nuclei = nuclei[(nuclei["whole"] >= 0) & (nuclei["piece"] < 0)]
+    clump, count = nuclei["whole"].to_numpy(), np.bincount(nuclei["whole"], minlength=len(objects))
+    away = np.hypot(*(nuclei[["x", "y"]].to_numpy() - objects[["x", "y"]].to_numpy()[clump]).T)
+    depth = (1 - away / np.sqrt(nuclei["a"] * nuclei["b"]).to_numpy()).clip(0) ** 1.5
+    return np.bincount(clump, depth, len(objects)) / count.clip(1) / 2 * (count > 1)
+
+
+def _in_focus(frame: Rows, links: Rows, chance: float, rng: np.random.Generator) -> Flags:
+    """With this chance, the movie is one where cells turn up and vanish anywhere, as they do in a thick sample."""
+    keep = np.ones(len(frame), bool)
+    if rng.random() < chance:
+        rate = np.exp(rng.uniform(np.log(0.003), np.log(0.08)))
+        for sign, (source, target) in ((1, links.T), (-1, links.T[::-1])):
+            first = first_of_stretch(source, target, len(frame))
+            cuts = (rng.random(len(frame)) < rate) & ~np.isin(first, target)
+            start = sign * frame
+            np.maximum.at(start, first[cuts], start[cuts])
+            keep &= sign * frame >= start[first]
+    return keep
 
 
 def _tiled(objects: pd.DataFrame, culture: Culture, weight: float) -> pd.DataFrame:
@@ -203,9 +266,11 @@ def _tiled(objects: pd.DataFrame, culture: Culture, weight: float) -> pd.DataFra
     return objects
 
 
-def _some_traits(objects: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+def _some_traits(objects: pd.DataFrame, rng: np.random.Generator, bare: float = 0.0) -> pd.DataFrame:
+    """What some tool might have measured. `bare` is a further chance that it gave only positions."""
     lacking = [[], ["brightness"], ["area", "brightness"], ["area"], SHAPE, [*SHAPE, "brightness"]]
-    return objects.drop(columns=lacking[rng.choice(6, p=[0.32, 0.28, 0.25, 0.06, 0.05, 0.04])], errors="ignore")
+    kind = 2 if rng.random() < bare else rng.choice(6, p=[0.31, 0.27, 0.26, 0.08, 0.04, 0.04])
+    return objects.drop(columns=lacking[kind], errors="ignore")
 
 
 def real_truth(data: Path, name: str) -> Tracks:
@@ -224,7 +289,7 @@ def real_truth(data: Path, name: str) -> Tracks:
     return Tracks(truth.movies, truth.spots.merge(traits, "left", on=["frame", "label"]), truth.links)
 
 
-def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Generator) -> Iterator[Example]:
+def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Generator) -> Iterator[Example | None]:
     """Clips of a real set: part of the field and of the time, at some frame rate, with a few spots missed."""
     for _ in range(count):
         step = int(rng.choice(steps))
@@ -238,4 +303,5 @@ def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Gener
         clip = without_spots(clip, rng.random(len(clip.spots)) < rng.choice([0, 0, 0, 0.003, 0.02]))
         links, (low, high) = np.column_stack(clip.link_rows()), np.quantile(clip.positions(), [0, 1], axis=0)
         objects = _some_traits(clip.spots.assign(x=clip.spots["x"] - low[0], y=clip.spots["y"] - low[1]), rng)
-        yield example(objects, links, links, tuple(high - low) if rng.random() < 0.7 else None)
+        keep = _in_focus(objects["frame"].to_numpy(), links, 0.15, rng)
+        yield example(objects, keep, links, links, tuple(high - low) if rng.random() < 0.7 else None)

@@ -49,6 +49,7 @@ class Context:
     scales: Scales
     movie: Singles  # features that all of the movie's hypotheses share
     division: Singles  # the movie's typical mother and daughters
+    habits: Singles  # how its cells behave: do they leap, overlap, multiply, or drop out and return?
 
 
 class _Links(NamedTuple):
@@ -84,9 +85,10 @@ def context(found: Detections, belief: Belief, *, brief: bool = False) -> Contex
     ]
     to = partner[sample]
     step = typical(length(links[AHEAD].step[:, sample]), 0.01, 0.1)
+    surprises = length((links[AHEAD].step - steps[AHEAD])[:, sample])
     scales = Scales(
         step,
-        typical(length((links[AHEAD].step - steps[AHEAD])[:, sample]), 0.01, 0.1),
+        typical(surprises, 0.01, 0.1),
         typical(np.abs(found.size[to] - found.size[sample]), 0.01, 0.05),
         typical(np.abs(light[to] - light[sample]), 0.01, 0.05),
         typical(length(found.stretch[:, to] - found.stretch[:, sample]), 0.02, 0.1),
@@ -147,7 +149,10 @@ def context(found: Detections, belief: Belief, *, brief: bool = False) -> Contex
         return Outlook(own.flow, steps[way], other.step * other.sure, size, shine, np.array(features, np.float32))
 
     outlooks = tuple(map_threads(outlook, (AHEAD, BEHIND)))
-    return Context(outlooks, light, scales, np.array(movie, np.float32), _typical_division(found, belief, light))
+    returning = np.zeros_like(ending) if brief else np.array([one.features[-1] for one in outlooks])
+    habits = _habits(found, belief, surprises / scales.surprise, ending * inner, returning)
+    division = _typical_division(found, belief, light)
+    return Context(outlooks, light, scales, np.array(movie, np.float32), division, habits)
 
 
 def _best_links(found: Detections, belief: Belief, way: int) -> _Links:
@@ -259,6 +264,21 @@ def _loose_end_nearby(
         sought[-1] += 2e3 if way == AHEAD else -2e3
         result[askers] = 1 / (1 + KDTree(place[:, loose].T).query(sought.T, distance_upper_bound=5)[0] ** 2)
     return result
+
+
+def _habits(found: Detections, belief: Belief, surprises: Singles, ending: Singles, returning: Singles) -> Singles:
+    """`returning` is near 1 for the loose ends that have a match two frames on."""
+    moves, splits, _ = belief.hypotheses
+    split, counts = belief.probability[len(moves) : len(moves) + len(splits)], np.diff(found.starts)
+    nearest = found.distances[0][:: len(found) // SAMPLE + 1].clip(max=5)
+    habits = [
+        *log(np.quantile(np.append(surprises, 2), [0.9, 0.99]), 0.5),
+        *log(np.quantile(nearest, [0.01, 0.1]), 0.1),
+        np.tanh(20 * np.log((counts[-1] + 3) / (counts[0] + 3)) / len(counts)),
+        4 * ((ending * returning).sum() + 0.3) / (ending.sum() + 3),
+        2 * (split @ belief.fault + 0.5) / (split.sum() + 2),
+    ]
+    return np.array(habits, np.float32)
 
 
 def _typical_division(found: Detections, belief: Belief, light: Singles) -> Singles:

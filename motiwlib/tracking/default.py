@@ -1,20 +1,22 @@
 """Linking with networks: the shipped model, and those adapted from it."""
 
 import numpy as np
+from scipy.special import expit
 
 from motiwlib.tracking.context import Context
 from motiwlib.tracking.detections import AHEAD, Detections, Singles
+from motiwlib.tracking.divisions import division_features
 from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracking.inference import Networks, decide, infer
-from motiwlib.tracking.repair import Bridge, Links, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.repair import Links, bridge_features, close_gaps, undo_faults
+from motiwlib.tracks import Rows
 
 
 def link(found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float) -> tuple[Links, bool]:
     """The links, and whether the solver finished."""
     belief, context = infer(found, networks)
     links, fault, optimal = frame_links(found, belief, time_limit)
-    bridge = bridging(found, context, networks)
-    return mended(found, context, links, fault if repair else None, bridge, max_gap), optimal
+    return mended(found, context, links, fault if repair else None, networks, max_gap), optimal
 
 
 def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[Links, Singles, bool]:
@@ -28,13 +30,17 @@ def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[L
     return Links(found.ends[:, rows[rows >= 0]], belief.link[rows[rows >= 0]]), fault, optimal
 
 
-def bridging(found: Detections, context: Context, networks: Networks) -> Bridge:
-    return lambda *pairs: networks["bridge"](bridge_features(found, context, *pairs))[0]
-
-
 def mended(
-    found: Detections, context: Context, links: Links, fault: Singles | None, bridge: Bridge, max_gap: int
+    found: Detections, context: Context, links: Links, fault: Singles | None, networks: Networks, max_gap: int
 ) -> Links:
+    """With gaps closed and, unless `fault` is None, with segmentation faults undone."""
+
+    def bridge(source: Rows, target: Rows, clump: bool) -> Singles:
+        return networks["bridge"](bridge_features(found, context, source, target, clump))[0]
+
     if fault is not None:
-        links = undo_faults(found, links, fault, bridge, max_gap > 0)
+        mothers, features = division_features(found, links, fault)
+        division = np.zeros(len(found), np.float32)
+        division[mothers] = expit(networks["division"](features)[0])
+        links = undo_faults(found, links, division, bridge, max_gap > 0)
     return close_gaps(found, context, links, bridge, max_gap)

@@ -15,7 +15,7 @@ LARGEST = 8.0  # features are clipped, so that a freak value cannot outvote the 
 def end_features(context: Context, objects: slice, way: int) -> Singles:
     """For disappearing (ahead) or having appeared (behind)."""
     own = context.outlooks[way].features[:, objects]
-    return _stacked([], [own], context.movie)
+    return _stacked([], [own], context.movie, context.habits)
 
 
 def move_features(
@@ -58,7 +58,8 @@ def move_features(
         _dot(now, axis),
         _dot(now - was, axis) * np.tanh(distance / found.radius[source]),
     ]
-    return _stacked(rows, [ahead.features.take(source, axis=1), behind.features.take(target, axis=1)], context.movie)
+    objects = [ahead.features.take(source, axis=1), behind.features.take(target, axis=1)]
+    return _stacked(rows, objects, context.movie, context.habits)
 
 
 def group_features(found: Detections, context: Context, links: Rows, way: int) -> Singles:
@@ -124,7 +125,7 @@ def group_features(found: Detections, context: Context, links: Rows, way: int) -
         ]
     rows.append(log(np.abs(np.log(amount) - found.size[hub] - context.light[hub]), 0.1))
     objects = [own.features.take(hub, axis=1), *(theirs.features.take(m, axis=1) for m in (near, far))]
-    return _stacked(rows, objects, np.append(context.movie, context.division))
+    return _stacked(rows, objects, context.movie, context.division, context.habits)
 
 
 def _dot(first: Singles, second: Singles) -> Singles:
@@ -137,7 +138,8 @@ def _axis(vectors: Singles) -> Singles:
     return np.array([x * x - y * y, 2 * x * y]) / (x * x + y * y + np.float32(1e-9))
 
 
-def _stacked(rows: list[Singles], blocks: list[Singles], shared: Singles) -> Singles:
+def _stacked(rows: list[Singles], blocks: list[Singles], *constants: Singles) -> Singles:
+    shared = np.concatenate(constants)
     constant = np.broadcast_to(shared[:, None], (len(shared), blocks[0].shape[1]))
     features = np.concatenate([*(row[None] for row in rows), *blocks, constant], dtype=np.float32)
     own = features[: len(rows)]

@@ -3,7 +3,7 @@
 import functools
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -14,7 +14,9 @@ from motiwlib.storage import PathLike, atomic_file
 from motiwlib.tracking.network import Network
 
 FORMAT = "motiw-tracking-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+NEW_INPUTS = 7  # the features that version 2 appended for the networks
+DETAILS = ("method", "repair", "features", "reach", "description")
 DEFAULT_FILE = Path(__file__).with_name("default_model.npz")
 
 Method = Literal["network", "paper"]
@@ -25,8 +27,8 @@ class TrackingModel:
     """Get one from `TrackingModel.default()`, `train_tracker` or `load`.
 
     `networks` score each kind of hypothesis; the paper's are linear, over the object `features` named here,
-    and consider what lies within `reach`: of a move, between the members of a group, and from hub to group.
-    `repair` says whether merges and splits made by segmentation faults are undone unless `track` is told.
+    and consider what lies within `reach`: of a move, between the members of a group, from hub to group, and of
+    the border. `repair` says whether merges and splits made by segmentation faults are undone unless `track` is told.
     """
 
     method: Method
@@ -44,9 +46,7 @@ class TrackingModel:
     def save(self, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write one file in numpy's npz format, without overwriting any of `inputs`."""
         arrays = {f"{name}/{k}": array for name, net in self.networks.items() for k, array in enumerate(net.arrays())}
-        details = {
-            name: np.array(getattr(self, name)) for name in ("method", "repair", "features", "reach", "description")
-        }
+        details = {name: np.array(getattr(self, name)) for name in DETAILS}
         with atomic_file(path, inputs) as partial, partial.open("wb") as file:
             np.savez_compressed(file, allow_pickle=False, format=FORMAT, version=FORMAT_VERSION, **details, **arrays)
 
@@ -55,30 +55,35 @@ class TrackingModel:
         try:
             with Path(path).open("rb") as file:
                 stored = dict(np.lib.npyio.NpzFile(file))
-            kind, version = stored["format"], stored["version"]
-            if kind != FORMAT:
+            if stored["format"] != FORMAT:
                 raise KeyError("format")
-            if version <= FORMAT_VERSION:
-                parts: dict[str, list[np.ndarray]] = {}
-                for key in filter(lambda key: "/" in key, stored):
-                    parts.setdefault(key.partition("/")[0], []).append(stored[key])
-                networks = {name: Network.from_arrays(arrays) for name, arrays in parts.items()}
-                features, reach = (tuple(stored[name].tolist()) for name in ("features", "reach"))
-                return cls(
-                    stored["method"].item(),
-                    networks,
-                    bool(stored["repair"]),
-                    features,
-                    reach,
-                    str(stored["description"]),
-                )
+            version = int(stored["version"])
+            model = cls._from_arrays(stored) if version <= FORMAT_VERSION else None
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            cause = getattr(error, "strerror", None) or "it is damaged, or holds something else"
             raise MotiwError(
-                f"{path} cannot be read as a tracking model ({error}). Give a file that `motiw train` wrote."
+                f"{path} cannot be read as a tracking model: {cause}. Give a file that `motiw train` wrote."
             ) from error
-        raise MotiwError(
-            f"{path} has format version {version}, and this MotIW reads up to {FORMAT_VERSION}. Upgrade MotIW."
-        )
+        if model is None:
+            raise MotiwError(
+                f"{path} has format version {version}, and this MotIW reads up to {FORMAT_VERSION}. Upgrade MotIW."
+            )
+        return model._from_version_1() if version == 1 else model
+
+    def _from_version_1(self) -> Self:
+        if self.method == "paper":
+            return replace(self, reach=(*self.reach, np.inf))
+        networks = {name: network.ignoring(NEW_INPUTS) for name, network in self.networks.items()}
+        return replace(self, networks=self.default().networks | networks)
+
+    @classmethod
+    def _from_arrays(cls, stored: dict[str, np.ndarray]) -> Self:
+        parts: dict[str, list[np.ndarray]] = {}
+        for key in filter(lambda key: "/" in key, stored):
+            parts.setdefault(key.partition("/")[0], []).append(stored[key])
+        networks = {name: Network.from_arrays(arrays) for name, arrays in parts.items()}
+        method, repair, features, reach, description = (stored[name].tolist() for name in DETAILS)
+        return cls(method, networks, repair, tuple(features), tuple(reach), description)
 
     def __repr__(self) -> str:
         return f"TrackingModel ({self.method}): {self.description}"

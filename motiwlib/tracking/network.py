@@ -56,6 +56,12 @@ class Network:
             result.append(np.hstack([weights, bias]))
         return result[::-1]
 
+    def ignoring(self, count: int) -> Self:
+        """The same function, of `count` more inputs that it gives no weight."""
+        first = np.insert(self.layers[0], [-1] * count, 0, axis=1)
+        centre, spread = np.pad(self.centre, (0, count)), np.pad(self.spread, (0, count), constant_values=1)
+        return type(self)(centre, spread, [first, *self.layers[1:]])
+
     def arrays(self) -> list[Singles]:
         return [self.centre, self.spread, *self.layers]
 

@@ -55,6 +55,7 @@ class Matcher:
         self.traits = np.nan_to_num(objects[list(features)].to_numpy(np.float32), posinf=0, neginf=0)
         self.angle, self.eccentricity = objects.reindex(columns=["orientation", "eccentricity"]).fillna(0).to_numpy().T
         self.border = found.border(found.position, found.time) * found.unit
+        self.border = self.border.clip(max=reach[3])  # further in, the border explains nothing
 
     def __call__(self, times: Iterable[int], objects: slice) -> Matches:
         """For the frame pairs that begin at `times`, which `objects` cover."""
@@ -147,7 +148,5 @@ def link(
     if not (repair or max_gap):
         return links, optimal
     known = context(found, Belief.certain(found, np.flatnonzero(among(found.ends, ends))))
-    bridge = default.bridging(found, known, TrackingModel.default().networks)
-    return default.mended(
-        found, known, links, np.full(len(found), 0.5, np.float32) if repair else None, bridge, max_gap
-    ), optimal
+    undecided = np.full(len(found), 0.5, np.float32) if repair else None
+    return default.mended(found, known, links, undecided, TrackingModel.default().networks, max_gap), optimal

@@ -19,8 +19,7 @@ from motiwlib.tracking.solver import Flags, solve
 from motiwlib.tracks import Rows, first_of_stretch
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump
-LONGEST_BREAK = 4  # parts that join again within this many frames were one nucleus all along
-CLUMPING = 0.15  # clumps seen to form and part, per other split
+NEEDED = (0.3, 0.9)  # the range of the chance that a split needs, to be kept as a division
 
 # The log-odds that each source and target are one cell, given whether a clump lies between them.
 Bridge = Callable[[Rows, Rows, bool], Singles]
@@ -36,60 +35,59 @@ class Links(NamedTuple):
     def degrees(self, objects: int) -> Rows:
         return np.array([np.bincount(side, minlength=objects) for side in self.ends])
 
+    def stretches(self, objects: int) -> tuple[Rows, Rows]:
+        """The first and the last object of each one's unbranched stretch."""
+        source, target = self.ends
+        return first_of_stretch(source, target, objects), first_of_stretch(target, source, objects)
+
 
 def bridge_features(found: Detections, context: Context, source: Rows, target: Rows, clump: bool) -> Singles:
     lag = (found.time[target] - found.time[source]).astype(np.float32)
     return np.vstack([np.full(len(lag), clump, np.float32), move_features(found, context, source, target, lag)])
 
 
-def undo_faults(found: Detections, links: Links, fault: Singles, bridge: Bridge, remember: bool) -> Links:
-    """Leave one link of each merge and split that a fault made. `fault` is that chance for each mother.
+def undo_faults(found: Detections, links: Links, division: Singles, bridge: Bridge, remember: bool) -> Links:
+    """Leave one link of each merge and split that a fault made. `division` is each split's chance of being one.
 
     A clump continues one of its cells. If `remember`, the others are linked across it.
     """
     (source, target), time = links.ends, found.time
-    after, before = links.degrees(len(found))
-    first, last = first_of_stretch(source, target, len(found)), first_of_stretch(target, source, len(found))
+    (after, before), (first, last) = links.degrees(len(found)), links.stretches(len(found))
     splits, merges = _grouped(source, after[source] > 1), _grouped(target, before[target] > 1)
     keep = np.ones(len(source), bool)
 
-    def keep_likest(hub: int, rows: Rows, members: Rows, preferred: Flags | bool = False) -> None:
-        unlike = np.abs(found.size[members] - found.size[hub]) + length(found.offset(np.array([hub]), members))
-        keep[np.delete(rows, np.argmin(unlike - 10 * preferred))] = False
+    unlike = np.abs(found.size[target] - found.size[source]) + length(found.offset(source, target))
 
-    clumps = [
-        (merges.pop(first[mother]), splits.pop(mother))
-        for mother in list(splits)
-        if first[mother] in merges and fault[mother] > 0.1 and time[mother] - time[first[mother]] < LONGEST_CLUMP
-    ]
-    # Parts that all live on are daughters, unless this segmentation is seen to clump cells.
-    clumping = len(clumps) > CLUMPING * len(splits)
-    merges_into = np.full(len(found), -1)
-    merges_into[source] = np.where(before[target] > 1, target, -1)
-    fleeting = (merges_into[last] >= 0) | ((time[last] - time < 2) & (time[last] < time[-1]))
+    def keep_likest(rows: Rows, preferred: Flags | bool = False) -> None:
+        keep[rows[rows != rows[np.argmin(unlike[rows] - 10 * preferred)]]] = False
+
+    # The more of this movie's splits are faults, the more it takes to count as a division.
+    needed = np.clip(1 - (division.sum() + 1) / (len(splits) + 2), *NEEDED)
+    clumps = []
     for mother, rows in splits.items():
-        fates = merges_into[last[target[rows]]]
-        if fates.min() == fates.max() >= 0 and time[fates[0]] - time[mother] <= LONGEST_BREAK:
-            keep_likest(mother, rows, target[rows])
-        elif fault[mother] > 0.5 and (clumping or fleeting[target[rows]].any()):
-            keep_likest(mother, rows, target[rows])
-            links.confidence[rows] *= fault[mother]
+        links.confidence[rows] *= max(division[mother], 1 - division[mother])
+        if division[mother] > needed:
+            continue
+        if first[mother] in merges and time[mother] - time[first[mother]] < LONGEST_CLUMP:
+            clumps.append((merges.pop(first[mother]), rows))
         else:
-            links.confidence[rows] *= 1 - fault[mother] / 2
-    bridges, sureness = _through_clumps(found, links, clumps, bridge, keep)
+            keep_likest(rows)
+    bridges = _through_clumps(found, links, clumps, bridge, keep)
 
-    # What broke off a nucleus, or was hardly seen before, has not merged with it.
-    rooted = np.bincount(target[keep], minlength=len(found)) > 0
-    rooted[bridges[BEHIND]] = True
+    # Only sizes can show a fusion. Where most merges are seen to part again, it must also outlast a clump.
+    shortest_fusion = LONGEST_CLUMP * (len(clumps) > len(merges)) if found.known[0] else np.inf
+    rooted = np.bincount(np.append(target[keep], bridges.ends[BEHIND]), minlength=len(found)) > 0
     for merged, rows in merges.items():
         rows = rows[keep[rows]]
         origin = first[source[rows]]
+        # What broke off a nucleus, or was hardly seen before, has not merged with it.
         new = (time[merged] - time[origin] <= 2) & (time[origin] > 0)
-        if (~rooted[origin] & (new | (before[origin] > 0))).any():
-            keep_likest(merged, rows, source[rows], rooted[origin])
-        else:  # more often a lasting clump than a fusion
+        piece = ~rooted[origin] & (new | (before[origin] > 0))
+        if piece.any() or time[last[merged]] - time[merged] < shortest_fusion:
+            keep_likest(rows, ~piece)
+        else:  # as often a lasting clump as a fusion
             links.confidence[rows] /= 2
-    return links.changed(keep, bridges[:, : len(sureness) * remember], sureness[: len(sureness) * remember])
+    return links.changed(keep, *(part[..., : None if remember else 0] for part in bridges))
 
 
 def _through_clumps(
@@ -102,7 +100,7 @@ def _through_clumps(
     source, target = links.ends
     pairs = np.array([(i, j) for entering, leaving in clumps for i in entering for j in leaving], int).reshape(-1, 2)
     odds = iter(bridge(source[pairs[:, 0]], target[pairs[:, 1]], True))
-    bridges, sureness = [], []
+    bridges, sureness, step = [], [], length(found.offset(source, target))
     for entering, leaving in clumps:
         table = np.array([[next(odds) for _ in leaving] for _ in entering])
         count = min(table.shape)
@@ -111,9 +109,11 @@ def _through_clumps(
         went, came = ways[weights.argmax()]
         into, out, chance = entering[list(went)], leaving[list(came)], weights.max() / weights.sum()
         # The clump is mostly its largest cell, or else the one at its centre.
-        away = length(found.offset(source[into], target[into]))
-        main = np.argmax(found.size[source[into]] + found.size[target[out]] - 0.1 * away)
+        claim = np.exp(5 * (found.size[source[into]] + found.size[target[out]]) - 0.5 * step[into], dtype=np.float64)
+        main = claim.argmax()
         keep[entering[entering != into[main]]] = keep[leaving[leaving != out[main]]] = False
+        chance *= claim[main] / claim.sum()
+        links.confidence[into[main]] *= claim[main] / claim.sum()
         links.confidence[out[main]] *= chance
         for i, j in zip(into, out, strict=True):
             if i != into[main]:

@@ -157,7 +157,10 @@ def _paper_model(taught: list[Taught], description: str, rng: np.random.Generato
 
 
 def _reach(taught: list[Taught]) -> tuple[float, ...]:
-    """Distances that cover nearly all annotated moves, groups and hubs; else in the paper's 40 : 45 : 30."""
+    """Distances that cover nearly all annotated moves, groups and hubs; else in the paper's 40 : 45 : 30.
+
+    The fourth is the width of the border, which is one move.
+    """
     moves, spans, hubs = [], [], []
     for scene, _, annotation in taught:
         points, links = scene.objects.filter(["x", "y", "z"]).to_numpy(), annotation.links
@@ -165,11 +168,13 @@ def _reach(taught: list[Taught]) -> tuple[float, ...]:
         plain = (degrees[AHEAD][links[AHEAD]] == 1) & (degrees[BEHIND][links[BEHIND]] == 1)
         moves += list(np.linalg.norm(points[links[AHEAD, plain]] - points[links[BEHIND, plain]], axis=1))
         for way in (AHEAD, BEHIND):
-            for hub in np.flatnonzero(degrees[way] > 1):
-                members = points[links[1 - way, links[way] == hub]]
+            for row in np.flatnonzero(degrees[way] > 1):
+                members = points[links[1 - way, links[way] == row]]
                 spans.append(np.linalg.norm(members - members[:, None], axis=2).max())
-                hubs.append(np.linalg.norm(members.mean(axis=0) - points[hub]))
+                hubs.append(np.linalg.norm(members.mean(axis=0) - points[row]))
     move = 1.3 * float(np.quantile(moves or hubs, 0.999)) + 1e-6
     if len(spans) < 10:
-        return (move, max(move * 45 / 40, 1.3 * max(spans, default=0)), max(move * 30 / 40, 1.3 * max(hubs, default=0)))
-    return move, *(1.2 * float(np.quantile(distances, 0.98)) for distances in (spans, hubs))
+        span, hub = max(move * 45 / 40, 1.3 * max(spans, default=0)), max(move * 30 / 40, 1.3 * max(hubs, default=0))
+    else:
+        span, hub = (1.2 * float(np.quantile(distances, 0.98)) for distances in (spans, hubs))
+    return move, span, hub, move

@@ -86,6 +86,31 @@ def test_short_gaps_are_closed(clean):
     assert mw.track(spots=table(truth), max_gap=1).counts()["gaps"] == 0
 
 
+def meeting(together):
+    """Two of twelve nuclei meet, and are one object during the frames `together`."""
+    rng, rows = np.random.default_rng(0), []
+    for t in range(20):
+        rows += [(t, 70 * (k % 5), 80 + 70 * (k // 5), 300 + 20 * k) for k in range(10)]
+        half = 6 + 2.5 * max(together.start - t, t + 1 - together.stop)
+        rows += [(t, 140, 0, 760)] if t in together else [(t, 140 - half, 0, 420), (t, 140 + half, 0, 340)]
+    rows += [(t, x, -70, 400) for t in range(20) for x in (0, 280)]
+    spots = pd.DataFrame(rows, columns=["frame", "x", "y", "area"])
+    return spots + rng.normal(size=spots.shape) * [0, 1.2, 1.2, 6]
+
+
+def test_nuclei_that_part_again_have_not_divided():
+    spots = meeting(range(8, 11))
+    raw, repaired = (mw.track(spots=spots, repair=repair).counts() for repair in (False, True))
+    assert (raw["merges"], raw["divisions"]) == (1, 1)
+    assert (repaired["merges"], repaired["divisions"], repaired["tracks"]) == (0, 0, 14)
+
+
+def test_only_sizes_can_show_a_fusion():
+    spots = meeting(range(10, 99))
+    assert mw.track(spots=spots).counts()["merges"] == 1
+    assert mw.track(spots=spots.drop(columns="area")).counts()["merges"] == 0
+
+
 def test_3d_masks_with_a_division():
     z, y, x = np.indices((16, 60, 90))
     masks = np.zeros((8, *z.shape), np.uint8)

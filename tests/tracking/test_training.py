@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +27,14 @@ def test_gradients_agree_with_finite_differences():
         before, nudge = (network(inputs) * slope).sum(), 1e-7 * rng.normal(size=layer.shape)
         layer += nudge
         assert (network(inputs) * slope).sum() - before == pytest.approx((gradient * nudge).sum(), rel=1e-3)
+
+
+def test_a_network_can_ignore_new_inputs():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(3, 2, (8, 40))
+    network = Network.untrained(inputs[:5], (6, 2), rng)
+    network.layers[0][:, -1] = 1
+    assert network.ignoring(3)(inputs) == pytest.approx(network(inputs[:5]))
 
 
 def test_a_possible_swap_gets_nearly_its_exact_probability():
@@ -81,6 +90,13 @@ def test_a_truth_that_does_not_fit_is_refused(clean, other):
 def test_one_fusion_in_the_truth_leaves_repair_on(other):
     assert 0 < other.truth.counts()["merges"] < 4
     assert mw.train_tracker(other.truth).repair and not mw.train_tracker(other.events).repair
+
+
+@pytest.mark.parametrize("method", ["network", "paper"])
+def test_models_stored_in_format_2_still_work(clean, method):
+    model = mw.TrackingModel.load(Path(__file__).parents[1] / "stored" / "2" / f"tracker-{method}.npz")
+    assert model.method == method
+    assert mw.score_tracks(mw.track(clean.masks, model=model), clean.truth).link_error_rate < 0.03
 
 
 def test_train_on_the_command_line(motiw, clean, tmp_path):
