@@ -56,7 +56,7 @@ def doubt(confidence: ArrayLike, wrong: ArrayLike) -> Figure | None:
     axes.plot(checked, checked, color=GREY, linestyle=":", label="in random order")
     axes.set(xlabel="links checked (%)", ylabel="wrong links found (%)", xlim=(0, 20), ylim=(0, 102))
     axes.set_xticks(range(0, 21, 5))
-    axes.legend(loc="center right")
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 

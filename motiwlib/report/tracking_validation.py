@@ -127,7 +127,8 @@ class Validation:
                     validation.challenge_scores(tracks, movie.lineage, scored)
                     for (tracks, scored), movie in zip(runs, self.movies, strict=True)
                 ]
-                rows[method] |= pd.DataFrame(each).mean().round(4).to_dict()
+                # As text, since they differ from 1 only in places that a table would round away.
+                rows[method] |= pd.DataFrame(each).mean().map("{:.4f}".format).to_dict()
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("method")
 
     def answer(self, lineages: pd.DataFrame) -> str:
