@@ -1,6 +1,6 @@
 """The figures of docs/tracking.md.
 
-python -m benchmarks.accuracy_tracking [real unseen simulated events folds]
+python -m benchmarks.accuracy_tracking [real studied unseen simulated events folds]
 
 The real sets need MOTIW_DATA, and the baselines need the `peers` extra.
 """
@@ -23,6 +23,25 @@ from motiwlib.tracking.validation import LAP, best_baseline, cross_validate
 
 HELD_OUT = Path(__file__).parents[1] / "tests" / "tracking" / "held_out"
 CASES = (("migration", 1), ("migration", 4), ("epidermis", 1), ("c2c12", 12))
+# Tracks turned back into bare positions: the file, the step in frames, and how many such frames are used.
+# The errors on the first group guided the design. The second was only scored, before and after.
+STUDIED = {
+    "MDCK, by btrack": ("formats/python-tables/btrack_examples_tracks.head.csv", 8, 60),
+    "T98G, by Usiigaci": ("formats/python-tables/trackpy_usiigaci_T98G_tracks.csv", 2, 60),
+    "T cells, from celltrackR": ("reference-values/celltrackR_TCells_tracks.csv", 2, 60),
+    "nuclei, by CellProfiler": ("formats/cellprofiler/cptrackr_example_data.tsv.xz", 2, 60),
+    "E. coli, by TrackMate": ("formats/trackmate-xml/pycellin_Ecoli_growth_on_agar_pad.xml", 1, 60),
+    "C. elegans, 3D, curated": ("embryos/lineages/*", 1, 130),
+}
+UNSEEN = {
+    "dividing nuclei, by ilastik": ("formats/ilastik/*", 1, 60),
+    "the same": ("formats/ilastik/*", 3, 60),
+    "sparse cells, by TrackMate": ("formats/trackmate-csv/stjude", 4, 60),
+    "neutrophils, from celltrackR": ("reference-values/celltrackR_Neutrophils_tracks.csv", 2, 60),
+    "neutrophils of a screen": ("screens/neutrophils/tracks.csv.gz", 8, 60),
+    "T cells, 3D, by Imaris": ("formats/imaris/behav3d_CD8green_Position.csv", 4, 60),
+    "C. elegans, 3D, from WormGUIDES": ("embryos/acetree/wormguides.zip", 2, 60),
+}
 HEADER = "| movie | links | MotIW | laptrack | ratio | expected wrong | wrong |\n|---|---|---|---|---|---|---|"
 
 
@@ -70,18 +89,23 @@ def real(data: Path) -> None:
     print(f"Mean ratio: {np.mean(ratios):.2f}")
 
 
-def unseen(data: Path) -> None:
-    """Positions from sets that played no part in training or in the design."""
-    print(f"Sets never used in development\n{HEADER}")
-    embryo = min((data / "embryos" / "lineages").iterdir())
-    for name, path, step, frames in (
-        ("MDCK, tracked by btrack", data / "formats/python-tables/btrack_examples_tracks.head.csv", 8, 60),
-        ("T98G, tracked by Usiigaci", data / "formats/python-tables/trackpy_usiigaci_T98G_tracks.csv", 2, 60),
-        ("C. elegans, 3D, curated", embryo, 1, 130),
-    ):
-        truth = every(mw.read_tracks(path), step)
-        truth = truth.select(truth.spots["frame"] < frames)
+def from_positions(data: Path, cases: dict[str, tuple[str, int, int]]) -> None:
+    for name, (pattern, step, frames) in cases.items():
+        tracks = every(mw.read_tracks(min(data.glob(pattern))), step)
+        first = tracks.spots["movie_id"] == tracks.movies["movie_id"].iloc[0]
+        part = tracks.select(first & (tracks.spots["frame"] < frames))
+        truth = mw.Tracks.from_links(part.spots, part.links, part.movies[:1], space_unit=part.space_unit)
         compare(f"{name}, every {step}", positions(truth), truth, mw.TrackingModel.default())
+
+
+def studied(data: Path) -> None:
+    print(f"Sets left out of training, whose errors were studied\n{HEADER}")
+    from_positions(data, STUDIED)
+
+
+def unseen(data: Path) -> None:
+    print(f"Sets left out of training and of the design\n{HEADER}")
+    from_positions(data, UNSEEN)
 
 
 def simulated() -> None:
@@ -118,7 +142,7 @@ def main() -> None:
     for part in (simulated, events):
         if not asked or part.__name__ in asked:
             part()
-    for real_part in (real, unseen, folds):
+    for real_part in (real, studied, unseen, folds):
         if data and (not asked or real_part.__name__ in asked):
             real_part(data)
 

@@ -1,6 +1,7 @@
 """Rebuild the default tracking model: python -m training.tracker --data $MOTIW_DATA
 
-The networks learn from simulated movies, and then from those and the real sets together. `--held-out DIR`
+The networks learn from simulated movies, and then from those and the real sets together. Two
+judges, of divisions and of gaps, then learn from what those networks make of further movies. `--held-out DIR`
 also writes one model per real set that has never seen that set, for `benchmarks.accuracy_tracking`.
 """
 
