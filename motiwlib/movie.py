@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, counted
 
 Image = NDArray[Any]
 
@@ -79,4 +79,4 @@ class Movie:
         known = {"µm/px": self.pixel_size, "µm/plane": self.z_step, "min/frame": self.frame_interval}
         calibration = ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
         size = " x ".join(map(str, self.shape[1:]))
-        return f"Movie {self.name}: {len(self)} frames of {size} {self.dtype}, {calibration}"
+        return f"Movie {self.name}: {counted(len(self), 'frame')} of {size} {self.dtype}, {calibration}"

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
+from motiwlib.arrays import Flags
 from motiwlib.compute import one_blas_thread
 from motiwlib.tracking.default import frame_links
 from motiwlib.tracking.detections import AHEAD, Singles
@@ -22,7 +23,7 @@ from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
 from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
 from motiwlib.tracking.network import Adam, Network
 from motiwlib.tracking.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
-from motiwlib.tracking.solver import TIME_LIMIT, Flags
+from motiwlib.tracking.solver import TIME_LIMIT
 from motiwlib.tracking.tracker import MAX_GAP
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Flags
 from motiwlib.imaging.objects import measure_objects
 from motiwlib.io.ctc import ctc_masks, read_ctc
 from motiwlib.simulate.cells import Culture, grow
@@ -16,7 +17,6 @@ from motiwlib.simulate.faults import ellipse, observe
 from motiwlib.tracking.annotation import Annotation, among
 from motiwlib.tracking.detections import Detections
 from motiwlib.tracking.resample import every, without_spots
-from motiwlib.tracking.solver import Flags
 from motiwlib.tracks import Rows, Tracks, first_of_stretch
 
 # For each real set, the frame steps at which it is shown.

@@ -11,12 +11,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from motiwlib.arrays import Floats
 from motiwlib.plots.canvas import background, draw_scale_bar, write
 from motiwlib.plots.style import GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.screen.results import ScreenResults
 from motiwlib.tracks import Tracks
 
-Paths = list[NDArray[np.float64]]
+Paths = list[Floats]
 
 SHOWN_TRACKS, SAMPLED_MOVIES = 40, 4
 COLOUR_NAMES = ("blue", "orange", "green", "pink", "amber", "sky blue", "indigo", "olive")
@@ -27,7 +28,7 @@ def paths_of(tracks: Tracks) -> Paths:
     return np.split(tracks.positions()[:, :2], tracks.track_starts()[1:-1])
 
 
-def paths_by_id(tracks: Tracks) -> dict[tuple[str, int], NDArray[np.float64]]:
+def paths_by_id(tracks: Tracks) -> dict[tuple[str, int], Floats]:
     """A screen's paths, by `movie_id` and `movie_track`."""
     first = tracks.spots.iloc[tracks.track_starts()[:-1]]
     return dict(zip(zip(first["movie_id"], first["movie_track"], strict=True), paths_of(tracks), strict=True))

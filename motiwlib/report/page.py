@@ -101,13 +101,15 @@ class Page:
         """One picture at a time, under a slider. Arrays (8-bit grey or RGB) are far quicker than figures."""
         if len(frames) == 0:
             return
+        # A first frame has no history to show.
+        shown = (len(frames) - 1) // 2
         pictures = "".join(
-            f'<img alt="{escape(str(label))}" src="{_jpeg_url(frame)}"{" hidden" * (index > 0)}>'
+            f'<img alt="{escape(str(label))}" src="{_jpeg_url(frame)}"{" hidden" * (index != shown)}>'
             for index, (frame, label) in enumerate(zip(frames, labels, strict=True))
         )
-        control = f'<input type="range" min="0" max="{len(frames) - 1}" value="0" aria-label="Picture">'
+        control = f'<input type="range" min="0" max="{len(frames) - 1}" value="{shown}" aria-label="Picture">'
         _show(
-            f'<figure class="slider">{pictures}<div>{control}<output>{escape(str(labels[0]))}</output></div>'
+            f'<figure class="slider">{pictures}<div>{control}<output>{escape(str(labels[shown]))}</output></div>'
             f"<figcaption>{escape(caption)}</figcaption></figure>"
         )
 

@@ -4,12 +4,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Floats, Integers
 from motiwlib.errors import MotiwError
-
-Floats = NDArray[np.float64]
 
 LONGEST_STEP = 30.0  # minutes
 MOST_CELLS, MOST_PIXELS = 1_000_000, 400_000_000
@@ -256,7 +254,7 @@ class _Dish:
         cells["push"] -= moved
         self.fuse(self.jostle(-np.expm1(-minutes / 15)), minutes)
 
-    def keep(self, rows: NDArray[np.int64]) -> None:
+    def keep(self, rows: Integers) -> None:
         self.cells = {name: values[rows] for name, values in self.cells.items()}
 
     def divide(self) -> None:
@@ -287,7 +285,7 @@ class _Dish:
         cells["wobble"][born] = 0.8 * cells["wobble"][born] + 0.6 * self.rng.normal(size=(n, 4))
         cells["texture"][born] = self.rng.integers(1 << 30, size=n)
 
-    def jostle(self, strength: float) -> NDArray[np.int64]:
+    def jostle(self, strength: float) -> Integers:
         """Push overlapping cells apart, and return the pairs that touch."""
         cells = self.cells
         inside = (self.position + self.margin) % self.extent - self.margin
@@ -306,7 +304,7 @@ class _Dish:
         np.subtract.at(inside, i, shove)
         return pairs[distance < 1.15 * contact]
 
-    def fuse(self, touching: NDArray[np.int64], minutes: float) -> None:
+    def fuse(self, touching: Integers, minutes: float) -> None:
         cells, gone = self.cells, list[int]()
         for i, j in touching[self.rng.random(len(touching)) < self.culture.fusions * minutes / 1440]:
             unrelated = cells["previous"][i] != cells["previous"][j] and min(cells["previous"][[i, j]]) >= 0

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from motiwlib.simulate.cells import Culture, Floats, reach
+from motiwlib.arrays import Floats
+from motiwlib.simulate.cells import Culture, reach
 from motiwlib.tracks import Rows
 
 # The chance that a fault lasts another frame.

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.movie import write_movie
 from motiwlib.movie import Image, Movie
-from motiwlib.simulate.cells import Culture, Floats, grow
+from motiwlib.simulate.cells import Culture, grow
 from motiwlib.simulate.faults import Segmented, observe
 from motiwlib.storage import PathLike, atomic_folder
 from motiwlib.tracks import Rows, Tracks

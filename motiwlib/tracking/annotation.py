@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from motiwlib.arrays import Flags
 from motiwlib.tracking.hypotheses import slots_of
-from motiwlib.tracking.solver import Flags
 from motiwlib.tracks import Rows
 
 

@@ -7,8 +7,8 @@ its limit is exact.
 
 import numpy as np
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
-from motiwlib.tracking.solver import Floats
 from motiwlib.tracks import Rows
 
 SWEEPS = 12

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.tracking.network import Singles as Singles
 from motiwlib.tracking.registration import stage_shift
@@ -125,11 +125,11 @@ def length(vectors: Singles) -> Singles:
     return np.sqrt(np.einsum("i...,i...->...", vectors, vectors))
 
 
-def _column(objects: pd.DataFrame, name: str) -> NDArray[np.float64]:
+def _column(objects: pd.DataFrame, name: str) -> Floats:
     return objects[name].to_numpy(np.float64) if name in objects else np.full(len(objects), np.nan)
 
 
-def _relative_log(values: NDArray[np.float64], floor: float) -> NDArray[np.float64]:
+def _relative_log(values: Floats, floor: float) -> Floats:
     """Missing values count as typical."""
     valid = np.isfinite(values) & (values > 0)
     if not valid.any():

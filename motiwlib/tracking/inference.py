@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.tracking.beliefs import marginals
 from motiwlib.tracking.context import Context, context
@@ -15,7 +16,7 @@ from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles
 from motiwlib.tracking.features import end_features, group_features, move_features
 from motiwlib.tracking.hypotheses import Belief, Hypotheses, closeness, only_moves, propose, slots_of
 from motiwlib.tracking.network import Network
-from motiwlib.tracking.solver import Floats, Solution, solve
+from motiwlib.tracking.solver import Solution, solve
 from motiwlib.tracks import Rows
 
 Networks = Mapping[str, Network]

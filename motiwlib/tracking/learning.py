@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from motiwlib.arrays import Flags
 from motiwlib.tracking.annotation import Annotation, among
 from motiwlib.tracking.beliefs import marginals
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
 from motiwlib.tracking.hypotheses import Belief, Hypotheses
 from motiwlib.tracking.inference import Networks, Pass, blocks, gains
 from motiwlib.tracking.network import Adam
-from motiwlib.tracking.solver import Flags
 from motiwlib.tracks import Rows
 
 LESSON = 300  # objects; small, so that a batch mixes many movies

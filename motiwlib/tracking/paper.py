@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.tracking import default
@@ -19,7 +20,7 @@ from motiwlib.tracking.hypotheses import Belief, slots_of
 from motiwlib.tracking.inference import LATER, gains
 from motiwlib.tracking.model import TrackingModel
 from motiwlib.tracking.repair import Links
-from motiwlib.tracking.solver import Floats, solve
+from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows
 
 NEAREST = 5  # candidates for a move

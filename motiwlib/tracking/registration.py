@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from motiwlib.tracking.solver import Floats
+from motiwlib.arrays import Floats
 
 VOTERS = 200
 WIDTH = 0.2  # of a peak, in distances between neighbours

@@ -12,10 +12,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
+from motiwlib.arrays import Flags
 from motiwlib.tracking.context import Context
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
 from motiwlib.tracking.features import move_features
-from motiwlib.tracking.solver import Flags, solve
+from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows, first_of_stretch
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from motiwlib.tracking.solver import Flags
+from motiwlib.arrays import Flags
 from motiwlib.tracks import Tracks
 
 

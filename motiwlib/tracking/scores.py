@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.errors import MotiwError, counted, listing
-from motiwlib.tracking.solver import Flags, Floats, solve
+from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows, Tracks
 
 EVENTS = ("move", "appear", "disappear", "split", "merge")

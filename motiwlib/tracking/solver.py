@@ -14,14 +14,12 @@ import time
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.tracks import Rows
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 TIME_LIMIT = 60.0
 # The simplex method is slower than linear, so independent parts go to it in batches of about this size.

@@ -11,12 +11,13 @@ that nobody annotated are latent: the truth is completed with the best ones unde
 import numpy as np
 from scipy import sparse
 
+from motiwlib.arrays import Flags, Floats
 from motiwlib.tracking.annotation import Annotation
 from motiwlib.tracking.hypotheses import slots_of
 from motiwlib.tracking.inference import gains
 from motiwlib.tracking.network import Network
 from motiwlib.tracking.paper import Matches
-from motiwlib.tracking.solver import Flags, Floats, components, solve
+from motiwlib.tracking.solver import components, solve
 
 C = 0.5
 ROUNDS = 25
