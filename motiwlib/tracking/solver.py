@@ -167,7 +167,7 @@ def _relax(uses: sparse.csr_array, gain: Floats, deadline: float) -> tuple[Float
     nothing = np.zeros(0, np.int32)
     highs.addRows(objects, np.full(objects, -np.inf), np.ones(objects), 0, nothing, nothing, np.zeros(0))
     columns = (uses.indptr[:-1].astype(np.int32), uses.indices.astype(np.int32), uses.data)
-    highs.addCols(count, -gain, np.zeros(count), np.full(count, np.inf), uses.nnz, *columns)
+    highs.addCols(count, -gain.astype(np.float64), np.zeros(count), np.full(count, np.inf), uses.nnz, *columns)
     highs.run()
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None
