@@ -1,4 +1,4 @@
-"""The figures of docs/lineage.md. Needs MOTIW_DATA, and takes about ten minutes on 2 cores.
+"""The figures of docs/lineage.md. Needs MOTIW_DATA, and takes about eight minutes on one core.
 
 python -m benchmarks.accuracy_lineage [positions] [detections] [rendered] [fading] [late] [mouse] [projections]
 """

@@ -132,8 +132,10 @@ def test_a_polar_body_is_left_out_even_if_hidden_for_a_while(truth, table):
     assert "1 polar body" in found.summary()
 
 
-def test_the_choice_is_as_cheap_as_the_exact_solvers(table):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_choice_is_as_cheap_as_the_exact_solvers(seed):
+    rng, table = np.random.default_rng(seed), lineage(cells=26, seed=3).spots[[*PLACE, "radius"]]
+    table = table.sample(frac=1, random_state=0)
     noisy = pd.concat([table.sample(frac=0.95, random_state=1), table.sample(frac=0.1, random_state=2)])
     noisy[["x", "y", "z"]] += rng.normal(0, 0.6, (len(noisy), 3))
     nuclei = Candidates.of(noisy.assign(score=rng.normal(3, 2, len(noisy))).sort_values("frame"))
