@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import fast_kernel, map_threads
 from motiwlib.embryo import network as net
 from motiwlib.embryo.calibration import checked_stack, voxel_of
@@ -145,9 +144,7 @@ def _proposals(seen: Sightings, typical: Typical) -> tuple[Floats, Floats]:
     return centre[rows], np.tile(seen.radius, 3)[rows]
 
 
-def distinct(
-    centre: Floats, radius: Floats, score: NDArray[np.floating], stretch: float, least: float, share: float
-) -> Rows:
+def distinct(centre: Floats, radius: Floats, score: Floats, stretch: float, least: float, share: float) -> Rows:
     """The rows that score above `least` and are not within `share` of a radius of a better one."""
     rows = np.flatnonzero(score > least)
     rows = rows[np.argsort(-score[rows], kind="stable")]
@@ -155,7 +152,7 @@ def distinct(
 
 
 @fast_kernel
-def _unbeaten(axes: Floats, reach: Floats) -> NDArray[np.bool_]:
+def _unbeaten(axes: Floats, reach: Floats) -> Flags:
     z, y, x = axes[0], axes[1], axes[2]
     kept = np.ones(len(reach), np.bool_)
     for i in range(len(reach)):

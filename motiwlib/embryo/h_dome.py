@@ -1,10 +1,9 @@
 """The h-dome transform, which cuts the top off every peak of an image (Eq. 8 of Carranza et al.)."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel
 from motiwlib.embryo.stacks import Volume
 
@@ -34,7 +33,7 @@ def dome_centres(image: Volume, h: float, least: float) -> Floats:
 
 
 @kernel
-def _reconstruct(image: Volume, mask: Volume, strides: NDArray[np.int64]) -> None:
+def _reconstruct(image: Volume, mask: Volume, strides: Integers) -> None:
     """Vincent's hybrid algorithm: a scan each way, then a queue. The flat images have a border of -inf."""
     size, margin = len(image), strides[0]
     for p in range(margin, size - margin):

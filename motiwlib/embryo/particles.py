@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from motiwlib.arrays import Floats
@@ -153,7 +152,7 @@ def _penalise(result: Floats, particles: Floats, others: Floats, nearest: Rows, 
 @fast_kernel
 def _mean_shift(particles: Floats, weights: Floats, bandwidths: Floats, modes: Floats, masses: Floats) -> None:
     """With a flat kernel. Each search starts from the heaviest particle that no mode has claimed."""
-    free: NDArray[np.float64] = np.empty(particles.shape[1])
+    free: Floats = np.empty(particles.shape[1])
     for cloud in range(len(particles)):
         points, limit = particles[cloud], bandwidths[cloud] ** 2
         for n in range(len(free)):

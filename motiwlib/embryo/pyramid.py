@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel
 from motiwlib.embryo.stacks import Volume, binned
 from motiwlib.movie import Image
@@ -171,7 +171,7 @@ def _sample(
     image: Volume,
     centres: Floats,
     steps: Floats,
-    rows: NDArray[np.int64],
+    rows: Integers,
     grid: NDArray[np.uint8],
     weights: Volume,
     least_deviation: float,

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from motiwlib.arrays import Integers
 from motiwlib.compute import kernel
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Image, Movie
@@ -15,10 +16,10 @@ from motiwlib.movie import Image, Movie
 class Runs(NamedTuple):
     """Stretches of one label along x. `start` indexes the flattened frame and `owner` indexes `labels`."""
 
-    labels: NDArray[np.int64]
-    owner: NDArray[np.int64]
-    start: NDArray[np.int64]
-    length: NDArray[np.int64]
+    labels: Integers
+    owner: Integers
+    start: Integers
+    length: Integers
 
 
 def find_runs(mask: Image) -> Runs:

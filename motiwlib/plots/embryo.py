@@ -136,7 +136,7 @@ def projection(movie: Movie, tracks: Tracks, frame: int) -> Figure:
     return figure
 
 
-def _image(axes: Axes, image: NDArray[np.floating], voxel: Floats, origin: Floats | None = None) -> None:
+def _image(axes: Axes, image: Floats, voxel: Floats, origin: Floats | None = None) -> None:
     _, top, left = (np.zeros(3) if origin is None else origin) - voxel / 2
     extent = (left, left + image.shape[1] * voxel[2], top + image.shape[0] * voxel[1], top)
     low, high = np.percentile(image, [1, 99.9])

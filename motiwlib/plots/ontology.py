@@ -16,6 +16,11 @@ from motiwlib.stats.hits import Hits
 from motiwlib.stats.ontology import Ontology
 
 
+def _sample(cells: pd.DataFrame) -> pd.DataFrame:
+    """In random order, and no more than a figure can show."""
+    return cells.sample(min(len(cells), 100_000), random_state=0)
+
+
 def _colour(cluster: int) -> str:
     return PALETTE[cluster % len(PALETTE)]
 
@@ -23,7 +28,7 @@ def _colour(cluster: int) -> str:
 @styled
 def feature_correlations(cells: pd.DataFrame, features: list[str]) -> Figure:
     """Figure 4: rank correlations, ordered by Ward's method on their Euclidean distances."""
-    correlations = cells[features].corr("spearman").fillna(0).rename(index=axis_label, columns=axis_label)
+    correlations = _sample(cells)[features].corr("spearman").fillna(0).rename(index=axis_label, columns=axis_label)
     figure = new_figure(7.2, 6.2)
     tree, heat = figure.subplots(2, 1, height_ratios=(1, 7))
     linkage = hierarchy.linkage(correlations.to_numpy(), "ward")
@@ -86,7 +91,8 @@ def hits_against_all(ontologies: Mapping[str, Ontology], mixtures: Mapping[str, 
 @styled
 def cluster_heat_map(ontology: Ontology, cells: pd.DataFrame, each: int = 1000) -> Figure:
     """Figure 7: one column per trajectory, up to `each` of every cluster."""
-    labelled = cells.assign(cluster=ontology.predict(cells)).query("cluster >= 0").sample(frac=1, random_state=0)
+    cells = _sample(cells)
+    labelled = cells.assign(cluster=ontology.predict(cells)).query("cluster >= 0")
     shown = labelled.groupby("cluster").head(each).sort_values("cluster", kind="stable")
     figure = new_figure(9, 4)
     axes, sizes = figure.subplots(), shown["cluster"].value_counts(sort=False).sort_index()

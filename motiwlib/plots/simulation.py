@@ -9,7 +9,7 @@ from matplotlib.patches import Circle
 from motiwlib.motility.balls import ball_centres
 from motiwlib.motility.features import BALL_RADII
 from motiwlib.plots.style import BLUE, GREY, PALETTE, RED, new_figure, panels, styled
-from motiwlib.plots.trajectories import draw_from_origin, paths_of
+from motiwlib.plots.trajectories import SHOWN_TRACKS, draw_from_origin, paths_of
 from motiwlib.tracks import Tracks
 
 
@@ -36,12 +36,12 @@ def track_notation(tracks: Tracks, track_id: int | None = None) -> Figure:
 
 @styled
 def movement_types(tracks: Tracks) -> Figure:
-    """Figure 5: tracks by the `name` of their kind of movement."""
+    """Figure 5: some tracks of each kind of movement, which is their `name`."""
     paths, names = paths_of(tracks), tracks.spots["name"].iloc[tracks.track_starts()[:-1]].to_numpy()
     kinds = list(dict.fromkeys(names))
     figure, grid = panels(len(kinds), 5, 2.0)
     layers = [
-        {colour: [paths[track] for track in np.flatnonzero(names == kind)]}
+        {colour: [paths[track] for track in np.flatnonzero(names == kind)[:SHOWN_TRACKS]]}
         for kind, colour in zip(kinds, PALETTE, strict=False)
     ]
     draw_from_origin(grid, layers, tracks.space_unit)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import fast_kernel
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
@@ -65,7 +65,7 @@ class Bodies(NamedTuple):
     condensed: Floats  # from 0 in interphase to 1 at division
     pattern: Floats  # (n, 3) in [0, 1): which chromatin pattern, and where the nucleolus lies
 
-    def take(self, rows: NDArray[np.int64] | NDArray[np.bool_]) -> "Bodies":
+    def take(self, rows: Integers | Flags) -> "Bodies":
         return Bodies(*(column[rows] for column in self))
 
     def beside(self, others: "Bodies") -> "Bodies":
@@ -184,9 +184,7 @@ def shaped_bodies(
     return Bodies(centre, axes, brightness * (1 + condensed * (look.condensed_brightness - 1)), condensed, pattern)
 
 
-def _polar_bodies(
-    nuclei: Bodies, frame: NDArray[np.int64], egg: Floats, count: int, rng: np.random.Generator
-) -> list[Bodies]:
+def _polar_bodies(nuclei: Bodies, frame: Integers, egg: Floats, count: int, rng: np.random.Generator) -> list[Bodies]:
     """Small bright bodies, frame by frame. They start at one pole, and all but the first drift inwards."""
     n_frames = frame.max() + 1
     outwards = rng.normal([0, 0, -1], 0.3, (count, 3))
