@@ -1,5 +1,6 @@
 """Reading and writing tracks, beside the bare parsers."""
 
+import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
@@ -71,9 +72,14 @@ def small_files(trial: Trial, count: int, rng: np.random.Generator) -> None:
 def exchange(trial: Trial, spots: int, rng: np.random.Generator) -> None:
     warnings.filterwarnings("ignore", category=UserWarning)
     tracks = mw.Tracks.from_table(screen_table(spots, rng).to_pandas().eval("track_id = index // 50").iloc[:, 2:])
+
+    def write_anew(name: str, to: str) -> None:
+        mw.write_tracks(tracks, Path(tempfile.mkdtemp(dir=trial.folder)) / name, to)
+
     for to, name in (("trackmate", "tracks.xml"), ("geff", "tracks.geff"), ("ctc", "01_RES")):
         path = trial.folder / name
-        trial.call(f"`write_tracks`, {to}", partial(mw.write_tracks, tracks, path, to))
+        mw.write_tracks(tracks, path, to)
+        trial.call(f"`write_tracks`, {to}", partial(write_anew, name, to))
         converter = partial(from_trackmate_xml_to_geff, path, trial.folder / "peer.geff", overwrite=True)
         peer = ("geff's converter", converter) if to == "trackmate" else ()
         trial.call(f"`read_tracks`, {to}", partial(mw.read_tracks, path), *peer)
