@@ -83,8 +83,8 @@ def exchange(trial: Trial, spots: int, rng: np.random.Generator) -> None:
         converter = partial(from_trackmate_xml_to_geff, path, trial.folder / "peer.geff", overwrite=True)
         peer = ("geff's converter", converter) if to == "trackmate" else ()
         trial.call(f"`read_tracks`, {to}", partial(mw.read_tracks, path), *peer)
-    data, details, _ = trial.call("`to_napari`", partial(mw.to_napari, tracks))
-    trial.call("`from_napari`", partial(mw.from_napari, data, details["graph"]))
+    (layer,) = trial.call("`to_napari`", partial(mw.to_napari, tracks))
+    trial.call("`from_napari`", partial(mw.from_napari, layer))
 
 
 def run(trial: Trial) -> None:

@@ -131,8 +131,10 @@ class _Tracer:
 
     def _start(self, stack: Volume) -> None:
         """Find the first nuclei, then the polar bodies between them."""
-        # Blobs of the right size skew the response, which noise does not.
-        self.radius = max(np.geomspace(1.2, 4.2, 7), key=lambda r: (self._response(stack, r)[0] ** 3).mean())
+        self.radius = self._best_radius(stack)
+        if self.radius < 2 * POLAR_RADIUS:
+            # Two very bright polar bodies can outweigh a few nuclei, but not once the brightest voxels are clipped.
+            self.radius = self._best_radius(stack.clip(max=float(np.quantile(stack, 0.998))))
         self.step = LEAST_STEP * self.radius
         states, likelihood, contrast = self._settle(self._domes(stack, self.radius), -1, rounds=5)
         order = np.argsort(-likelihood, kind="stable")[: (likelihood > LEAST_LIKELIHOOD).sum()]
@@ -152,6 +154,10 @@ class _Tracer:
             small = small[(likelihood > LEAST_LIKELIHOOD) & (contrast > 0.6 * usual) & _apart(small, nuclei, 1.0)]
             for state in small[_distinct(small)][:2]:
                 self._add(_Spot(0, state, polar=True))
+
+    def _best_radius(self, stack: Volume) -> float:
+        """Blobs of the right size skew the response, which noise does not."""
+        return max(np.geomspace(1.2, 4.2, 7), key=lambda radius: (self._response(stack, radius)[0] ** 3).mean())
 
     def _follow(self, rows: list[int]) -> tuple[Floats, Rows]:
         """Run every cell's filter. Returns where second clusters of particles lie, and whose they are."""

@@ -132,3 +132,11 @@ def test_the_baseline(rendered):
     movie, truth = rendered
     assert errors_by_stage(trace_with_baseline(movie), truth)["false_negatives"].max() < 0.05
     assert errors_by_stage(link_with_laptrack(truth), truth)["link_errors_per_1000"].max() < 50
+
+
+@pytest.mark.parametrize("quality", [1, 4])
+def test_very_bright_polar_bodies_do_not_set_the_nuclear_size(quality):
+    movie, _ = embryo(lineage(seed=11635), quality=quality, voxel_size=(1, 0.36, 0.36), seed=11635)
+    spots = trace_with_particles(movie[:4]).spots
+    assert spots["radius"].median() > 2.2
+    assert 4 <= spots["frame"].value_counts().max() <= 6
