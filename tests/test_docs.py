@@ -97,3 +97,15 @@ def test_links_lead_somewhere(page):
 def test_the_api_page_has_every_public_name():
     listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
     assert {*mw.__all__, *mw.simulate.__all__, *mw.plots.__all__} - listed == set()
+
+
+def test_every_public_function_command_and_notebook_has_been_timed():
+    rows = [line for line in (ROOT / "docs/performance.md").read_text(encoding="utf-8").splitlines() if line[:1] == "|"]
+    tasks = "\n".join(row.split("|")[1] for row in rows)
+    command = typer.main.get_command(app)
+    wanted = [name for name in mw.__all__ if name not in ("plots", "simulate", "MotiwError", "Movie")]
+    wanted += [f"{part.__name__.partition('.')[2]}.{name}" for part in (mw.simulate, mw.plots) for name in part.__all__]
+    wanted += [f"motiw {name}" for name in command.commands]
+    wanted += [f"motiw simulate {name}" for name in command.commands["simulate"].commands]
+    wanted += [notebook.stem for notebook in ROOT.glob("notebooks/*.ipynb")]
+    assert [name for name in wanted if not re.search(rf"[` ]{name}\b", tasks)] == []

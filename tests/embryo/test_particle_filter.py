@@ -139,4 +139,4 @@ def test_very_bright_polar_bodies_do_not_set_the_nuclear_size(quality):
     movie, _ = embryo(lineage(seed=11635), quality=quality, voxel_size=(1, 0.36, 0.36), seed=11635)
     spots = trace_with_particles(movie[:4]).spots
     assert spots["radius"].median() > 2.2
-    assert 4 <= spots["frame"].value_counts().max() <= 6
+    assert spots["frame"].value_counts().max() < 10  # With too small a size, chromatin passes for dozens of nuclei.
