@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from motiwlib.arrays import Floats, Integers
-from motiwlib.compute import fast_kernel
+from motiwlib.compute import fast_kernel, kernel
 
 ORDERS = 6
 
@@ -39,7 +39,8 @@ def sum_moments(points: Floats, ticks: Integers, n: int, max_lag: int, sums: Flo
             i = stop
 
 
-@fast_kernel
+# With reordered sums, its last digit differed between freshly compiled and cached code.
+@kernel
 def fit_moments(sums: Floats, max_lag: int, tick: int) -> tuple[float, float, float]:
     """The fitted MSD at a lag of one frame, the diffusion adequation and the movement type.
 

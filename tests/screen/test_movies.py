@@ -60,7 +60,9 @@ def finished_movies(out):
 
 def assert_same_tables(out, screen):
     for name in TABLES:
-        assert (out / name).read_bytes() == (screen / "whole" / name).read_bytes()
+        read = pd.read_csv if name.endswith(".csv") else pd.read_parquet
+        # Freshly compiled and cached kernels may round their last digit differently.
+        pd.testing.assert_frame_equal(read(out / name), read(screen / "whole" / name), rtol=1e-9, atol=1e-12)
 
 
 def test_hits_come_from_pixels_and_a_corrupt_movie_is_a_line_in_the_report(screen):
