@@ -9,11 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.notes import notes_from_json, notes_to_json
 from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables
 
 FORMAT_VERSION = 1
 MAX_FRAME = 10_000_000
 DEFAULT_MOVIE = "movie"
+# The columns of `movies` that say how a movie was filmed. All others say what was filmed.
+FILMING = ("pixel_size", "z_step", "frame_interval", "n_frames", "depth", "height", "width")
 
 SpaceUnit = Literal["µm", "px"]
 TimeUnit = Literal["min", "frame"]
@@ -137,6 +140,17 @@ class Tracks:
         """One row of x, y (and z) per spot."""
         return np.column_stack([self.spots[axis].to_numpy(np.float64) for axis in self.axes])
 
+    def times(self) -> NDArray[np.float64]:
+        """Each spot's time, in `time_unit`."""
+        frame = self.spots["frame"].to_numpy(np.float64)
+        if self.time_unit == "frame":
+            return frame
+        return frame * self.movies["frame_interval"].to_numpy(np.float64)[self.spots["movie_id"].array.codes]
+
+    def design(self) -> pd.DataFrame:
+        """One row per movie, all text: `movie_id`, the keys, and any further columns of the layout."""
+        return self.movies.drop(columns=list(FILMING), errors="ignore").astype("str")
+
     def track_starts(self) -> Rows:
         """Track `i` is rows `starts[i]` to `starts[i + 1]` of `spots`."""
         return np.searchsorted(self.spots["track_id"].to_numpy(), np.arange(self.n_tracks + 1))
@@ -222,13 +236,13 @@ class Tracks:
     def save(self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write a folder of three tables and `meta.json`, without overwriting any of `inputs`."""
         tables = {"movies": self.movies, "spots": self.spots, "links": self.links}
-        meta = {"space_unit": self.space_unit, "time_unit": self.time_unit, "notes": self.notes}
+        meta = {"space_unit": self.space_unit, "time_unit": self.time_unit, **notes_to_json(self.notes)}
         save_tables(path, "tracks", FORMAT_VERSION, tables, meta, format, inputs)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
         tables, meta = load_tables(path, "tracks", FORMAT_VERSION)
-        details = {"space_unit": meta["space_unit"], "time_unit": meta["time_unit"], "notes": (*meta["notes"],)}
+        details = {"space_unit": meta["space_unit"], "time_unit": meta["time_unit"], "notes": notes_from_json(meta)}
         movies, spots, links = tables["movies"], tables["spots"], tables["links"]
         if meta["tables"]["spots"]["file"].endswith(".parquet"):
             spots["movie_id"] = spots["movie_id"].astype("category").cat.set_categories(movies["movie_id"])

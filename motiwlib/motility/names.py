@@ -33,7 +33,7 @@ WORDING = {
 }
 FEATURES = tuple(WORDING)
 PAPER_FEATURES = FEATURES[3:]
-KEYS = ("movie_id", "plate", "well", "field", "condition", "dose", "gene", "role")
+KEYS = ("movie_id", "replicate", "plate", "well", "field", "condition", "dose", "gene", "role")
 # How a row was measured. Tables that differ in these cannot be compared.
 SETTINGS = ("space_unit", "frame_interval", "ball_radii")
 
