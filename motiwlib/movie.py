@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from motiwlib.calibration import Calibration
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, counted
 
@@ -20,16 +21,15 @@ class Movie:
 
     `movie[t]` reads or computes one frame, and may be called from several threads. `movie[a:b:step]` is
     another lazy movie, and `np.asarray(movie)` loads it whole. Sizes are in µm and the interval in minutes;
-    each is None where unknown.
+    each is None where unknown. `notes` say what was assumed or repaired on the way here.
     """
 
     read_frame: Callable[[int], Image]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    pixel_size: float | None = None
-    z_step: float | None = None
-    frame_interval: float | None = None
+    calibration: Calibration = field(default_factory=Calibration)
     name: str = "movie"
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, frames: "Movie | ArrayLike") -> "Movie":
@@ -43,6 +43,26 @@ class Movie:
                 "Use read_movie for a file."
             )
         return cls(array.__getitem__, array.shape, array.dtype)
+
+    def calibrated(
+        self, pixel_size: float | None = None, frame_interval: float | None = None, z_step: float | None = None
+    ) -> "Movie":
+        """With these sizes in µm and this interval in minutes. One that contradicts the movie's own is noted."""
+        given = Calibration(pixel_size, z_step if self.ndim == 4 else None, frame_interval)
+        calibration, notes = self.calibration.overridden(given, self.name)
+        return replace(self, calibration=calibration, notes=(*self.notes, *notes))
+
+    @property
+    def pixel_size(self) -> float | None:
+        return self.calibration.pixel_size
+
+    @property
+    def z_step(self) -> float | None:
+        return self.calibration.z_step
+
+    @property
+    def frame_interval(self) -> float | None:
+        return self.calibration.frame_interval
 
     @property
     def ndim(self) -> int:
@@ -60,10 +80,11 @@ class Movie:
         chosen = range(len(self))[index]
         if isinstance(chosen, int):
             return self.read_frame(chosen)
-        interval = self.frame_interval and self.frame_interval * abs(chosen.step)
-        shape = (len(chosen), *self.shape[1:])
-        return Movie(
-            lambda t: self.read_frame(chosen[t]), shape, self.dtype, self.pixel_size, self.z_step, interval, self.name
+        return replace(
+            self,
+            read_frame=lambda t: self.read_frame(chosen[t]),
+            shape=(len(chosen), *self.shape[1:]),
+            calibration=self.calibration.of_frames(chosen),
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Image:
@@ -76,7 +97,5 @@ class Movie:
         return frames
 
     def __repr__(self) -> str:
-        known = {"µm/px": self.pixel_size, "µm/plane": self.z_step, "min/frame": self.frame_interval}
-        calibration = ", ".join(f"{value:g} {unit}" for unit, value in known.items() if value) or "uncalibrated"
         size = " x ".join(map(str, self.shape[1:]))
-        return f"Movie {self.name}: {counted(len(self), 'frame')} of {size} {self.dtype}, {calibration}"
+        return f"Movie {self.name}: {counted(len(self), 'frame')} of {size} {self.dtype}, {self.calibration}"

@@ -36,8 +36,7 @@ def _open(
     images = read_movie(movie, channel=channel, **calibration) if movie else None
     labels = ((is_ctc(masks) and ctc_masks(masks)) or read_movie(masks, **calibration)) if masks else None
     if labels is not None and masks and is_ctc(masks):
-        told = {name: value for name, value in calibration.items() if value}
-        labels = replace(labels, name=masks.absolute().name, **told)
+        labels = replace(labels, name=masks.absolute().name).calibrated(**calibration)
     if labels is None and images is not None and is_label_movie(images):
         labels, images = images, None
     for role, frames in (("Masks", labels), ("Images", images)):

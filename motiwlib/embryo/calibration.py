@@ -1,7 +1,6 @@
 """What every tracer needs of a movie: a voxel size, sound frames, and a row for the table of movies."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ def calibrated(frames: Movie | ArrayLike, voxel_size: VoxelSize | None = None) -
     movie = Movie.of(frames)
     if voxel_size is not None:
         pixel_size, z_step = pixel_and_z_step(voxel_size, movie.ndim - 1)
-        movie = replace(movie, pixel_size=pixel_size, z_step=z_step)
+        movie = movie.calibrated(pixel_size, z_step=z_step)
     if not movie.pixel_size or (movie.ndim == 4 and not movie.z_step):
         option = "--voxel-size Z Y X" if movie.ndim == 4 else "--pixel-size"
         raise MotiwError(f"The voxel size of {movie.name} is unknown. Give it in µm, with {option} or voxel_size=.")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.calibration import Calibration
 from motiwlib.compute import fast_kernel
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
@@ -115,7 +116,8 @@ def embryo(
 
     interval = truth.movies["frame_interval"].iloc[0] if truth.time_unit == "min" else None
     name = str(truth.movies["movie_id"].iloc[0])
-    movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), voxel[2], voxel[0], interval, name)
+    calibration = Calibration(voxel[2], voxel[0], interval)
+    movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), calibration, name)
     return movie, replace(truth, movies=truth.movies.assign(n_frames=n_frames))
 
 

@@ -1,9 +1,8 @@
 """Masks or detections to tracks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from os import PathLike as PathType
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -81,13 +80,9 @@ def scenes_of(
         if masks is not None or movie is not None:
             raise MotiwError("Give either spots, or masks and a movie, but not both.")
         return scenes_of_table(spots, pixel_size, frame_interval, z_step)
-    told = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
-    for name, value in told.items():
-        if value is not None and not 0 < value < np.inf:
-            raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
-    given: dict[str, Any] = {name: value for name, value in told.items() if value}
     labels, images = (
-        None if frames is None else replace(as_movie(cast(Frames, frames)), **given) for frames in (masks, movie)
+        None if frames is None else as_movie(cast(Frames, frames)).calibrated(pixel_size, frame_interval, z_step)
+        for frames in (masks, movie)
     )
     return [scene_of_masks(labels, images, features)]
 

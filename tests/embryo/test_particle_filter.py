@@ -8,6 +8,7 @@ from skimage.morphology import reconstruction as their_reconstruction
 from sklearn.cluster import MeanShift
 
 from motiwlib import MotiwError, Movie
+from motiwlib.calibration import Calibration
 from motiwlib.embryo import particles
 from motiwlib.embryo.baseline import link_with_laptrack, trace_with_baseline
 from motiwlib.embryo.errors import errors_by_stage
@@ -28,7 +29,7 @@ def balls(frames):
     z, y, x = np.indices((12, 40, 80)) * np.array([1, 0.4, 0.4])[:, None, None, None]
     stacks = [sum(np.exp(-((((z - 6) ** 2 + (y - 8) ** 2 + (x - at) ** 2) / 4) ** 3)) for at in xs) for xs in frames]
     noisy = np.random.default_rng(0).poisson(10 + 60 * np.array(stacks))
-    return replace(Movie.of(noisy), pixel_size=0.4, z_step=1.0)
+    return Movie.of(noisy).calibrated(0.4, z_step=1.0)
 
 
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=3), st.integers(2, 40), st.integers(0, 999))
@@ -110,7 +111,7 @@ def test_the_seed_decides(rendered):
 
 
 def test_a_flat_movie():
-    flat = replace(Movie.of(np.asarray(balls([[8, 24], [9, 23], [10, 22]]))[:, 6]), pixel_size=0.4)
+    flat = Movie.of(np.asarray(balls([[8, 24], [9, 23], [10, 22]]))[:, 6]).calibrated(0.4)
     tracks = trace_with_particles(flat)
     assert (tracks.ndim, tracks.n_tracks) == (2, 2)
     assert sorted(tracks.spots["x"]) == pytest.approx([8, 9, 10, 22, 23, 24], abs=0.5)
@@ -120,7 +121,8 @@ def test_bad_movies_are_explained():
     movie = balls([[8], [8]])
     blank = replace(movie, read_frame=lambda t: movie[t] * (t == 0))
     noise = replace(movie, read_frame=lambda t: np.random.default_rng(t).poisson(10, movie.shape[1:]))
-    for bad, message in ((replace(movie, z_step=None), "voxel size"), (blank, "Frame 1 .* blank"), (noise, "0 nuclei")):
+    no_z_step = replace(movie, calibration=Calibration(movie.pixel_size))
+    for bad, message in ((no_z_step, "voxel size"), (blank, "Frame 1 .* blank"), (noise, "0 nuclei")):
         with pytest.raises(MotiwError, match=message):
             trace_with_particles(bad)
     with pytest.raises(MotiwError, match="downsampled by 0"):

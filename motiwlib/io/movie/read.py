@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.imaging.regions import sample_frames
 from motiwlib.io.files import decoding
@@ -56,11 +57,9 @@ def read_movie(
         read_frame,
         tuple(stack.size(axis) for axis in ("TZYX" if solid else "TYX")),
         stack.dtype.newbyteorder("="),
-        pixel_size or stack.pixel_size,
-        (z_step or stack.z_step) if solid else None,
-        frame_interval or stack.frame_interval,
+        Calibration(stack.pixel_size, stack.z_step if solid else None, stack.frame_interval),
         _name(path),
-    )
+    ).calibrated(pixel_size, frame_interval, z_step)
 
 
 def _name(path: Path) -> str:
