@@ -27,8 +27,8 @@ Rows = NDArray[np.int64]
 class Tracks:
     """Cells followed through one movie or many. Build it with `from_table`, `from_ids` or `from_links`.
 
-    - `movies`: `movie_id` (text); where known `plate`, `well`, `field`, `condition`, `pixel_size`, `z_step`,
-      `frame_interval`, `n_frames`, `depth`, `height`, `width`.
+    - `movies`: `movie_id` (text); where known `replicate`, `plate`, `well`, `field`, `condition`, `pixel_size`,
+      `z_step`, `frame_interval`, `n_frames`, `depth`, `height`, `width`.
     - `spots`: `spot_id`, `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, `track_id`; where known `label`,
       `radius`, `name`, `source_id`. Rows are sorted by track, then frame.
     - `links`: `source`, `target` (spot ids, forward in time); where known `confidence`.
@@ -149,7 +149,7 @@ class Tracks:
 
     def design(self) -> pd.DataFrame:
         """One row per movie, all text: `movie_id`, the keys, and any further columns of the layout."""
-        return self.movies.drop(columns=list(FILMING), errors="ignore").astype("str")
+        return self.movies.drop(columns=[*FILMING, "file"], errors="ignore").astype("str")
 
     def track_starts(self) -> Rows:
         """Track `i` is rows `starts[i]` to `starts[i + 1]` of `spots`."""

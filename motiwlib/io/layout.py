@@ -33,7 +33,7 @@ _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reag
 def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
     """One row per well or file, from a long table, plate grids or an IDR library file.
 
-    The result has `condition` and those of `plate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
+    The result has `condition` and those of `plate`, `replicate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
     `file` (all text), `pixel_size` (µm) and `frame_interval` (min) that the layout gives, then its other
     columns as text. `columns` maps our names to the layout's; with `missing_ok` it may name columns that only
     the data has.
@@ -94,7 +94,7 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
     table = _with_dose_units(_with_conditions(table, places))
     standard = [name for name in _STANDARD if name in table]
     table = _one_row_each(table, places, standard)
-    others = [name for name in table if name not in standard]
+    others = [name for name in table if name not in _WANTED and table[name].notna().any()]
     table = table[standard + others].reset_index(drop=True)
     table.attrs = {"notes": _unused_variables(table, others) + _dates_for_genes(table)}
     for note in table.attrs["notes"]:
@@ -192,7 +192,7 @@ def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -
         # People write the plate once, above its wells.
         table = table.assign(plate=table["plate"].ffill())
     table = table.drop_duplicates(standard)
-    twice = table[table.duplicated(places, keep=False)]
+    twice = table[table.duplicated(table.columns.intersection([*places, "replicate"]), keep=False)]
     if len(twice) and set(places) != {"plate"}:
         place = twice[places].fillna("")
         same = twice[(place == place.iloc[0]).all(axis=1)]

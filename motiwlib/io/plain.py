@@ -76,6 +76,8 @@ def table_reading(
         )
     if "file" in found and _names_frames(table[found["file"]], table[found.get("frame") or found["time"]]):
         del found["file"]
+    if "replicate" in found and _follows_time(table[found["replicate"]], table[found.get("frame") or found["time"]]):
+        del found["replicate"]
     reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table)
     units = {}
     for ours in found.keys() & {"x", "y", "z", "radius", "time", "frame_interval"}:
@@ -146,6 +148,14 @@ def _names_frames(files: pd.Series, times: pd.Series) -> bool:
     """Whether each file is the image of one frame, and so no key."""
     pairs = pd.DataFrame({"file": files[:100_000], "time": times[:100_000]}).drop_duplicates()
     return pairs["file"].is_unique and pairs["time"].nunique() > 1
+
+
+def _follows_time(key: pd.Series, times: pd.Series) -> bool:
+    """Whether a column such as `day` counts on through the movies, and so is no key."""
+    if simplified(key.name) != "day":
+        return False
+    pairs = pd.DataFrame({"key": key, "time": times}).drop_duplicates()
+    return pairs["time"].is_unique and pairs["key"].nunique() > 1
 
 
 def _holds_times(table: pd.DataFrame, name: str, has_time: bool) -> bool:

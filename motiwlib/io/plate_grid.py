@@ -20,7 +20,7 @@ _COLUMN = re.compile(rf"(?:col(?:umn)?\.? ?|x)?{_NUMBER}", re.IGNORECASE | re.AS
 _PLATE = re.compile(r"plate(?![ _-]*(?:map|layout))[ _:#-]*(?:(?:id|name|barcode)\b[ :]*)?(\S+)", re.IGNORECASE)
 _NO_NAME = re.compile(r"|rows?(col(umn)?s?)?|wells?|(plate)?(map|layout)?|(sheet|tabelle|feuil|hoja)\d*")
 _NOTES = re.compile("note|comment|remark|legend|key|total|mean|average", re.IGNORECASE)
-_VARIABLES = ("condition", "dose", "gene", "role", "file", "field", "pixel_size", "frame_interval")
+_VARIABLES = ("condition", "dose", "gene", "role", "replicate", "file", "field", "pixel_size", "frame_interval")
 
 
 @dataclass

@@ -12,7 +12,7 @@ from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.storage import PathLike
 
 TRACK_KEYS = ("movie_track", "source_id")
-_COLUMNS = ("plate", "well", "field", "condition", "movie_id", *TRACK_KEYS, "track_id", "reason")
+_COLUMNS = ("replicate", "plate", "well", "field", "condition", "movie_id", *TRACK_KEYS, "track_id", "reason")
 
 
 def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:

@@ -12,11 +12,25 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.keys import combination_codes
-from motiwlib.motility.names import KEYS
-from motiwlib.tracks import Tracks
+from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
+from motiwlib.screen.naming import replicate_number
+from motiwlib.tracks import FILMING, Tracks
 
 CALIBRATION = ("pixel_size", "frame_interval")
-PLACES = ("plate", "well", "field", "movie_id")
+PLACES = ("replicate", "plate", "well", "field", "movie_id")
+# What a screen notes about each movie for itself.
+_BOOKKEEPING = ("source", "tracks", "number", "error", "excluded")
+# A user's column of one of these names would be mistaken for MotIW's own.
+_RESERVED = {*_BOOKKEEPING, *FILMING, *FEATURES, *SETTINGS, "track_id", "n_points", "spots", "kept"} - {*CALIBRATION}
+
+
+def design_columns(movies: pd.DataFrame) -> list[str]:
+    """The columns of a table of movies that say what was filmed, other than `movie_id`."""
+    return [name for name in movies if name not in (*_BOOKKEEPING, *FILMING, "movie_id", "file")]
+
+
+def unreserved(name: str) -> str:
+    return f"{name} (given)" if name in _RESERVED else name
 
 
 def rows_by_file(paths: Sequence[str], layout: pd.DataFrame) -> np.ndarray:
@@ -49,24 +63,34 @@ def rows_by_file(paths: Sequence[str], layout: pd.DataFrame) -> np.ndarray:
 def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
     """The layout row of each movie, by the plate, well, field and movie_id that both have; or -1."""
     shared = [key for key in PLACES if key in layout and key in movies and movies[key].notna().any()]
-    if not set(shared) - {"plate"} and set(PLACES[1:]) & set(layout.columns) or not shared:
+    if "replicate" in shared and not needs_replicate(layout, shared):
+        shared.remove("replicate")
+    finer = {"well", "field", "movie_id"}
+    if not shared or (finer.isdisjoint(shared) and not finer.isdisjoint(layout.columns)):
         raise MotiwError(
             f"The layout names its rows by {listing(key for key in PLACES if key in layout)}, which the data "
             "does not have. Name the data's column with --column well=NAME."
         )
     index, wanted = (pd.MultiIndex.from_frame(_comparable(table[shared])) for table in (layout, movies))
     differing = ~pd.concat(
-        [index.to_frame(index=False), layout.filter(["condition", "dose"] + ["plate"] * ("plate" not in shared))],
-        axis=1,
+        [index.to_frame(index=False), layout.filter({"condition", "dose", "plate", "replicate"} - {*shared})], axis=1
     ).duplicated()
     if index[differing].has_duplicates:
         place = " ".join(index[differing][index[differing].duplicated()][0])
         raise MotiwError(
             f"The layout has several rows for {place}, and the data does not say which applies. "
-            "Name its plate column with --column plate=NAME."
+            "Name the column that does with --column plate=NAME or --column replicate=NAME."
         )
     found = index[differing].get_indexer(wanted)
     return np.where(found >= 0, np.flatnonzero(differing)[found], -1)
+
+
+def needs_replicate(layout: pd.DataFrame, known: Sequence[str]) -> bool:
+    """Whether it takes the replicate to find a layout's row. Otherwise that column may only number the wells."""
+    places = layout.filter([key for key in known if key != "replicate"])
+    if "replicate" not in layout or places.columns.empty:
+        return "replicate" in layout
+    return len(places.assign(replicate=layout["replicate"]).drop_duplicates()) > len(places.drop_duplicates())
 
 
 def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
@@ -78,13 +102,19 @@ def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) ->
             f"The layout gives no condition for {listing(names.unique(), 5)}. Add a row for each, with "
             "the role 'empty' for any that should be left out."
         )
-    given = layout.filter([*KEYS[1:], *CALIBRATION]).iloc[rows].set_axis(movies.index)
+    given = layout.drop(columns=["movie_id", "file"], errors="ignore").rename(columns=unreserved)
+    given = given.iloc[rows].set_axis(movies.index)
+    if "replicate" in movies and "replicate" in given:
+        # Renaming the data's replicates could merge wells of one name.
+        given["replicate"] = movies["replicate"].fillna(given["replicate"])
     return movies.assign(**{key: given[key].fillna(movies[key]) if key in movies else given[key] for key in given})
 
 
 def _comparable(keys: pd.DataFrame) -> pd.DataFrame:
-    """Field 01 is field 1."""
+    """Field 01 is field 1, and replicate R1 is replicate 1."""
     keys = keys.astype("str").fillna("")
+    if "replicate" in keys:
+        keys["replicate"] = keys["replicate"].map(replicate_number)
     return keys.assign(field=keys["field"].str.lstrip("0")) if "field" in keys else keys
 
 
@@ -107,7 +137,9 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
                     f"The layout has more than one {name.replace('_', ' ')} on a plate, and these features were "
                     "measured without it. Give the tracks instead of their features."
                 )
-    return cells.assign(**{key: placed[key].array.take(place) for key in placed if key not in CALIBRATION})
+    # A measurement keeps its place against a column of the layout that has its name.
+    measured = cells.select_dtypes("number").columns.difference(KEYS)
+    return cells.assign(**{key: placed[key].array.take(place) for key in design_columns(placed) if key not in measured})
 
 
 def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
@@ -117,7 +149,7 @@ def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
 
 def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
     """Take the keys, and any calibration that is new, from a table with a row for each of the tracks' movies."""
-    keys = {key: movies[key].array for key in KEYS[1:] if key in movies}
+    keys = {key: movies[key].array for key in design_columns(movies)}
     given: dict[str, Any] = {}
     for name in CALIBRATION:
         if name in movies and movies[name].notna().any():
@@ -139,6 +171,9 @@ def expected_wells(found: pd.DataFrame, layout: pd.DataFrame | None) -> pd.DataF
     wells = found.filter([*KEYS, "excluded"]).dropna(subset=["plate", "condition"])
     if layout is None or "well" not in layout or "well" not in wells:
         return wells
-    plates, known = wells[["plate"]].drop_duplicates(), wells[["plate", "well"]].drop_duplicates()
-    listed = plates.merge(layout.filter(KEYS), how="inner" if "plate" in layout else "cross")
+    layout = layout.filter(KEYS)
+    by_replicate = "replicate" in wells and ("replicate" not in layout or needs_replicate(layout, ["plate", "well"]))
+    plate = ["plate", "replicate"] if by_replicate else ["plate"]
+    plates, known = wells[plate].drop_duplicates(), wells[[*plate, "well"]].drop_duplicates()
+    listed = plates.merge(layout, how="cross" if layout.columns.intersection(plate).empty else "inner")
     return pd.concat([wells, listed[listed.merge(known, how="left", indicator=True)["_merge"] == "left_only"]])

@@ -8,7 +8,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.wells import normalize_well, well_name, well_position
 
-NAMED = ("plate", "well", "field", "condition", "dose")
+NAMED = ("replicate", "plate", "well", "field", "condition", "dose")
 
 _OPERETTA = re.compile(r"(?<![a-z])(r\d\dc\d\d)", re.IGNORECASE)
 _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
@@ -16,6 +16,35 @@ _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 _NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
 _LETTERED = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))")
 _FIELD = re.compile(r"(?:(?<![a-z])(?:f|s|p|fld|field|site|pos|xy)[ _]?|^/)(\d+)", re.IGNORECASE)
+_REPLICATE = re.compile(
+    r"(?:(?:bio(?:logical)?[ _-]?)?rep(?:eat|licate?)?|exp(?:t|eriment)?|donor|patient|subject|mouse|animal|day|"
+    r"run|trial|batch|r|n)[ _.#=-]*0*(\d+|(?<=[ _-])[a-z])",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d|\d\d([-_.])\d\d\2(?:20)?\d\d")
+
+
+def replicate_number(name: str) -> str:
+    """`R1`, `rep 01` and `1` are one replicate."""
+    match = _REPLICATE.fullmatch(name)
+    return match[1] if match else name
+
+
+def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> pd.DataFrame:
+    """The outermost folder of each path that is one of the `known` replicates, or is named like one or by a date.
+
+    There is no column unless every path has such a folder, and they differ.
+    """
+
+    def is_replicate(folder: str) -> bool:
+        return folder in known or bool(_REPLICATE.fullmatch(folder) or _DATE.fullmatch(folder))
+
+    folders = pd.Series([name.rpartition("/")[0] for name in names], dtype="str")
+    found = {folder: list(filter(is_replicate, folder.split("/"))) for folder in folders.unique()}
+    for level in zip(*found.values(), strict=False):
+        if len(set(level)) > 1:
+            return pd.DataFrame({"replicate": folders.map(dict(zip(found, level, strict=True)))})
+    return pd.DataFrame()
 
 
 def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:

@@ -14,11 +14,26 @@ from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import file_stem
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
-from motiwlib.screen.matching import CALIBRATION, rows_by_file, rows_by_place, with_layout
-from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern, plates_of_files
+from motiwlib.screen.matching import (
+    CALIBRATION,
+    design_columns,
+    needs_replicate,
+    rows_by_file,
+    rows_by_place,
+    unreserved,
+    with_layout,
+)
+from motiwlib.screen.naming import (
+    keys_by_convention,
+    keys_by_folder,
+    keys_by_pattern,
+    plates_of_files,
+    replicates_by_folder,
+)
 from motiwlib.screen.sources import Source, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, method_version, source_stamp
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
+from motiwlib.tracks import FILMING
 
 _LAYOUT = re.compile(r"layout|plate.?map", re.IGNORECASE)
 
@@ -66,6 +81,8 @@ def plan_screen(inputs: Inputs) -> Plan:
         masks_listed = [index for index, source in enumerate(sources) if source.images and rows[index] < 0]
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
         keys = with_layout(keys.assign(source=names), layout, rows)
+        if "replicate" not in keys:
+            keys = _with_replicates(keys, names, layout, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
     elif placed:
@@ -122,12 +139,37 @@ def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: l
     if new := [key for key in found if key not in movies]:
         movies = movies.join(found[new])
         notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")
+    if "replicate" not in movies:
+        movies = _with_replicates(movies, names, layout, notes)
     if layout is None:
         return movies
     if "file" in layout and not {"well", "movie_id"} & set(layout.columns):
         # One table holds every movie, and the layout's files are the movies in it.
         return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
     return with_layout(movies, layout, rows_by_place(movies, layout))
+
+
+def _with_replicates(
+    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, notes: list[str]
+) -> pd.DataFrame:
+    """Take the replicates from the folders, unless those are the conditions or the layout gives its own."""
+    listed = layout is not None and "replicate" in layout
+    if layout is not None and listed and not needs_replicate(layout, ["plate", "well", "field", "movie_id", "file"]):
+        return movies
+    found = replicates_by_folder(names, set(layout["replicate"]) if layout is not None and listed else ())
+    if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
+        return movies
+    notes.append(f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
+    return movies.join(found)
+
+
+def _plates(movies: pd.DataFrame) -> pd.Series | str:
+    """Where no plate is named, replicates that have their own controls, and share no plate's wells, are plates."""
+    if "replicate" not in movies or movies["replicate"].isna().any():
+        return ONE_PLATE
+    has_controls = (movies["role"] == "negative").groupby(movies["replicate"]).any().all()
+    apart = has_controls if "well" not in movies else movies.groupby("well")["replicate"].nunique().max() > 1
+    return movies["replicate"] if apart else ONE_PLATE
 
 
 def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
@@ -137,7 +179,7 @@ def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
         if (value := getattr(inputs, name)) is not None:
             movies[name] = movies[name].fillna(value) if name in movies else value
     movies["role"] = assign_roles(movies, inputs.controls)
-    movies["plate"] = movies.get("plate", ONE_PLATE)
+    movies["plate"] = movies["plate"] if "plate" in movies else _plates(movies)
     check_controls(movies, inputs.controls)
     sort_into_wells(movies.assign(movie_id=movies.index.astype("str")), inputs.controls)
     return movies
@@ -179,14 +221,14 @@ def _with_own_keys(sources: pd.DataFrame, folders: Sequence[Path]) -> pd.DataFra
             name = source["movie_id"]
             if len(own) > 1:
                 name = f"{name}/{movie['movie_id']}" if len(sources) > 1 else movie["movie_id"]
-            rows.append(
-                {key: movie[key] for key in KEYS if key in movie} | given | {"movie_id": name, "number": number}
-            )
+            rows.append(movie | given | {"movie_id": name, "number": number})
     movies = pd.DataFrame(rows)
     return movies.assign(error=movies.get("error")).astype(
-        {name: "str" for name in (*KEYS, "error") if name in movies or name == "error"}
+        dict.fromkeys(["movie_id", *design_columns(movies), "error"], "str")
     )
 
 
 def _stored_movies(folder: Path) -> list[dict[str, str]]:
-    return pq.ParquetFile(folder / "movies.parquet").read().to_pylist()
+    """What a track file says was filmed in each of its movies."""
+    movies = pq.ParquetFile(folder / "movies.parquet").read().to_pylist()
+    return [{unreserved(key): text for key, text in movie.items() if key not in (*FILMING, "file")} for movie in movies]

@@ -203,7 +203,7 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
         _sort_into_tracks(rows)
         reading.notes.append(
             f"Track ids repeat across the values of {listing(chosen)}, so each has its own movies. If they "
-            f"are batches or donors, add --column plate={chosen[0]}."
+            f"are batches or donors, add --column replicate={chosen[0]}."
         )
 
 

@@ -12,10 +12,11 @@ from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.io.spots import timing
-from motiwlib.io.tables.columns import KEYS
-from motiwlib.io.tables.keys import combination_codes, movie_names, tidy_keys
+from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, find_columns
+from motiwlib.io.tables.design import is_variable, movie_constants
+from motiwlib.io.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
 from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import MANY_ROWS
+from motiwlib.io.tables.parse import MANY_ROWS, as_text
 from motiwlib.io.tables.units import microns, minutes
 from motiwlib.tracks import DEFAULT_MOVIE
 
@@ -131,8 +132,11 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
 def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> None:
     """One movie for each combination of the keys and of the `extra` columns of the table."""
     keys = {name: reading.columns[name] for name in (*KEYS, "row", "column") if name in reading.columns}
+    used = {column.name for column in reading.columns.values()}
+    others = [] if reading.table is None else [name for name in reading.table if name not in used]
     if reading.table is not None:
-        keys |= {f"other {name}": reading.table[name] for name in extra}
+        variables = [*extra, *filter(is_variable, others)]
+        keys |= {name: filled_down(as_text(reading.table[name])) for name in variables}
     movies: dict[str, Any] = {"movie_id": [reading.name]}
     rows.arrays["movie"], first = np.zeros(len(rows), np.int64), np.zeros(1, np.int64)
     if keys:
@@ -140,8 +144,13 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
         table = table.take(rows["row"]) if "row" in rows else table
         rows.arrays["movie"], first = combination_codes((table[name] for name in table), len(rows))
         distinct = table.take(first).reset_index(drop=True).astype("str")
-        movies = {"movie_id": None, **{name: distinct[name] for name in KEYS if name in distinct}}
+        movies = {"movie_id": None, **{name: distinct[name] for name in (*KEYS, *distinct) if name in distinct}}
         movies["movie_id"] = movie_names(distinct, reading.name)
+    if reading.table is not None:
+        # A key that the reader passed over, or was told to, is no further variable.
+        claimed = {*USUAL_NAMES, *find_columns(others, ["plate", "well", "field", "file", "role"]).values()}
+        others = [name for name in others if name not in movies and name not in claimed]
+        movies |= movie_constants(reading.table, others, rows["movie"], first, rows.arrays.get("row"))
     for name in ("pixel_size", "frame_interval"):
         if name in reading.columns:
             values = pd.Series(numbers(reading.columns[name])[rows["row"]]).groupby(rows["movie"])

@@ -19,6 +19,9 @@ _AXIS = (
 _USUAL = {
     "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno "
     "destinationplatename batch experiment",
+    "replicate": "biologicalreplicate bioreplicate biorep donor donorid patient patientid subject subjectid mouse "
+    "mouseid animal animalid experiment experimentid experimentno experimentnumber exp expid repeat repeatno "
+    "replicate replicateid replicateno replicatenumber rep experimentnb experimentdate experimentday day",
     "well": "well wellid wellname wellposition wells wellpos destinationwell dispensedwell welllabel",
     "field": "field fieldid fieldofview fov site siteid",
     "condition": "condition conditions conditionname treatment treatments sirna sirnaid compound "
@@ -50,7 +53,7 @@ _OF_OBJECT = {axis: re.compile(rf"(?!track).+(position|center|centre|centroid){a
 _OF_OBJECT["track_id"] = re.compile(r".*trackobjectslabel\d*")
 # Names that a tool may also give to the number of a spot, or of an object within its frame.
 WEAK_IDS = ("id", "objectid", "object", "label")
-KEYS = ("plate", "well", "field", "condition", "dose", "gene", "role", "movie_id", "file")
+KEYS = ("plate", "replicate", "well", "field", "condition", "dose", "gene", "role", "movie_id", "file")
 
 
 @lru_cache(maxsize=4096)
@@ -108,6 +111,8 @@ def find_columns(
         if chosen := next((name for wish in usual for name in simple if simple[name] == wish), None):
             found[ours] = chosen
             del simple[chosen]
+    if "replicate" in wanted and simplified(found.get("plate", "")) == "experiment":
+        found.setdefault("replicate", found["plate"])
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
@@ -130,7 +135,10 @@ def rename_columns(
     table, wanted = with_combined(table, columns), list(wanted)
     found = find_columns(table.columns, wanted, columns, missing_ok=missing_ok)
     displaced = [ours for ours in wanted if ours in table and ours not in found.values()]
-    return table.drop(columns=displaced).rename(columns={theirs: ours for ours, theirs in found.items()})
+    renames = {theirs: ours for ours, theirs in reversed(found.items())}
+    # One column may serve twice, as the plate and as the replicate.
+    copies = {ours: table[theirs] for ours, theirs in found.items() if renames[theirs] != ours}
+    return table.drop(columns=displaced).rename(columns=renames).assign(**copies)
 
 
 def _called(names: list[str], theirs: str) -> list[str]:

@@ -73,6 +73,8 @@ def combination_codes(columns: Iterable[pd.Series], length: int) -> tuple[Intege
 
 def movie_names(keys: pd.DataFrame, default: str) -> list[str]:
     """A distinct name for each row of keys: its own where it has one, else the keys that tell it apart."""
+    if "replicate" in keys and "plate" in keys and keys["replicate"].equals(keys["plate"]):
+        keys = keys.drop(columns="replicate")
     own = [name for name in ("movie_id", "file") if name in keys][:1]
     place = [name for name in ("plate", "well", "field") if name in keys]
     varied = [name for name in keys if name in place + own or keys[name].nunique(dropna=False) > 1]
