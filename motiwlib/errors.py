@@ -31,10 +31,12 @@ def suggestion(name: str, valid: Iterable[object]) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+    """Import an optional dependency, or say why that fails and which extra brings it."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
+    except Exception as error:  # Packages whose versions clash raise more than ImportError.
+        absent = isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]
+        cause = "" if absent else f", which is installed but fails to load ({type(error).__name__}: {error})"
         raise MotiwError(
-            f'This needs the {module} package. In the MotIW folder, run: pip install ".[{extra}]"'
+            f'This needs the {module} package{cause}. In the MotIW folder, run: pip install ".[{extra}]"'
         ) from error
