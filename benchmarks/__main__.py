@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from motiwlib.storage import atomic_file
+from motiwlib.storage import atomic
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.parent / "docs" / "performance.md"
@@ -54,7 +54,7 @@ def write(topic: str, text: str) -> None:
     """Replace what stands between the topic's two marks."""
     opening, closing = f"<!-- {topic} -->", f"<!-- /{topic} -->"
     pattern = re.compile(f"{opening}.*{closing}", re.DOTALL)
-    with atomic_file(PAGE) as partial:
+    with atomic(PAGE) as partial:
         partial.write_text(pattern.sub(lambda _: f"{opening}\n{text}\n{closing}", PAGE.read_text("utf-8")), "utf-8")
 
 

@@ -11,7 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import loky
@@ -24,7 +24,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-COMPILING = "Compiling MotIW's fast code. This happens once per install."
+COMPILING = "Compiling MotIW's fast code."
+ONCE = "This happens once per install."
+EVERY_TIME = "No cache folder can be written, so this happens every time. Set NUMBA_CACHE_DIR to one that can."
+# Set for a process that works alongside another, which announces the compiling for both.
+QUIET = "MOTIW_QUIET_COMPILING"
 
 log = logging.getLogger(__name__)
 _thread = threading.local()
@@ -35,13 +39,21 @@ _blas_lock = threading.RLock()
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the machine code on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function)
 
 
 def fast_kernel(function: Function) -> Function:
     """Like `kernel`, with sums reordered so that loops vectorise. NaN and infinity keep their meaning."""
-    reorder = {"reassoc", "contract", "arcp", "nsz"}
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=reorder)(function))
+    return _compiled(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if numba.extending.is_jitted(dispatcher):
+        # numba raises this when it finds no folder to write to, as in a container. The kernel works without.
+        with suppress(RuntimeError):
+            dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 @functools.cache
@@ -122,9 +134,10 @@ class _CompileNotice(event.Listener):
     announced = False
 
     def on_start(self, compilation: event.Event) -> None:
-        if not self.announced and compilation.data["dispatcher"].py_func.__module__.startswith("motiwlib"):
+        dispatcher = compilation.data["dispatcher"]
+        if not (self.announced or QUIET in os.environ) and dispatcher.py_func.__module__.startswith("motiwlib"):
             self.announced = True
-            log.warning(COMPILING)
+            log.warning("%s %s", COMPILING, ONCE if dispatcher.stats.cache_path else EVERY_TIME)
 
     def on_end(self, compilation: event.Event) -> None:
         """Nothing to add."""

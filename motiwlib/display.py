@@ -1,13 +1,17 @@
 """How results and progress show themselves, in JupyterLab and in the terminal."""
 
 import os
+import re
 from html import escape
+from pathlib import Path
 
 import pandas as pd
 import tqdm.auto
 
 # Set in the kernel that renders a report, to "on" if the terminal that it is relayed to shows progress.
 RELAYED = "MOTIW_RELAYED_PROGRESS"
+# A root that does not follow a word, and all that could be folders after it. Their names may hold spaces.
+_ABSOLUTE = re.compile(r"(?<![\w./\\<~-])(?:/|[A-Za-z]:[/\\]|\\\\)(?=[^\s/])[^\n]*[/\\](?=[^\s'\",])")
 
 
 def progress(total: int, what: str) -> tqdm.tqdm:
@@ -15,6 +19,25 @@ def progress(total: int, what: str) -> tqdm.tqdm:
     relayed = os.environ.get(RELAYED)
     bar, hidden = (tqdm.auto.tqdm, None) if relayed is None else (tqdm.tqdm, relayed != "on")
     return bar(total=total, desc=what, unit="", delay=2, mininterval=0.5, disable=hidden, leave=False, smoothing=0.05)
+
+
+def without_folders(text: str, root: Path | None = None) -> str:
+    """Cut each absolute path to its part within `root` or the working folder, or else to its last name.
+
+    Only folders that exist count, so a genotype such as `+/-` or a unit is left alone.
+    """
+    root, start = root or Path.cwd(), 0
+    while found := _ABSOLUTE.search(text, start):
+        start, folders = found.start(), ""
+        for separator in re.finditer(r"(?<=[^/\\:])[/\\]+", found[0]):
+            if folders and Path(folders) == root:
+                break
+            if not os.path.isdir(found[0][: separator.end()]):  # noqa: PTH112 (pathlib raises on a long name)
+                break
+            folders = found[0][: separator.end()]
+        text = text[:start] + text[start + len(folders) :]
+        start += 1
+    return text
 
 
 def summary_html(summary: str, table: pd.DataFrame) -> str:

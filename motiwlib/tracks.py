@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import notes_from_json, notes_to_json
-from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables
+from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables, table_files
 
 FORMAT_VERSION = 1
+TRACKS_FILES = table_files(["movies", "spots", "links"])
 MAX_FRAME = 10_000_000
 DEFAULT_MOVIE = "movie"
 # The columns of `movies` that say how a movie was filmed. All others say what was filmed.

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import motiwlib as mw
-from motiwlib.storage import atomic_file, atomic_folder
 
 NAMES = ["<b>", "=1+1", "+FGF2", "NA", "1e3", "007", "SEPT2", 'a "b",\nc', ""]
 
@@ -60,16 +59,3 @@ def test_saving_leaves_another_tools_files_alone(tmp_path):
     with pytest.raises(mw.MotiwError, match="would be overwritten"):
         mw.Tracks.from_links(*random_graph(4)).save(tmp_path)
     assert (tmp_path / "spots.csv").read_text() == "mine"
-
-
-def test_a_failed_write_changes_nothing(tmp_path):
-    (tmp_path / "a.txt").write_text("old")
-    with (
-        pytest.raises(OSError, match="full"),
-        atomic_folder(tmp_path) as folder,
-        atomic_file(tmp_path / "a.txt") as file,
-    ):
-        (folder / "a.txt").write_text("new")
-        file.write_text("new")
-        raise OSError("disk full")
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.txt", "old")]

@@ -19,7 +19,7 @@ from motiwlib.arrays import Floats
 from motiwlib.embryo import network as net
 from motiwlib.embryo.detection import N_CONTEXT, Detector, Sightings, Typical
 from motiwlib.embryo.pyramid import PATCH_REACH, patch_grid
-from motiwlib.storage import atomic_file
+from motiwlib.storage import atomic
 from motiwlib.tracking.network import Network
 from training.embryo_tracer_scenes import Scene, mouse_scenes, simulated_scene, varied
 
@@ -205,7 +205,7 @@ def main() -> None:
     is_flat = options.kind == "2d"
     mouse = [scene for name in TRAINING_EMBRYOS if options.mouse for scene in mouse_scenes(options.mouse, name)]
     network = train(is_flat, mouse, options.rounds, options.examples, options.steps, options.seed)
-    with atomic_file(net.shipped_path(is_flat)) as partial:
+    with atomic(net.shipped_path(is_flat)) as partial:
         np.savez_compressed(partial, *(array.astype(np.float16) for array in network.arrays()))
 
 

@@ -23,7 +23,8 @@ def main(arguments: list[str] | None = None) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("motiwlib").setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="motiw")
+        # On Windows, Typer would expand a quoted --pattern or --control as if it were a file name.
+        app(arguments, prog_name="motiw", windows_expand_args=False)
     except (MotiwError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

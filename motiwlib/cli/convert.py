@@ -21,17 +21,21 @@ def convert(
         ),
     ] = None,
     masks: Annotated[Path | None, typer.Option(help="For ctc: the label images to relabel by track.")] = None,
-    movie: Annotated[Path | None, typer.Option(help="For trackmate: the movie that Fiji should open.")] = None,
+    movie: Annotated[
+        Path | None, typer.Option(help="For trackmate: the movie that Fiji should open. For acetree: the first stack.")
+    ] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
     column: Columns = None,
 ) -> None:
     """Convert tracks from one tool's format to another's."""
     import motiwlib as mw
+    from motiwlib.io.write import check_export
 
+    inputs = [tracks, masks, movie, *(tracks.rglob("*") if tracks.is_dir() else ())]
+    check_export(out, to, inputs)
     found = mw.read_tracks(tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval)
     print(found.summary())
     labels = None if masks is None else mw.read_movie(masks)
-    inputs = [tracks, masks, *(tracks.rglob("*") if tracks.is_dir() else ())]
     notes = mw.write_tracks(found, out, to, masks=labels, image=movie, inputs=inputs)
     print(*notes, f"Wrote {out}.", sep="\n")

@@ -36,7 +36,8 @@ def lineage(
     from motiwlib.io.read import read_spots
     from motiwlib.io.tables import read_table
     from motiwlib.plots.embryo import lineage_tree
-    from motiwlib.storage import atomic_folder, refuse_overwrite, write_csv
+    from motiwlib.storage import Output, write_csv
+    from motiwlib.tracks import TRACKS_FILES
 
     if voxel_size and pixel_size is not None:
         raise MotiwError("Give --voxel-size for 3D data or --pixel-size for 2D data, but not both.")
@@ -48,7 +49,8 @@ def lineage(
         raise MotiwError(
             f"{doubtful} holds your corrections and would be overwritten. Rename it, and pass it as --corrections."
         )
-    refuse_overwrite([doubtful, out / "spots.csv", out / "links.csv", out / "movies.csv"], inputs)
+    output, names = Output(out, "tracks", inputs), [*TRACKS_FILES, doubtful.name, "tree.svg"]
+    output.check(names)
     fixes = read_table(corrections, text=["action"], expect=["frame", "x", "y"]) if corrections else None
     table = read_spots(spots, columns=pairs(column)) if spots else None
     images = None
@@ -68,8 +70,8 @@ def lineage(
         seed=seed,
     )
     events = doubtful_events(tracks)
-    tracks.save(out, inputs=inputs)
-    with atomic_folder(out, inputs) as partial:
+    with output.replacing(names) as partial:
+        tracks.save(partial)
         write_csv(events, partial / doubtful.name)
         lineage_tree(tracks).savefig(partial / "tree.svg")
     print(f"{tracks.summary()}\n{growth(tracks)}")
@@ -93,9 +95,10 @@ def embryo(
     from motiwlib.simulate import embryos
     from motiwlib.storage import atomic_folder
 
-    curated = read_tracks(lineage) if lineage else None
-    movie, truth = embryos.embryo(curated, quality=quality, voxel_size=voxel_size, cells=cells, seed=seed)
-    with atomic_folder(out, [lineage, *(lineage.glob("*") if lineage else [])]) as partial:
+    inputs = [lineage, *(lineage.glob("*") if lineage else [])]
+    with atomic_folder(out, "simulated embryo", ["embryo.tif", "truth"], inputs) as partial:
+        curated = read_tracks(lineage) if lineage else None
+        movie, truth = embryos.embryo(curated, quality=quality, voxel_size=voxel_size, cells=cells, seed=seed)
         write_movie(movie, partial / "embryo.tif")
         truth.save(partial / "truth")
     print(f"{movie}\n{truth.summary()}\nWrote the simulated {out / 'embryo.tif'} and its {out / 'truth'}.")

@@ -31,22 +31,23 @@ def report(
     out: OutFolder = Path("reports"),
 ) -> None:
     """Render params files to HTML reports."""
-    from motiwlib.report.render import render_reports
+    from motiwlib.report.render import answer_of, render_reports
 
-    print(f"Open {render_reports(params, out, pairs(settings))}")
+    page = render_reports(params, out, pairs(settings))
+    print(*answer_of(page), f"Open {page}", sep="\n")
 
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(help="Where to put them.")]) -> None:
     """Copy the notebooks and params files for editing. Existing files are kept."""
     from motiwlib.report.params import BUNDLE
-    from motiwlib.storage import atomic_file
+    from motiwlib.storage import atomic
 
     for source in sorted([*BUNDLE.glob("notebooks/*.ipynb"), *BUNDLE.glob("params/*.yaml")]):
         target = folder / source.relative_to(BUNDLE)
         if target.exists():
             print(f"Kept your {target}")
             continue
-        with atomic_file(target) as partial:
+        with atomic(target) as partial:
             shutil.copyfile(source, partial)
         print(f"Wrote {target}")

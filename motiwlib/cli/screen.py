@@ -50,8 +50,13 @@ def screen(
     report: Annotated[bool, typer.Option(help="Also render report.html.")] = True,
 ) -> None:
     """Find the conditions that changed how cells move. Run it again to resume."""
+    from motiwlib.screen.folder import REPORT
     from motiwlib.screen.run import run_screen
 
+    if report:
+        from motiwlib.report.folder import check_report
+
+        check_report(out, REPORT, [data, layout, exclude, model])
     results = run_screen(
         data,
         layout,
@@ -79,7 +84,7 @@ def screen(
     if report:
         from motiwlib.report.render import render_notebook
 
-        print(f"Open {render_notebook('hit_calling', 'report', out, results=out)}")
+        print(f"Open {render_notebook('hit_calling', REPORT, out, results=out)}")
 
 
 @app.command()
@@ -99,7 +104,10 @@ def hits(
     """Call hits from any per-cell table."""
     from motiwlib.io.files import naming
     from motiwlib.screen.cells import call_hits
+    from motiwlib.screen.folder import HITS_FILES
+    from motiwlib.storage import Output
 
+    Output(out, "results", [table, layout]).check(HITS_FILES)
     with naming(table):
         found = call_hits(
             table,
@@ -130,13 +138,16 @@ def describe(
 ) -> None:
     """Describe each trajectory. The output is .csv, .parquet or .xlsx."""
     from motiwlib.io.read import read_tracks
-    from motiwlib.io.tables.export import write_table
+    from motiwlib.io.tables.export import table_ending, write_table
     from motiwlib.motility.features import track_features
+    from motiwlib.storage import check_file
 
+    table_ending(out)
+    check_file(out, [tracks], "table")
     read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)
     print(read.summary())
     table = track_features(read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii)
-    write_table(table, out, inputs=[tracks, *tracks.rglob("*")])
+    write_table(table, out, inputs=[tracks])
     print(f"Wrote {len(table):,} trajectories to {out}")
 
 

@@ -23,25 +23,27 @@ def segment(
     from dataclasses import replace
 
     import numpy as np
-    from tqdm import tqdm
 
+    from motiwlib.display import progress
     from motiwlib.imaging import segmentation
     from motiwlib.io.movie import movie_files, read_movie, write_movie
     from motiwlib.movie import Image
+    from motiwlib.storage import atomic_file
 
-    images = read_movie(movie, channel=channel, pixel_size=pixel_size, frame_interval=frame_interval)
-    print(images)
-    scale = segmentation.estimate_scale(images, diameter)
-    masks, counts = segmentation.segment_at(images, scale), np.zeros(len(images), int)
-    with tqdm(total=len(images), unit="frame", disable=None, leave=False) as progress:
+    with atomic_file(out, movie_files(movie), "masks") as partial:
+        images = read_movie(movie, channel=channel, pixel_size=pixel_size, frame_interval=frame_interval)
+        print(images)
+        scale = segmentation.estimate_scale(images, diameter)
+        masks, counts = segmentation.segment_at(images, scale), np.zeros(len(images), int)
+        with progress(len(images), "Frames") as bar:
 
-        def counted(t: int) -> Image:
-            mask = masks[t]
-            counts[t] = mask.max()
-            progress.update()
-            return mask
+            def counted(t: int) -> Image:
+                mask = masks[t]
+                counts[t] = mask.max()
+                bar.update()
+                return mask
 
-        write_movie(replace(masks, read_frame=counted), out, inputs=movie_files(movie))
+            write_movie(replace(masks, read_frame=counted), partial)
     if counts.any():
         spread = f"{counts.min():,} to {counts.max():,}" if np.ptp(counts) else f"{counts[0]:,}"
         print(f"Found {spread} nuclei per frame, about {scale.diameter:.0f} pixels wide. Wrote {out}.")

@@ -68,10 +68,14 @@ def track(
     column: Columns = None,
 ) -> None:
     """Follow cells through a movie, its masks or a table of detections, and write a tracks folder."""
+    from motiwlib.storage import Output
     from motiwlib.tracking import tracker
+    from motiwlib.tracks import TRACKS_FILES
 
     if not (movie or masks or spots):
         raise MotiwError("There is nothing to track. Give a MOVIE, --masks or --spots.")
+    inputs = [movie, masks, spots, model]
+    Output(out, "tracks", inputs).check(TRACKS_FILES)
     calibration: dict[str, Any] = {"pixel_size": pixel_size, "z_step": z_step, "frame_interval": frame_interval}
     if movie and not spots and movie.suffix.lower() in TABLES:
         movie, spots = None, movie
@@ -84,7 +88,7 @@ def track(
     tracks = tracker.track(
         labels, images, spots=table, model=model, max_gap=max_gap, repair=repair, time_limit=time_limit, **calibration
     )
-    tracks.save(out, inputs=[movie, masks, spots, model])
+    tracks.save(out, inputs=inputs)
     print(f"{tracks.summary()}\nWrote {out}.")
 
 
@@ -109,11 +113,11 @@ def train(
     """Learn a tracking model from movies in which all cells, or only some, were followed."""
     from motiwlib.io.ctc import ctc_masks, is_ctc
     from motiwlib.io.read import read_tracks
-    from motiwlib.storage import refuse_overwrite
+    from motiwlib.storage import check_file
     from motiwlib.tracking.training import train_tracker
 
     inputs = [*truth, *(masks or []), *(movie or [])]
-    refuse_overwrite([out], inputs)
+    check_file(out, inputs)
     if any(given and len(given) != len(truth) for given in (masks, movie)):
         raise MotiwError(f"There are {len(truth)} truths. Give --masks and --movie once for each, in the same order.")
     calibration: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval}
@@ -151,8 +155,10 @@ def simulate_movie(
     seed: Seed = 0,
 ) -> None:
     """Write dividing nuclei as images.tif and masks.tif, with their lineage in truth/ and events/."""
-    from motiwlib.simulate.movies import movie
+    from motiwlib.simulate.movies import MOVIE_FILES, MOVIE_OWNER, movie
+    from motiwlib.storage import Output
 
+    Output(out, MOVIE_OWNER).check(MOVIE_FILES)
     given: dict[str, Any] = {
         "seed": seed,
         "shape": shape,

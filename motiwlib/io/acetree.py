@@ -2,6 +2,7 @@
 
 A row holds its number from 1, a status (above 0 is alive), the rows of its predecessor and two successors
 (-1 for none), x and y in pixels, z as a plane number from 1, the diameter in pixels, a name and a weight.
+AceTree names every nucleus anew on loading, unless the 15th field, `assignedID`, forces its name.
 """
 
 import csv
@@ -10,6 +11,7 @@ import re
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from defusedxml import ElementTree
 from motiwlib.errors import MotiwError, counted
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
 from motiwlib.io.files import decoding, file_stem, naming
-from motiwlib.storage import PathLike, atomic_file
+from motiwlib.storage import PathLike, atomic_folder
 from motiwlib.tracks import Tracks
 
 MAX_BYTES = 1_000_000_000
@@ -115,9 +117,17 @@ def _resolution(path: Path, comment: bytes) -> tuple[float | None, float | None]
     return None, None
 
 
-def write_acetree(tracks: Tracks, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
-    """Write one embryo. The format holds whole pixels and no gaps, so a gap is filled along a straight line.
+def config_file(path: Path) -> Path:
+    """The XML file that AceTree opens, which names the zip."""
+    return path.with_name(f"{path.stem if path.suffix.lower() == '.zip' else path.name}.xml")
 
+
+def write_acetree(
+    tracks: Tracks, path: PathLike, *, image: str | None = None, inputs: Iterable[PathLike | None] = ()
+) -> None:
+    """Write one embryo as a zip, with its XML file beside it. `image` is the first stack, as seen from there.
+
+    The format holds whole pixels and no gaps, so a gap is filled along a straight line.
     Positions in µm become pixels and planes by the movie's own sizes, or else by 0.09 and 1 µm.
     """
     before, after = tracks.degrees()
@@ -145,14 +155,29 @@ def write_acetree(tracks: Tracks, path: PathLike, *, inputs: Iterable[PathLike |
         spots["name"].fillna("").astype(str).str.replace(r"[,\r\n]", " ", regex=True),
         strict=True,
     )
-    template = "{}, 1, {}, {}, {}, {:.0f}, {:.0f}, {:.2f}, {:.0f}, {}, 0, 0, 0, 0, , 0, 0, 0, 0, 0, \n"
+    template = "{0}, 1, {1}, {2}, {3}, {4:.0f}, {5:.0f}, {6:.2f}, {7:.0f}, {8}, 0, 0, 0, 0, {8}, 0, 0, 0, 0, 0, \n"
     lines = pd.Series([template.format(*values) for values in columns])
     texts = lines.groupby(spots["frame"]).agg("".join)
-    with atomic_file(path, inputs) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-        for frame in range(texts.index.max() + 1):
-            archive.writestr(f"nuclei/t{frame + 1:03d}-nuclei", texts.get(frame, ""))
-        if in_microns:
-            archive.comment = f'<embryo><resolution xyRes="{pixel}" zRes="{plane}"/></embryo>'.encode()
+    path, n_frames = Path(path), texts.index.max() + 1
+    n_planes = int(max(known.get("depth", 1), np.ceil(spots["z"].max() / plane + 1)))
+    resolution = f'<resolution xyRes="{pixel}" zRes="{plane}" planeEnd="{n_planes}"/>' if in_microns else ""
+    config = config_file(path).name
+    with atomic_folder(path.parent, f"export {path.name}", [path.name, config], inputs) as partial:
+        (partial / config).write_text(_config(path.name, image, n_frames, resolution), encoding="utf-8")
+        with zipfile.ZipFile(partial / path.name, "w", zipfile.ZIP_DEFLATED) as archive:
+            for frame in range(n_frames):
+                archive.writestr(f"nuclei/t{frame + 1:03d}-nuclei", texts.get(frame, ""))
+            # So that the zip keeps its sizes when it is sent alone.
+            archive.comment = f"<embryo>{resolution}</embryo>".encode()
+
+
+def _config(nuclei: str, image: str | None, n_frames: int, resolution: str) -> str:
+    """AceTree takes a path as relative only after "./", and halves and mirrors stacks unless told not to."""
+    tags = [f"<nuclei file={quoteattr(f'./{nuclei}')}/>", f'<end index="{n_frames}"/>', resolution]
+    if image is not None:
+        first = image if Path(image).is_absolute() else f"./{image}"
+        tags = [f"<image file={quoteattr(first)}/>", *tags, '<Split SplitMode="0"/>', '<Flip FlipMode="0"/>']
+    return "\n".join(['<?xml version="1.0" encoding="utf-8"?>', "<embryo>", *filter(None, tags), "</embryo>", ""])
 
 
 def _without_gaps(tracks: Tracks) -> pd.DataFrame:

@@ -9,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.errors import MotiwError, suggestion
+from motiwlib.io.acetree import config_file, write_acetree
 from motiwlib.io.ctc import MAX_FRAME_FILES
 from motiwlib.io.tables.columns import KEYS
 from motiwlib.movie import Movie
-from motiwlib.storage import PathLike, atomic_file, atomic_folder, write_csv
-from motiwlib.tracks import Tracks
+from motiwlib.storage import Output, PathLike, seen_from, write_csv
+from motiwlib.tracks import TRACKS_FILES, Tracks
 
 FORMATS = ("motiw", "csv", "geff", "ctc", "trackmate", "acetree")
 _SUFFIXES = {"geff": ".geff", "ctc": "_RES", "trackmate": ".xml", "acetree": ".zip"}
@@ -34,16 +35,13 @@ def write_tracks(
 
     Without `to`, the ending .csv, .geff, .xml or .zip decides, and any other path is a MotIW folder.
     GEFF, the Challenge layout, TrackMate and AceTree hold one movie, so several become a folder of them. For
-    "ctc", `masks` are relabelled by track. For "trackmate", `image` is the movie file that Fiji should open.
-    None of `inputs` is overwritten.
+    "ctc", `masks` are relabelled by track. For "trackmate", `image` is the movie file that Fiji should open,
+    and for "acetree" the first frame's stack. Only an earlier export is replaced, and never one of `inputs`.
     """
-    to = to or _BY_SUFFIX.get(Path(path).suffix.lower(), "motiw")
-    path, to, inputs = Path(path), _OTHER_NAMES.get(to.lower(), to.lower()), [*inputs, image]
-    if to not in FORMATS:
-        raise MotiwError(f"{to!r} is not a format that MotIW writes. {suggestion(to, FORMATS)}")
-    for name, value, needed in (("Masks", masks, "ctc"), ("Movie files", image, "trackmate")):
-        if value is not None and (to != needed or len(tracks.movies) > 1):
-            raise MotiwError(f"{name} are used only to write one movie as {needed}. Leave them out.")
+    path, to, inputs = Path(path), _format(Path(path), to), [*inputs, image]
+    for name, value, needed in (("Masks", masks, ["ctc"]), ("Movie files", image, ["trackmate", "acetree"])):
+        if value is not None and (to not in needed or len(tracks.movies) > 1):
+            raise MotiwError(f"{name} are used only to write one movie as {' or '.join(needed)}. Leave them out.")
     if to == "motiw":
         tracks.save(path, inputs=inputs)
         return []
@@ -54,18 +52,52 @@ def write_tracks(
             f"This format has a file for each frame, and the limit is {MAX_FRAME_FILES:,}. Check the frames."
         )
     tracks, notes = _within_limits(tracks, to)
-    if to == "csv":
-        with atomic_file(path, inputs) as partial:
-            write_csv(_flat_table(tracks), partial)
-        return notes
-    one = len(tracks.movies) == 1
-    is_file = one and to in ("trackmate", "acetree")
-    if not is_file and path.is_dir() and any(path.iterdir()):
-        raise MotiwError(f"{path} is not empty, and old files would mix with the new. Choose a new folder.")
-    with (atomic_file if is_file else atomic_folder)(path, inputs) as partial:
-        for name, part in [("", tracks)] if one else _by_movie(tracks):
-            notes += _write_movie(part, partial if one else partial / f"{name}{_SUFFIXES[to]}", to, masks, image)
+    one = to == "csv" or len(tracks.movies) == 1
+    if one and to != "ctc":
+        # A GEFF store counts as one file, since zarr would object to a list inside it.
+        output, parts = _file_output(path, to, inputs), {path.name: tracks}
+    else:
+        output = _folder_output(path, inputs)
+        parts = {"": tracks} if one else {name + _SUFFIXES[to]: part for name, part in _by_movie(tracks)}
+    if to == "acetree" and image is None:
+        notes.append("To see the images in AceTree, give the first frame's stack as --movie.")
+    elif to == "acetree" and image is not None:
+        image = seen_from(output.folder, Path(image))
+    beside = [config_file(Path(name)).name for name in parts if to == "acetree"]
+    with output.replacing([*filter(None, parts), *beside]) as partial:
+        for name, part in parts.items():
+            notes += _write_movie(part, partial / name, to, masks, image)
     return list(dict.fromkeys(notes))
+
+
+def check_export(path: Path, to: str | None, inputs: Iterable[PathLike | None]) -> None:
+    """Refuse what can be refused before the tracks are read."""
+    if _format(path, to) == "motiw":
+        Output(path, "tracks", inputs).check(TRACKS_FILES)
+    elif path.is_file():
+        _file_output(path, to, inputs).check([path.name])
+
+
+def _file_output(path: Path, to: str | None, inputs: Iterable[PathLike | None]) -> Output:
+    if path.is_dir() and (to != "geff" or path.name in ("", "..")):
+        raise MotiwError(f"{path} is a folder, but the output is a file. Add a file name.")
+    return Output(path.parent, f"export {path.name}", inputs)
+
+
+def _folder_output(path: Path, inputs: Iterable[PathLike | None]) -> Output:
+    """Other tools read all that is in the folder, so an export needs one to itself."""
+    output = Output(path, "export", inputs)
+    output.check(listed := output.listed())
+    if not listed and any(path.glob("[!.]*")):
+        raise MotiwError(f"{path} is not empty, and its files would mix with the new. Choose a new folder.")
+    return output
+
+
+def _format(path: Path, to: str | None) -> str:
+    to = (to or _BY_SUFFIX.get(path.suffix.lower(), "motiw")).lower()
+    if (to := _OTHER_NAMES.get(to, to)) not in FORMATS:
+        raise MotiwError(f"{to!r} is not a format that MotIW writes. {suggestion(to, FORMATS)}")
+    return to
 
 
 def _write_movie(
@@ -76,7 +108,9 @@ def _write_movie(
         from motiwlib.io.ctc_export import write_ctc
 
         return write_ctc(tracks, path, None if masks is None else number_objects(Movie.of(masks)))
-    if to == "geff":
+    if to == "csv":
+        write_csv(_flat_table(tracks), path)
+    elif to == "geff":
         from motiwlib.io.geff import write_geff
 
         write_geff(tracks, path)
@@ -85,9 +119,7 @@ def _write_movie(
 
         write_trackmate_xml(tracks, path, None if image is None else Path(image))
     else:
-        from motiwlib.io.acetree import write_acetree
-
-        write_acetree(tracks, path)
+        write_acetree(tracks, path, image=None if image is None else str(image))
     return []
 
 
@@ -107,6 +139,8 @@ def _within_limits(tracks: Tracks, to: str) -> tuple[Tracks, list[str]]:
     notes = [text.format(f"{n:,}").replace("[s]", "s" if n > 1 else "") for text, n in counts.items() if n]
     if to == "acetree" and tracks.time_unit == "min":
         notes.append("AceTree does not store the frame interval.")
+    if to == "acetree" and tracks.space_unit == "px":
+        notes.append("The tracks are not calibrated, so AceTree's XML file has no resolution. Give the sizes.")
     if (cut := merges[target] | crowded[source]).any():
         units = {"space_unit": tracks.space_unit, "time_unit": tracks.time_unit}
         tracks = Tracks.from_links(tracks.spots, tracks.links[~cut], tracks.movies, **units)

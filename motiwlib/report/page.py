@@ -1,6 +1,6 @@
 """What a notebook shows: text, figures, tables and sliders, the same in JupyterLab and in the report.
 
-Every string is escaped, so a condition called `<b>` stays text.
+Every string is escaped, so a condition called `<b>` stays text. Reports are sent on, so paths lose their folders.
 """
 
 import base64
@@ -20,8 +20,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from motiwlib.display import without_folders
 from motiwlib.io.tables.export import write_table
-from motiwlib.storage import PathLike, atomic_file
+from motiwlib.storage import Output, PathLike
 
 ASSETS = Path(__file__).parent / "assets"
 SHOWN_ROWS = 300
@@ -38,11 +39,12 @@ class Page:
 
     def __init__(self, out: PathLike) -> None:
         self.out = Path(out)
+        self._files = Output(out, "page")
         _show(f"<style>{asset('outputs.css')}</style><script>{asset('outputs.js')}</script>")
 
     def answer(self, text: str) -> None:
         """The conclusion, in a box. The first line is the headline."""
-        headline, _, rest = text.partition("\n")
+        headline, _, rest = without_folders(text).partition("\n")
         _show(f'<div class="answer"><p class="headline">{escape(headline)}</p>{_paragraphs(rest)}</div>')
 
     def caution(self, text: str) -> None:
@@ -58,11 +60,12 @@ class Page:
     def figure(self, figure: Figure | None, name: str, caption: str) -> None:
         """Show a figure, if there is one. Draw dense layers with `rasterized=True`."""
         if figure is None:
+            self._files.discard([f"{name}.svg"])
             return
         svg = io.BytesIO()
         figure.savefig(svg, format="svg", dpi=130, metadata={"Date": None})
-        with atomic_file(self.out / f"{name}.svg") as partial:
-            partial.write_bytes(svg.getvalue())
+        with self._files.replacing([f"{name}.svg"], keep=True) as partial:
+            (partial / f"{name}.svg").write_bytes(svg.getvalue())
         _show(_figure(_data_url("image/svg+xml", svg.getvalue()), name.replace("_", " "), caption))
 
     def table(
@@ -77,11 +80,10 @@ class Page:
 
         `links` gives, by index, the anchor that a row's first cell points to.
         """
+        self.save_table(table, name)
         if table is None:
             return
-        if any(table.index.names):
-            table = table.reset_index()
-        self.save_table(table, name)
+        table = _for_sending(table)
         if len(table) > rows:
             caption += f" The first {rows:,} of {len(table):,} rows are shown; {name}.csv has them all."
         _show(f"<figure>{table_html(table.head(rows), links)}<figcaption>{escape(caption)}</figcaption></figure>")
@@ -92,10 +94,17 @@ class Page:
         body = f'<div id="{escape(anchor)}">{table_html(table)}<div class="gallery">{figures}</div></div>'
         _show(f"<details><summary>{escape(title)}</summary>{body}</details>")
 
-    def save_table(self, table: pd.DataFrame, name: str) -> None:
-        """Write a table without showing it."""
-        for ending in ("csv", "xlsx") if table.size <= WORKBOOK_CELLS else ("csv",):
-            write_table(table.rename(columns=str), self.out / f"{name}.{ending}")
+    def save_table(self, table: pd.DataFrame | None, name: str) -> None:
+        """Write a table without showing it. If there is none, an earlier one of this name is removed."""
+        files = [f"{name}.csv", f"{name}.xlsx"]
+        wanted = [] if table is None else files if table.size <= WORKBOOK_CELLS else files[:1]
+        if table is not None:
+            table = _for_sending(table).rename(columns=str)
+            with self._files.replacing(wanted, keep=True) as partial:
+                for file in wanted:
+                    write_table(table, partial / file)
+        if wanted != files:
+            self._files.discard(set(files) - set(wanted))
 
     def slider(self, frames: Sequence[Figure | NDArray[np.uint8]], labels: Sequence[str], caption: str) -> None:
         """One picture at a time, under a slider. Arrays (8-bit grey or RGB) are far quicker than figures."""
@@ -121,6 +130,16 @@ class Page:
         versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
         caption = f"Made on {date.today()} with Python {platform.python_version()}, {versions}."
         self.table(pd.DataFrame({"parameter": names, "value": shown}), "parameters", caption)
+
+
+def _for_sending(table: pd.DataFrame) -> pd.DataFrame:
+    """With a named index as the first columns, and no absolute path."""
+    table = table.reset_index() if any(table.index.names) else table.copy(deep=False)
+    for name in table.select_dtypes(["object", "str"]):
+        texts = [value for value in table[name].astype("str").dropna().unique() if "/" in value or "\\" in value]
+        if changed := {text: short for text in texts if (short := without_folders(text)) != text}:
+            table[name] = table[name].astype("str").replace(changed)
+    return table
 
 
 def table_html(table: pd.DataFrame, links: Mapping[Any, str] | None = None) -> str:
@@ -162,7 +181,7 @@ def _figure(source: str, label: str, caption: str) -> str:
 
 
 def _paragraphs(text: str) -> str:
-    return "".join(f"<p>{escape(line)}</p>" for line in text.splitlines() if line.strip())
+    return "".join(f"<p>{escape(line)}</p>" for line in without_folders(text).splitlines() if line.strip())
 
 
 def _data_url(media_type: str, content: bytes) -> str:

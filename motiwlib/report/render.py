@@ -1,6 +1,5 @@
 """Run notebooks with papermill in this interpreter, and turn them into HTML with nbconvert."""
 
-import io
 import logging
 import os
 import re
@@ -9,7 +8,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from html import escape, unescape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -20,13 +19,17 @@ from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from nbconvert import TemplateExporter
 
-from motiwlib.compute import COMPILING, map_threads
-from motiwlib.display import RELAYED
+from motiwlib.compute import COMPILING, QUIET, map_threads
+from motiwlib.display import RELAYED, without_folders
 from motiwlib.errors import MotiwError, listing
+from motiwlib.report.folder import check_report, report_folder
 from motiwlib.report.params import Job, find_notebook, make_job, read_jobs
-from motiwlib.storage import PathLike, atomic_file
+from motiwlib.storage import Output, PathLike
 
 TEMPLATE = Path(__file__).parent / "assets" / "report.html.j2"
+INDEX = "index.html"
+# A progress bar draws itself over its own line.
+_CHATTER = re.compile(rf"\r[^\r\n]*|{re.escape(COMPILING)}.*\n")
 
 log = logging.getLogger(__name__)
 # papermill cannot parse annotations such as `float | None`, and would warn of parameters already checked.
@@ -48,20 +51,25 @@ def render_reports(params: Iterable[PathLike], out: PathLike, overrides: Mapping
         return render_job(jobs[0], out)
     if clashes := [name for name, n in Counter(["index", *(job.name.lower() for job in jobs)]).items() if n > 1]:
         raise MotiwError(f"Two pages would both be called {listing(clashes, 1)}. Rename a params file.")
+    index = Output(out, "report index")
+    index.check([INDEX])
+    for job in jobs:
+        check_report(Path(out), job.name, _inputs(job))
 
     def attempt(job: Job) -> Path | MotiwError:
         try:
-            page = render_job(job, out)
+            page = render_job(job, out, quiet=job is not jobs[0])
         except MotiwError as error:
             return error
-        log.info("Wrote %s", page)
+        log.info("\n  ".join([f"Wrote {page}", *answer_of(page)]))
         return page
 
     outcomes = list(map_threads(attempt, jobs))
-    index = _write_index(jobs, outcomes, Path(out))
+    with index.replacing([INDEX]) as partial:
+        _write_index(jobs, outcomes, partial / INDEX)
     if failures := [str(outcome) for outcome in outcomes if isinstance(outcome, MotiwError)]:
         raise MotiwError("\n".join(failures))
-    return index
+    return Path(out) / INDEX
 
 
 def render_notebook(notebook: str, name: str, out: PathLike, /, **parameters: Any) -> Path:
@@ -69,42 +77,69 @@ def render_notebook(notebook: str, name: str, out: PathLike, /, **parameters: An
     return render_job(make_job(name, find_notebook(notebook), parameters), out)
 
 
-def render_job(job: Job, out: PathLike) -> Path:
-    folder, page = Path(out) / job.name, Path(out) / f"{job.name}.html"
-    inputs: list[PathLike] = [
-        job.notebook,
-        *(value for value in job.parameters.values() if isinstance(value, str) and value),
-    ]
-    for source in map(Path, inputs):
-        if (
-            len(source.name) < 255
-            and source.exists()
-            and folder.resolve() in (source.resolve(), source.resolve().parent)
-        ):
+def render_job(job: Job, out: PathLike, *, quiet: bool = False) -> Path:
+    """With `quiet`, another report that renders alongside explains any pause to compile."""
+    folder, inputs = Path(out) / job.name, _inputs(job)
+    for source in inputs:
+        if folder.resolve() in (source.resolve(), source.resolve().parent):
             raise MotiwError(f"{source} is an input, and the report would write into {folder}. Choose another --out.")
+    with report_folder(Path(out), job.name, inputs) as partial:
+        notebook = _for_sending(_executed(job, folder, quiet))
+        (partial / job.name).mkdir()
+        nbformat.write(notebook, partial / job.name / f"{job.name}.ipynb")
+        _write_html(notebook, f"MotIW: {job.name}", partial / f"{job.name}.html")
+    return Path(out) / f"{job.name}.html"
+
+
+def answer_of(page: Path) -> list[str]:
+    """A rendered report's headline, and then its cautions."""
+    html = page.read_text(encoding="utf-8")
+    cautions = "".join(re.findall(r'<div class="caution">(.*?)</div>', html))
+    lines = re.findall(r'<p class="headline">(.*?)</p>', html)[:1] + re.findall("<p>(.*?)</p>", cautions)
+    return list(map(unescape, lines))
+
+
+def _inputs(job: Job) -> list[Path]:
+    """The notebook, and the parameters that name a file or a folder."""
+    values = [each for value in job.parameters.values() for each in (value if isinstance(value, list) else [value])]
+    paths = filter(os.path.exists, (value for value in values if isinstance(value, str)))
+    return [job.notebook, *map(Path, paths)]
+
+
+def _executed(job: Job, folder: Path, quiet: bool) -> nbformat.NotebookNode:
     try:
-        executed = papermill.execute_notebook(
+        return papermill.execute_notebook(
             nbformat.read(job.notebook, as_version=4),
             None,
             {**job.parameters, "out": str(folder)},
             kernel_name="python3",
             language="python",
             progress_bar={"desc": job.name, "disable": not _is_watched(), "leave": False},
-            stderr_file=_TERMINAL,
+            stderr_file=sys.stderr,
             request_save_on_cell_execute=False,
-            kernel_manager_class=_ThisInterpreter,
+            kernel_manager_class=_QuietInterpreter if quiet else _ThisInterpreter,
         )
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if error.ename == "MotiwError" else f"{error.ename}: {error.evalue}"
         raise MotiwError(f"{job.name} failed in cell {error.cell_index + 1}: {cause}") from error
     except RuntimeError as error:
         raise MotiwError(f"{job.name} failed: {error}. It may have run out of memory.") from error
-    for cell in executed.cells:
-        if "outputs" in cell:
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-    with atomic_file(folder / f"{job.name}.ipynb", inputs) as partial:
-        nbformat.write(executed, partial)
-    return _write_html(executed, f"MotIW: {job.name}", page)
+
+
+def _for_sending(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """Without progress bars or the sender's folders. Warnings stay, and `Page` sees to what it shows."""
+    del notebook.metadata["papermill"]["parameters"]
+    for cell in notebook.cells:
+        if {"parameters", "injected-parameters"} & set(cell.metadata.get("tags", ())):
+            cell.source = without_folders(cell.source)
+        for output in list(cell.get("outputs", ())):
+            if "text/plain" in output.get("data", ()):
+                output.data["text/plain"] = without_folders(output.data["text/plain"])
+            elif output.output_type == "stream":
+                output.text = without_folders(_CHATTER.sub("", output.text) if output.name == "stderr" else output.text)
+                if not output.text.strip():
+                    cell.outputs.remove(output)
+    return notebook
 
 
 def _is_watched() -> bool:
@@ -112,50 +147,38 @@ def _is_watched() -> bool:
     return sys.stderr.isatty() and threading.current_thread() is threading.main_thread()
 
 
-class _Terminal(io.TextIOBase):
-    """Where the kernels' progress and warnings go. Each kernel that compiles says so, and once is enough."""
-
-    announced = False
-
-    def write(self, text: str) -> int:
-        if COMPILING in text:
-            text, self.announced = text.replace(f"{COMPILING}\n", "") if self.announced else text, True
-        print(text, end="", file=sys.stderr, flush=True)
-        return len(text)
-
-
-_TERMINAL = _Terminal()
-
-
 class _ThisInterpreter(AsyncKernelManager):
     """With no folders to search, Jupyter falls back on the running Python instead of a registered kernel."""
+
+    environment: Mapping[str, str] = {}
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{**options, "kernel_spec_manager": KernelSpecManager(kernel_dirs=[])})
 
     async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         # What a cell prints is in the notebook; the kernel's own chatter would only clutter the terminal.
-        options["env"] = {**os.environ, RELAYED: "on" if _is_watched() else "off"}
+        options["env"] = {**os.environ, **self.environment, RELAYED: "on" if _is_watched() else "off"}
         await super().start_kernel(**options, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def _write_html(notebook: nbformat.NotebookNode, title: str, page: Path) -> Path:
+class _QuietInterpreter(_ThisInterpreter):
+    environment = {QUIET: "1"}
+
+
+def _write_html(notebook: nbformat.NotebookNode, title: str, page: Path) -> None:
     exporter = TemplateExporter(raw_template=TEMPLATE.read_text(encoding="utf-8"))
     html, _ = exporter.from_notebook_node(notebook, {"title": title})
-    with atomic_file(page) as partial:
-        partial.write_text(html, encoding="utf-8")
-    return page
+    page.write_text(html, encoding="utf-8")
 
 
-def _write_index(jobs: Sequence[Job], outcomes: Sequence[Path | MotiwError], out: Path) -> Path:
+def _write_index(jobs: Sequence[Job], outcomes: Sequence[Path | MotiwError], page: Path) -> None:
     entries = []
     for job, outcome in zip(jobs, outcomes, strict=True):
         if isinstance(outcome, Path):
-            headline = re.search(r'<p class="headline">(.*?)</p>', outcome.read_text(encoding="utf-8"))
-            title, text = (f'<a href="{quote(outcome.name)}">{escape(job.name)}</a>', headline[1] if headline else "")
+            title, lines = f'<a href="{quote(outcome.name)}">{escape(job.name)}</a>', answer_of(outcome)
         else:
-            title, text = escape(job.name), escape(str(outcome))
-        entries.append(f"<h3>{title}</h3><p>{text}</p>")
+            title, lines = escape(job.name), [without_folders(str(outcome))]
+        entries += [f"<h3>{title}</h3>", *(f"<p>{escape(line)}</p>" for line in lines)]
     body = nbformat.v4.new_output("display_data", {"text/html": "".join(entries)})
     cells = [nbformat.v4.new_markdown_cell("# MotIW reports"), nbformat.v4.new_code_cell(outputs=[body])]
-    return _write_html(nbformat.v4.new_notebook(cells=cells), "MotIW reports", out / "index.html")
+    _write_html(nbformat.v4.new_notebook(cells=cells), "MotIW reports", page)

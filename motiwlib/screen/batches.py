@@ -18,8 +18,9 @@ from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
 from motiwlib.screen.exclusions import matches
 from motiwlib.screen.matching import CALIBRATION, as_listed
-from motiwlib.screen.tasks import digest, method_version
-from motiwlib.storage import load_json, load_tables, save_tables
+from motiwlib.screen.tasks import digest
+from motiwlib.screen.version import code_version
+from motiwlib.storage import atomic, load_json, load_tables, save_tables
 from motiwlib.tracks import FORMAT_VERSION, Tracks
 
 
@@ -84,9 +85,7 @@ def describe_batch(
 ) -> tuple[Path, dict[str, pd.DataFrame], dict[str, Any]]:
     """Where the batch is cached; its `features`, `quality` and `curves`; and its units and notes."""
     struck = struck[struck["movie_id"].isin(movies["movie_id"])]
-    key = digest(
-        method_version("motility", "screen"), movies.to_csv(index=False), asdict(measuring), struck.to_csv(index=False)
-    )
+    key = digest(code_version(__name__), movies.to_csv(index=False), asdict(measuring), struck.to_csv(index=False))
     folder = out / "cache" / key
     if not folder.exists():
         tracks = load_movies(out, movies)
@@ -120,7 +119,8 @@ def describe_batch(
             "notes": _notes(out, movies),
             "n_tracks": tracks.n_tracks,
         }
-        save_tables(folder, "cache", 1, tables, details, "parquet")
+        with atomic(folder) as partial:
+            save_tables(partial, "cache", 1, tables, details, "parquet")
     return folder, *load_tables(folder, "cache", 1)
 
 

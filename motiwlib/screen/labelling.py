@@ -27,20 +27,18 @@ def label_tracks(
     if apply is not None and k is not None:
         raise MotiwError("A stored ontology has its own k. Give --apply or --k, not both.")
     stored = None if apply is None else Ontology.load(apply)
-    with naming(source):
+    names = ["labels.csv", "clusters.csv", *([] if stored else [ONTOLOGY_FILE, "curves.csv"])]
+    with atomic_folder(out, "labels", names, [source, apply]) as partial, naming(source):
         tables: Iterable[pd.DataFrame]
         if Path(source).is_dir():
             results = ScreenResults.load(source)
-            ontology, tables = (
-                stored or fit_to_screen(results.folder, results.hits, k, seed),
-                results.feature_batches(),
-            )
+            ontology = stored or fit_to_screen(results.folder, results.hits, k, seed)
+            tables = results.feature_batches()
         else:
             cells = read_features(source, columns=columns)
             ontology, tables = stored or cluster_cells(cells, k=k, seed=seed), [cells]
         ids = [*KEYS, "track_id", "movie_track", "source_id"]
         labels = pd.concat(table.filter(ids).assign(cluster=ontology.predict(table)) for table in tables)
-    with atomic_folder(out, [source, apply]) as partial:
         write_csv(labels, partial / "labels.csv")
         write_csv(ontology.clusters, partial / "clusters.csv")
         if stored is None:

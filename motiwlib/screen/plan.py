@@ -31,7 +31,7 @@ from motiwlib.screen.naming import (
     replicates_by_folder,
 )
 from motiwlib.screen.sources import Source, data_root, find_sources
-from motiwlib.screen.tasks import Task, digest, file_stamp, method_version, source_stamp
+from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
 from motiwlib.tracks import FILMING
 
@@ -189,9 +189,9 @@ def _tasks(sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_
     """A track file's result may also depend on the tables beside it, such as TrackMate's edges."""
     is_movie, model = sources[0].is_movie, str(inputs.model) if inputs.model else None
     if is_movie:
-        shared = digest(method_version("io", "imaging", "tracking"), inputs.channel, model and file_stamp(model))
+        shared = digest(task_version(), inputs.channel, model and file_stamp(model))
     else:
-        shared = digest(method_version("io"), inputs.columns)
+        shared = digest(task_version(), inputs.columns)
     known = {source.path for source in every_source} | {str(inputs.layout_file)}
     companions = {
         folder: digest(

@@ -48,6 +48,7 @@ class ScreenResults:
         if not (Path(path) / DETAILS).is_dir():
             raise MotiwError(f"{path} is not the output of a screen. Give the --out folder of 'motiw screen'.")
         tables, about = load_tables(Path(path) / DETAILS, "screen", FORMAT_VERSION)
+        about["data"] = str((Path(path) / about["data"]).resolve())
         return cls(Path(path), Hits.load(path), tables["movies"], tables["curves"], tables["exclusions"], about)
 
     @property

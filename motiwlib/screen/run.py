@@ -1,34 +1,33 @@
 """A whole screen: track each movie, describe each plate, call hits and cluster."""
 
 import logging
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import filelock
 import pandas as pd
 
 from motiwlib.compute import thread_count
-from motiwlib.display import progress
+from motiwlib.display import progress, without_folders
 from motiwlib.errors import MotiwError, counted
 from motiwlib.io.layout import read_layout
 from motiwlib.motility.quality import MIN_POINTS
 from motiwlib.screen.batches import Measuring
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
+from motiwlib.screen.folder import CACHE, RESULT_FILES, clear_cache, discard_report, held, wait_for
 from motiwlib.screen.matching import expected_wells
 from motiwlib.screen.plan import Inputs, Plan, list_movies, plan_screen
 from motiwlib.screen.results import DETAILS, FEATURES_FILE, FORMAT_VERSION, ONTOLOGY_FILE, ScreenResults, fit_to_screen
+from motiwlib.screen.sources import data_root
 from motiwlib.screen.stream import FeatureStream
+from motiwlib.screen.tasks import is_replaced
 from motiwlib.screen.workers import run_tasks
 from motiwlib.simulate.layouts import is_simulated
 from motiwlib.stats.hits import Hits, check_settings, judge_wells
 from motiwlib.stats.summaries import control_names, summarize_wells
-from motiwlib.storage import PathLike, atomic_file, save_tables, stored_kind
-
-MARK = ".motiw-screen"
+from motiwlib.storage import PathLike, save_tables, seen_from
+from motiwlib.storage.partials import remove
 
 log = logging.getLogger(__name__)
 
@@ -81,60 +80,33 @@ def run_screen(
     exclusions, measuring = read_exclusions(exclude), Measuring(min_points, trim, subtract_drift, ball_radii)
     given = [path for path in (data, layout, exclude, model) if isinstance(path, str | Path)]
     plan = plan_screen(inputs)
-    with _own_folder(folder, inputs.data):
-        errors, reused = _track_all(plan, workers or thread_count(), scheduler)
-        movies, notes = list_movies(plan, errors, inputs)
-        movies["excluded"], struck = split_exclusions(exclusions, movies)
-        described = FeatureStream(folder, movies, measuring, struck)
-        with atomic_file(folder / FEATURES_FILE, given) as partial:
-            cells = described.write(partial)
+    with held(folder, inputs.data, given) as output:
+        with output.replacing(RESULT_FILES) as partial:
+            errors, reused = _track_all(plan, inputs, workers or thread_count(), scheduler)
+            movies, notes = list_movies(plan, errors, inputs)
+            movies["excluded"], struck = split_exclusions(exclusions, movies)
+            described = FeatureStream(folder, movies, measuring, struck)
+            cells = described.write(partial / FEATURES_FILE)
             summaries = summarize_wells(cells, inputs.controls, features=features, paper=method == "paper", seed=seed)
             hits = judge_wells(summaries, method, fdr, expected_wells(movies, inputs.layout))
-        hits.notes.extend(plan.cautions)
-        hits.save(folder, inputs=given)
-        notes = [*plan.notes, *notes, *described.notes(), *_cluster(folder, hits, seed)]
-        settings = {"method": method, "features": features, "fdr": fdr, "seed": seed}
-        about = {
-            **described.units,
-            "notes": notes,
-            "simulated": is_simulated(inputs.data, notes),
-            "reused": reused,
-            "data": str(inputs.data),
-            "from_movies": plan.tasks[0].source.is_movie,
-            "settings": {**_as_given(inputs), **asdict(measuring), **settings},
-        }
-        tables = {"movies": described.movies(), "curves": pd.concat(described.curves), "exclusions": exclusions}
-        save_tables(folder / DETAILS, "screen", FORMAT_VERSION, tables, about, inputs=given)
-        for stale in set((folder / "cache").iterdir()) - set(described.cached):
-            shutil.rmtree(stale, ignore_errors=True)
+            hits.notes.extend(plan.cautions)
+            hits.save(partial)
+            notes = [*plan.notes, *notes, *described.notes(), *_cluster(partial, hits, seed)]
+            settings = {"method": method, "features": features, "fdr": fdr, "seed": seed}
+            about = {
+                **described.units,
+                "notes": notes,
+                "simulated": is_simulated(inputs.data, notes),
+                "reused": reused,
+                "data": seen_from(folder, inputs.data),
+                "from_movies": plan.tasks[0].source.is_movie,
+                "settings": {**_as_given(inputs), **asdict(measuring), **settings},
+            }
+            tables = {"movies": described.movies(), "curves": pd.concat(described.curves), "exclusions": exclusions}
+            save_tables(partial / DETAILS, "screen", FORMAT_VERSION, tables, about)
+            clear_cache(folder, CACHE, keep=described.cached)
+            discard_report(folder, given)
         return ScreenResults.load(out)
-
-
-@contextmanager
-def _own_folder(out: Path, data: Path) -> Iterator[None]:
-    """Hold the output folder alone, and clear what a killed run left half written."""
-    ours = [out / name for name in ("tracks", "cache", DETAILS, FEATURES_FILE, ONTOLOGY_FILE)]
-    if data == out or any(data.is_relative_to(path) for path in ours):
-        raise MotiwError(f"The results would be written among the data in {out}. Choose another --out folder.")
-    if not (out / MARK).exists() and stored_kind(out / DETAILS) != "screen":
-        for path in filter(Path.exists, ours):
-            raise MotiwError(f"{path} was not made by a screen and would be overwritten. Choose another --out folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / MARK).touch()
-    lock = filelock.FileLock(out / ".lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        log.warning("Another run is using %s. Waiting for it to finish.", out)
-        lock.acquire()
-    try:
-        for partial in (
-            path for level in ("", "cache/", "tracks/*/", f"{DETAILS}/") for path in out.glob(f"{level}.partial-*")
-        ):
-            shutil.rmtree(partial, ignore_errors=True) if partial.is_dir() else partial.unlink(missing_ok=True)
-        yield
-    finally:
-        lock.release()
 
 
 def _as_given(inputs: Inputs) -> dict[str, Any]:
@@ -145,8 +117,12 @@ def _as_given(inputs: Inputs) -> dict[str, Any]:
     return {name: path and path.name for name, path in paths.items()} | {"control": inputs.controls} | options
 
 
-def _track_all(plan: Plan, workers: int, scheduler: str | None) -> tuple[dict[str, str], int]:
+def _track_all(plan: Plan, inputs: Inputs, workers: int, scheduler: str | None) -> tuple[dict[str, str], int]:
     """The error of each source that failed, and how many sources were done already. Failures are not cached."""
+    for task in plan.tasks:
+        if Path(task.folder).exists() and is_replaced(task):
+            clear_cache(inputs.out, CACHE)
+            remove(Path(task.folder))
     waiting = [task for task in plan.tasks if not Path(task.folder).exists()]
     kind = "movie" if plan.tasks[0].source.is_movie else "track file"
     reused = len(plan.tasks) - len(waiting)
@@ -156,12 +132,12 @@ def _track_all(plan: Plan, workers: int, scheduler: str | None) -> tuple[dict[st
         for task, error in run_tasks(waiting, workers, scheduler) if waiting else ():
             if error:
                 errors[task.source.name] = error
-            elif not Path(task.folder).exists():
-                raise MotiwError(f"A worker's result is not at {task.folder}. The workers must share this file system.")
+            else:
+                wait_for(Path(task.folder))
             bar.update()
     if len(errors) == len(plan.tasks):
         raise MotiwError(errors[min(errors)])
-    return errors, reused
+    return {name: without_folders(error, data_root(inputs.data)) for name, error in errors.items()}, reused
 
 
 def _cluster(folder: Path, hits: Hits, seed: int) -> list[str]:
@@ -169,7 +145,6 @@ def _cluster(folder: Path, hits: Hits, seed: int) -> list[str]:
     try:
         ontology = fit_to_screen(folder, hits, None, seed)
     except MotiwError as error:
-        (folder / ONTOLOGY_FILE).unlink(missing_ok=True)
         return [f"No ontology was fitted. {error}"]
     ontology.save(folder / ONTOLOGY_FILE)
     return []

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +12,18 @@ from motiwlib.errors import MotiwError
 from motiwlib.io.movie import is_label_movie, movie_files, read_movie
 from motiwlib.io.read import read_tracks
 from motiwlib.screen.sources import Source
+from motiwlib.screen.version import code_version
+from motiwlib.storage import LISTS, atomic, checksum
 from motiwlib.tracks import Tracks
 
-_PACKAGE = Path(__file__).parents[1]
+# Beside a task's tracks: what its source held, and when that was last seen to be so.
+SOURCE_FILE = "source.json"
+HEAD_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """`folder` is named after everything that the result depends on, so a stored result is never stale."""
+    """`folder` is named after the code, the settings and the stamps of the files that the result depends on."""
 
     source: Source
     folder: str
@@ -33,43 +38,81 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:24]
 
 
-@functools.cache
-def method_version(*packages: str) -> str:
-    """A fingerprint of the code and shipped models of these parts of the library."""
-    parts = [file for name in packages for file in (_PACKAGE / name).rglob("*.*") if "__pycache__" not in file.parts]
-    files = sorted([*_PACKAGE.glob("*.py"), *parts])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def task_version() -> str:
+    """A fingerprint of the code and the shipped models that a task can reach."""
+    return code_version(__name__)
 
 
 def file_stamp(path: str | Path) -> tuple[str, int, int, int]:
-    """The change time shows even a replacement that keeps the size and the modification time."""
+    """For a model or a table beside the tracks. Its start shows a replacement that keeps the size and the time."""
     try:
-        status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib over a whole screen)
+        with Path(path).open("rb") as file:
+            return *_stamp(path), zlib.crc32(file.read(HEAD_BYTES))
     except OSError:
         return "", 0, 0, 0
-    return os.path.basename(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns  # noqa: PTH119
 
 
-def source_stamp(source: Source) -> list[tuple[str, int, int, int]]:
-    """Stamps of every file that holds the source."""
+def source_stamp(source: Source) -> list[tuple[str, int, int]]:
+    """Stamps of every file that holds the source. `is_replaced` sees what they miss."""
+    return [_stamp(file) for file in _source_files(source)]
+
+
+def is_replaced(task: Task) -> bool:
+    """Whether a finished task's source has other contents under the same stamps.
+
+    That moves a file's change time, but so does chmod, so the contents decide.
+    """
+    files, record = _source_files(task.source), Path(task.folder, SOURCE_FILE)
+    try:
+        seen = json.loads(record.read_bytes())
+        if seen["changed"] == _change_times(files):
+            return False
+        now = _state(files)
+    except (OSError, ValueError):
+        return True
+    if now["contents"] != seen["contents"]:
+        return True
+    with atomic(record) as partial:
+        partial.write_text(json.dumps(now), encoding="utf-8")
+    return False
+
+
+def _source_files(source: Source) -> list[str | Path]:
     files: list[str | Path] = []
     for path in filter(None, (source.path, source.images)):
         if os.path.isfile(path) and ".ome." not in path.lower():  # noqa: PTH113
             files.append(path)
         else:
-            files += movie_files(path) if source.is_movie else sorted(Path(path).rglob("*")) or [path]
-    return [file_stamp(file) for file in files]
+            files += movie_files(path) if source.is_movie else sorted(Path(path).rglob("*"))
+    return [file for file in files if os.path.isfile(file) and LISTS not in str(file).split(os.sep)]  # noqa: PTH113, PTH206
+
+
+def _stamp(path: str | Path) -> tuple[str, int, int]:
+    status = os.stat(path)  # noqa: PTH116 (several times quicker than pathlib over a whole screen)
+    return os.path.basename(path), status.st_size, status.st_mtime_ns  # noqa: PTH119
+
+
+def _change_times(files: list[str | Path]) -> str:
+    """With the files' numbers, since Windows reports the time of creation instead."""
+    return digest([(status.st_ctime_ns, status.st_ino) for status in map(os.stat, files)])
+
+
+def _state(files: list[str | Path]) -> dict[str, str]:
+    return {"changed": _change_times(files), "contents": digest([checksum(Path(file)) for file in files])}
 
 
 def run_task(task: Task) -> str | None:
     """Store the source's tracks, or return why it has none. A failure to store is not its fault, and is raised."""
     try:
+        state = _state(_source_files(task.source))
         tracks = _movie_tracks(task) if task.source.is_movie else _file_tracks(task)
     except MotiwError as error:
         return str(error)
     except Exception as error:
         return f"{task.source.path} could not be processed ({type(error).__name__}: {error})."
-    tracks.save(task.folder, "parquet")
+    with atomic(Path(task.folder)) as partial:
+        tracks.save(partial, "parquet")
+        (partial / SOURCE_FILE).write_text(json.dumps(state), encoding="utf-8")
     return None
 
 

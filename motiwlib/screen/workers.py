@@ -10,8 +10,7 @@ from itertools import islice
 import loky
 import psutil
 
-from motiwlib.compute import log as compile_log
-from motiwlib.compute import single_threaded
+from motiwlib.compute import QUIET, single_threaded
 from motiwlib.errors import MotiwError, import_extra
 from motiwlib.screen.tasks import Task, run_task
 
@@ -42,7 +41,7 @@ def _run_alone(task: Task) -> str | None:
 
 def _run_first(task: Task) -> str | None:
     """Every worker compiles on the first run after an install, and this one says so for all."""
-    compile_log.disabled = False
+    os.environ.pop(QUIET, None)
     return run_task(task)
 
 
@@ -83,7 +82,7 @@ def _submit(pool: loky.ProcessPoolExecutor, task: Task) -> Future[str | None]:
 
 def _start_worker(parent: int) -> None:
     """A worker must not outlive a run that was killed."""
-    compile_log.disabled = True
+    os.environ[QUIET] = "1"
 
     def watch() -> None:
         while psutil.Process().ppid() == parent and psutil.pid_exists(parent):

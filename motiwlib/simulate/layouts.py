@@ -1,6 +1,5 @@
 """Plate layouts for simulated screens, and the folder they are saved in."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,7 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError
 from motiwlib.stats.geometry import PLATE_SHAPES
-from motiwlib.storage import PathLike, atomic_folder, save_json
+from motiwlib.storage import Output, PathLike, atomic_folder, save_json
 from motiwlib.wells import well_name
 
 CONTROL = "control"
@@ -22,7 +21,9 @@ SIMULATED_NOTE = "These tracks are simulated."
 
 def is_simulated(data: Path, notes: Iterable[str]) -> bool:
     """Tracks carry a note wherever they are copied. Movies cannot, and are known by their folder."""
-    marked = any((folder / SIMULATED).is_file() for folder in (data, data.parent))
+    # Real data may lie beside a simulation, in a folder that it did not write.
+    written = Output(data.parent, "simulation").listed()
+    marked = (data / SIMULATED).is_file() or any(name.startswith(f"{data.name}/") for name in written)
     return marked or any(SIMULATED_NOTE in note for note in notes)
 
 
@@ -55,13 +56,8 @@ def plate_layout(conditions: int, controls: int, replicates: int, number: int = 
 
 
 @contextmanager
-def simulation_folder(path: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
-    """Like `atomic_folder`, but only ever over an earlier simulation, whose plates must not mix with the new."""
-    folder = Path(path)
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / SIMULATED).is_file():
-        raise MotiwError(f"{folder} holds other files, which might be overwritten. Choose a new or empty folder.")
-    with atomic_folder(folder) as partial:
+def simulation_folder(path: PathLike, data: str, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield the folder for a screen's `data` folder, `layout.csv` and `truth.csv`, and add its settings."""
+    with atomic_folder(path, "simulation", [data, "layout.csv", "truth.csv", SIMULATED]) as partial:
         yield partial
         save_json(partial / SIMULATED, "simulation", 1, settings)
-        for plates in filter(Path.is_dir, partial.iterdir()):
-            shutil.rmtree(folder / plates.name, ignore_errors=True)

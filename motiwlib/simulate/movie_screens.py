@@ -88,7 +88,7 @@ class SimulatedMovieScreen:
         library = truth[["plate", "well", "condition", "gene"]].set_axis(
             ["Plate", "Well", "siRNA Identifier", "Gene Symbol"], axis=1
         )
-        with simulation_folder(path, asdict(self)) as folder:
+        with simulation_folder(path, "movies", asdict(self)) as folder:
             files = [
                 folder / "movies" / plate / f"{well}.tif"
                 for plate, well in zip(truth["plate"], truth["well"], strict=True)

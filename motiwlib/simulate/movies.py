@@ -22,6 +22,8 @@ from motiwlib.tracks import Rows, Tracks
 BACKGROUND, NUCLEUS = 400.0, 1500.0  # grey levels
 TILE = 128
 
+MOVIE_OWNER, MOVIE_FILES = "simulated movie", ("images.tif", "masks.tif", "truth", "events")
+
 
 @dataclass(frozen=True)
 class SimulatedMovie:
@@ -39,7 +41,7 @@ class SimulatedMovie:
 
     def save(self, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         """Write `images.tif`, `masks.tif`, and the tracks folders `truth` and `events`."""
-        with atomic_folder(path, inputs) as folder:
+        with atomic_folder(path, MOVIE_OWNER, MOVIE_FILES, inputs) as folder:
             write_movie(self.images, folder / "images.tif")
             write_movie(self.masks, folder / "masks.tif")
             self.truth.save(folder / "truth")

@@ -124,7 +124,7 @@ class SimulatedScreen:
 
     def save(self, path: PathLike) -> Path:
         """Write `tracks/` with a Tracks folder per plate, `layout.csv` and `truth.csv`. Returns `tracks/`."""
-        with simulation_folder(path, asdict(self)) as folder:
+        with simulation_folder(path, "tracks", asdict(self)) as folder:
             for tracks in self.plates():
                 tracks.save(folder / "tracks" / tracks.movies["plate"][0], "parquet")
             write_csv(self.layout, folder / "layout.csv")

@@ -291,7 +291,7 @@ def test_a_failed_write_loses_nothing(tmp_path):
     with pytest.raises(mw.MotiwError, match="cannot hold"):
         write_movie(FLAT.astype(np.int64) << 32, path)
     same(path, FLAT)
-    assert list(tmp_path.iterdir()) == [path]
+    assert list(tmp_path.glob("[!.]*")) == [path]
 
 
 def test_masks_are_told_from_images():

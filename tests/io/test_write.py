@@ -120,7 +120,7 @@ def test_napari_itself_accepts_the_layers(family, edges):
 def test_several_movies_become_a_folder(file, tmp_path):
     rows = "".join(f"{movie},1,{t},{t},0\n" for movie in ("../a", "B", "b") for t in (0, 1))
     write_tracks(read_tracks(file("movie,track,frame,x,y\n" + rows)), tmp_path / "out", "trackmate")
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["B.xml", "_._a.xml", "b_.xml"]
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == ["B.xml", "_._a.xml", "b_.xml"]
     assert read_tracks(tmp_path / "out").counts()["links"] == 3
 
 

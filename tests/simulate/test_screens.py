@@ -45,5 +45,6 @@ def test_saving_again_replaces_the_plates_and_nothing_else(tmp_path):
     tracks = mw.simulate.screen(replicates=1, wells=10, tracks=5).save(tmp_path)
     assert [plate.name for plate in tracks.iterdir()] == ["P001-1"]
     assert (tmp_path / "movies").exists()
+    (tmp_path / "movies/A01.tif").write_text("real")
     with pytest.raises(mw.MotiwError, match="holds other files"):
-        mw.simulate.screen().save(tracks)
+        mw.simulate.movie_screen().save(tmp_path)

@@ -12,14 +12,19 @@ from motiwlib.storage import PathLike, atomic_file, write_csv
 WORKBOOK_ROWS = 1_048_575
 
 
-def write_table(table: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
-    """The file's ending chooses the format."""
+def table_ending(path: PathLike) -> str:
     ending = Path(path).suffix.lower()
     if ending not in (".csv", ".parquet", ".xlsx"):
         raise MotiwError(f"{path} has no known ending. End it with .csv, .parquet or .xlsx.")
+    return ending
+
+
+def write_table(table: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """The file's ending chooses the format."""
+    ending = table_ending(path)
     if ending == ".xlsx" and len(table) > WORKBOOK_ROWS:
         raise MotiwError(f"{path}: a workbook cannot hold {len(table):,} rows. End it with .csv or .parquet.")
-    with atomic_file(path, inputs) as partial:
+    with atomic_file(path, inputs, "table") as partial:
         if ending == ".xlsx":
             _write_workbook(table, partial)
         elif ending == ".csv":

@@ -1,11 +1,7 @@
-"""Atomic writes, and the versioned containers that stored objects share."""
+"""The versioned containers that stored objects share."""
 
 import json
-import os
-import shutil
-import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,66 +11,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from motiwlib.errors import MotiwError
+from motiwlib.storage.outputs import PathLike, atomic_file, atomic_folder
+from motiwlib.storage.unlisted import STAMP
 
-PathLike = str | os.PathLike[str]
 TableFormat = Literal["csv", "parquet"]
-
-
-def refuse_overwrite(outputs: Iterable[PathLike], inputs: Iterable[PathLike | None]) -> None:
-    """Stop if an output is one of the inputs, under any name."""
-    existing = [Path(output) for output in outputs if Path(output).exists()]
-    for source in inputs if existing else ():
-        if source is not None and Path(source).exists() and any(out.samefile(source) for out in existing):
-            raise MotiwError(f"{source} is an input and would be overwritten. Choose another output path.")
-
-
-def _partial_name(path: Path) -> str:
-    # The ending is kept because writers choose the format by it.
-    return f".partial-{uuid.uuid4().hex[:12]}-{path.name[-80:]}"
-
-
-@contextmanager
-def atomic_file(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` only if the block succeeds."""
-    path = Path(path)
-    refuse_overwrite([path], inputs)
-    if path.is_dir():
-        raise MotiwError(f"{path} is a folder, but the output is a file. Add a file name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(_partial_name(path))
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def atomic_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Iterator[Path]:
-    """Yield a temporary folder whose files move into `path` only if the block succeeds.
-
-    Other files already in `path` stay.
-    """
-    path = Path(path).absolute()
-    if path.exists() and not path.is_dir():
-        raise MotiwError(f"{path} is a file, but the output is a folder. Choose another output path.")
-    partial = (path if path.exists() else path.parent) / _partial_name(path)
-    partial.mkdir(parents=True)
-    try:
-        yield partial
-        with suppress(OSError):  # Someone else has just made the folder, so the files move one by one.
-            if not path.exists():
-                partial.rename(path)
-                return
-        # The stamp goes first, so that a folder left half done is still known as ours to write again.
-        files = sorted((file for file in partial.rglob("*") if file.is_file()), key=lambda f: f.name != "meta.json")
-        moves = {file: path / file.relative_to(partial) for file in files}
-        refuse_overwrite(moves.values(), inputs)
-        for file, target in moves.items():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(target)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
 
 
 def save_json(path: PathLike, kind: str, version: int, content: Mapping[str, Any]) -> None:
@@ -102,7 +42,7 @@ def load_json(path: PathLike, kind: str, version: int) -> dict[str, Any]:
 def stored_kind(folder: PathLike) -> str | None:
     """What a folder written by `save_tables` holds, such as "tracks"; None for any other path."""
     try:
-        stamp = json.loads((Path(folder) / "meta.json").read_bytes())["format"]
+        stamp = json.loads((Path(folder) / STAMP).read_bytes())["format"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return stamp.removeprefix("motiw-") if str(stamp).startswith("motiw-") else None
@@ -111,6 +51,11 @@ def stored_kind(folder: PathLike) -> str | None:
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
     """Write UTF-8 with text in quotes and numbers at full precision."""
     pyarrow.csv.write_csv(pa.Table.from_pandas(table, preserve_index=False), str(path))
+
+
+def table_files(names: Iterable[str], table_format: TableFormat = "csv") -> list[str]:
+    """What `save_tables` writes for tables of these names."""
+    return [*(f"{name}.{table_format}" for name in names), STAMP]
 
 
 def save_tables(
@@ -123,30 +68,21 @@ def save_tables(
     inputs: Iterable[PathLike | None] = (),
 ) -> None:
     """Store named tables and a `meta.json` that records their column types, so that `007` stays text."""
-    names = [f"{name}.{table_format}" for name in tables]
-    foreign = [name for name in [*names, "meta.json"] if (Path(path) / name).exists()]
-    if foreign and stored_kind(path) != kind:
-        raise MotiwError(
-            f"{Path(path) / foreign[0]} is not part of a MotIW {kind} folder and would be overwritten. "
-            "Choose another output folder."
-        )
-    earlier = load_json(Path(path) / "meta.json", kind, version)["tables"] if foreign else {}
-    with atomic_folder(path, inputs) as partial:
+    with atomic_folder(path, kind, table_files(tables, table_format), inputs) as partial:
         contents = {}
-        for (name, table), file in zip(tables.items(), names, strict=True):
+        for name, table in tables.items():
+            file = f"{name}.{table_format}"
             if table_format == "csv":
                 write_csv(table, partial / file)
             else:
                 table.to_parquet(partial / file, index=False)
             contents[name] = {"file": file, "columns": {c: str(t) for c, t in table.dtypes.items()}}
-        save_json(partial / "meta.json", kind, version, {**meta, "tables": contents})
-    for outdated in {Path(entry["file"]).name for entry in earlier.values()} - set(names):
-        (Path(path) / outdated).unlink(missing_ok=True)
+        save_json(partial / STAMP, kind, version, {**meta, "tables": contents})
 
 
 def load_tables(path: PathLike, kind: str, version: int) -> tuple[dict[str, pd.DataFrame], dict[str, Any]]:
     """Read what `save_tables` stored: the tables and the metadata."""
-    meta = load_json(Path(path) / "meta.json", kind, version)
+    meta = load_json(Path(path) / STAMP, kind, version)
     tables = {}
     for name, entry in meta["tables"].items():
         file = Path(path) / Path(entry["file"]).name
