@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterable
 from html import escape
 from pathlib import Path
 
 import pandas as pd
 import tqdm.auto
+
+from motiwlib.notes import doubts
 
 # Set in the kernel that renders a report, to "on" if the terminal that it is relayed to shows progress.
 RELAYED = "MOTIW_RELAYED_PROGRESS"
@@ -19,6 +22,14 @@ def progress(total: int, what: str) -> tqdm.tqdm:
     relayed = os.environ.get(RELAYED)
     bar, hidden = (tqdm.auto.tqdm, None) if relayed is None else (tqdm.tqdm, relayed != "on")
     return bar(total=total, desc=what, unit="", delay=2, mininterval=0.5, disable=hidden, leave=False, smoothing=0.05)
+
+
+def with_notes(answer: str, notes: Iterable[str]) -> str:
+    """An answer for the terminal: its lines, any notes that it lacks, and last the doubts, marked as such."""
+    notes = list(notes)
+    serious = dict.fromkeys(doubts(notes))
+    lines = [line for line in dict.fromkeys([*answer.splitlines(), *notes]) if line not in serious]
+    return "\n".join([*lines, *(f"Caution: {doubt}" for doubt in serious)])
 
 
 def without_folders(text: str, root: Path | None = None) -> str:

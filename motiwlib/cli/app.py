@@ -1,7 +1,7 @@
 """The command tree, and the options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -68,6 +68,16 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """Holds the options that come before a command."""
+
+
+def say(answer: str, *read: Any) -> None:
+    """Print an answer with the notes of all that was read for it: tracks, movies and tables, or None."""
+    from motiwlib.display import with_notes
+    from motiwlib.notes import notes_from_json
+
+    sources = [source for source in read if source is not None]
+    each = (notes_from_json(source.attrs) if hasattr(source, "attrs") else source.notes for source in sources)
+    print(with_notes(answer, (note for notes in each for note in notes)))
 
 
 def pairs(values: list[str] | None) -> dict[str, str]:

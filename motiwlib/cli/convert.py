@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Columns, FrameInterval, PixelSize, app, pairs
+from motiwlib.cli.app import Columns, FrameInterval, PixelSize, app, pairs, say
 
 
 @app.command()
@@ -35,7 +35,7 @@ def convert(
     inputs = [tracks, masks, movie, *(tracks.rglob("*") if tracks.is_dir() else ())]
     check_export(out, to, inputs)
     found = mw.read_tracks(tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval)
-    print(found.summary())
     labels = None if masks is None else mw.read_movie(masks)
     notes = mw.write_tracks(found, out, to, masks=labels, image=movie, inputs=inputs)
-    print(*notes, f"Wrote {out}.", sep="\n")
+    say("\n".join([found.summary(), *notes]), found, labels)
+    print(f"Wrote {out}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, simulate_app
+from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, say, simulate_app
 from motiwlib.errors import MotiwError, counted
 
 VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and size of a pixel, in µm.")
@@ -74,7 +74,7 @@ def lineage(
         tracks.save(partial)
         write_csv(events, partial / doubtful.name)
         lineage_tree(tracks).savefig(partial / "tree.svg")
-    print(f"{tracks.summary()}\n{growth(tracks)}")
+    say(f"{tracks.summary()}\n{growth(tracks)}", tracks, images, table, fixes)
     print(f"Wrote {out}, with the tree in tree.svg and {counted(len(events), 'event')} to check in {doubtful.name}.")
 
 
@@ -101,4 +101,5 @@ def embryo(
         movie, truth = embryos.embryo(curated, quality=quality, voxel_size=voxel_size, cells=cells, seed=seed)
         write_movie(movie, partial / "embryo.tif")
         truth.save(partial / "truth")
-    print(f"{movie}\n{truth.summary()}\nWrote the simulated {out / 'embryo.tif'} and its {out / 'truth'}.")
+    say(f"{movie}\n{truth.summary()}", truth, curated)
+    print(f"Wrote the simulated {out / 'embryo.tif'} and its {out / 'truth'}.")

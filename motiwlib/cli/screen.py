@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs
+from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs, say
 
 Layout = Annotated[Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")]
 Control = Annotated[list[str] | None, typer.Option(metavar="NAME", help="The negative control. May repeat.")]
@@ -145,9 +145,9 @@ def describe(
     table_ending(out)
     check_file(out, [tracks], "table")
     read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)
-    print(read.summary())
     table = track_features(read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii)
     write_table(table, out, inputs=[tracks])
+    say(read.summary(), read, table)
     print(f"Wrote {len(table):,} trajectories to {out}")
 
 
@@ -163,7 +163,9 @@ def ontology(
     seed: Seed = 0,
 ) -> None:
     """Find the kinds of movement, or apply a stored ontology."""
+    from motiwlib.display import with_notes
     from motiwlib.screen.labelling import label_tracks
 
-    print(label_tracks(results, out, apply=apply, k=k, columns=pairs(columns), seed=seed).summary())
+    kinds, notes = label_tracks(results, out, apply=apply, k=k, columns=pairs(columns), seed=seed)
+    print(with_notes(kinds.summary(), notes))
     print(f"Wrote the ontology and each track's cluster to {out}")

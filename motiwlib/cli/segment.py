@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, FrameInterval, OutFile, PixelSize, app
+from motiwlib.cli.app import Channel, FrameInterval, OutFile, PixelSize, app, say
 
 
 @app.command()
@@ -46,6 +46,7 @@ def segment(
             write_movie(replace(masks, read_frame=counted), partial)
     if counts.any():
         spread = f"{counts.min():,} to {counts.max():,}" if np.ptp(counts) else f"{counts[0]:,}"
-        print(f"Found {spread} nuclei per frame, about {scale.diameter:.0f} pixels wide. Wrote {out}.")
+        say(f"Found {spread} nuclei per frame, about {scale.diameter:.0f} pixels wide.", images, masks)
     else:
-        print(f"Found no nuclei: check that they are bright on dark in this channel. Wrote {out}.")
+        say("Found no nuclei: check that they are bright on dark in this channel.", images, masks)
+    print(f"Wrote {out}.")

@@ -16,6 +16,7 @@ from motiwlib.cli.app import (
     Seed,
     app,
     pairs,
+    say,
     simulate_app,
 )
 from motiwlib.errors import MotiwError
@@ -89,7 +90,8 @@ def track(
         labels, images, spots=table, model=model, max_gap=max_gap, repair=repair, time_limit=time_limit, **calibration
     )
     tracks.save(out, inputs=inputs)
-    print(f"{tracks.summary()}\nWrote {out}.")
+    say(tracks.summary(), tracks, labels, images, table)
+    print(f"Wrote {out}.")
 
 
 @app.command()
@@ -130,14 +132,15 @@ def train(
         elif not (mask_path or movie_path) and is_ctc(path) and ctc_masks(path) is not None:
             mask_path = path
         tracks = read_tracks(path, columns=pairs(column), **calibration)
-        print(f"{path}: {tracks.summary()}")
+        print(f"{path}: {tracks.summary().splitlines()[0]}")
         labels, images = _open(mask_path, movie_path, channel, **calibration)
         examples.append((tracks, labels, images))
         inputs += [mask_path or path, movie_path or path]
     truths, all_labels, all_images = zip(*examples, strict=True)
     model = train_tracker(truths, all_labels, all_images, method=method, seed=seed)
     model.save(out, inputs=inputs)
-    print(f"{model}. Wrote {out}.")
+    say(f"{model}.", *truths, *all_labels, *all_images)
+    print(f"Wrote {out}.")
 
 
 @simulate_app.command("movie")

@@ -30,6 +30,7 @@ from motiwlib.io.epic import read_epic
 from motiwlib.io.movie import read_movie
 from motiwlib.io.read import read_tracks
 from motiwlib.movie import Movie
+from motiwlib.notes import doubts
 from motiwlib.plots import embryo as plots
 from motiwlib.report.page import Page
 from motiwlib.simulate.embryos import embryo
@@ -164,6 +165,8 @@ class LineageStudy:
                     self.embryo, self.tracks = each, traced[self.methods[0]]
                     if each.truth is not None and "paper" in traced and downsampling:
                         self.downsampling = _downsampled(each, each.truth, filtered, downsampling)
+            read = [part for part in (each.movie, each.truth, *traced.values()) if part is not None]
+            self.cautions += dict.fromkeys(doubt for part in read for doubt in doubts(part.notes))
             for method, tracks in traced.items():
                 keys = {"sequence": each.label, "method": method}
                 if each.truth is None:
@@ -182,7 +185,7 @@ class LineageStudy:
             self.comparison: pd.DataFrame | None = compare_with_wild_type(self.tracks)
         except MotiwError:
             self.comparison = None
-        self.cautions += [note for note in self.tracks.notes if "not named" in note]
+        self.cautions += [note for note in self.tracks.notes if "not named" in note and note not in self.cautions]
 
     def answer(self) -> str:
         first, origin = self.overview.iloc[0], self.embryo.origin
@@ -265,8 +268,7 @@ class LineageStudy:
         """Write the lineage that is drawn, and the tables behind the figures."""
         self.tracks.save(page.out / "lineage", inputs=inputs)
         for name, table in {"errors_by_stage": self.errors, "downsampling": self.downsampling}.items():
-            if table is not None:
-                page.save_table(table, name)
+            page.save_table(table, name)
 
     def remark(self, section: str) -> str:
         """Why a section has less than usual to show, or nothing."""

@@ -13,6 +13,7 @@ from motiwlib.imaging.segmentation import segment
 from motiwlib.io.ctc import ctc_masks, read_ctc
 from motiwlib.io.movie import read_movie
 from motiwlib.movie import Movie
+from motiwlib.notes import doubts
 from motiwlib.simulate.movies import movie as simulate
 from motiwlib.tracking import resample, validation
 from motiwlib.tracking.model import TrackingModel
@@ -151,7 +152,8 @@ class Validation:
         )
 
     def caution(self) -> str:
-        notes = []
+        read = [part for movie in self.movies for part in (movie.lineage, movie.scene.unlinked, movie.picture)]
+        notes = list(dict.fromkeys(doubt for part in read if part is not None for doubt in doubts(part.notes)))
         names = {movie.lineage.movies["movie_id"].iloc[0] for movie in self.movies}
         if self.movies[0].origin.startswith("simulated"):
             notes.append("The default model learned from this simulator, so real movies will be harder for it.")

@@ -9,6 +9,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.io.feature_table import read_features
 from motiwlib.io.files import naming
 from motiwlib.motility.names import KEYS
+from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.results import ONTOLOGY_FILE, ScreenResults, fit_to_screen
 from motiwlib.stats.ontology import Ontology, cluster_cells
 from motiwlib.storage import PathLike, atomic_folder, write_csv
@@ -22,8 +23,11 @@ def label_tracks(
     k: int | None = None,
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
-) -> Ontology:
-    """Write `labels.csv` and `clusters.csv`; and for a new ontology, `ontology.json` and `curves.csv`."""
+) -> tuple[Ontology, tuple[str, ...]]:
+    """Write `labels.csv` and `clusters.csv`; and for a new ontology, `ontology.json` and `curves.csv`.
+
+    Returns the ontology, and the notes on what was read.
+    """
     if apply is not None and k is not None:
         raise MotiwError("A stored ontology has its own k. Give --apply or --k, not both.")
     stored = None if apply is None else Ontology.load(apply)
@@ -34,9 +38,11 @@ def label_tracks(
             results = ScreenResults.load(source)
             ontology = stored or fit_to_screen(results.folder, results.hits, k, seed)
             tables = results.feature_batches()
+            notes: tuple[str, ...] = tuple(map(Doubt, results.warnings().splitlines()))
         else:
             cells = read_features(source, columns=columns)
             ontology, tables = stored or cluster_cells(cells, k=k, seed=seed), [cells]
+            notes = notes_from_json(cells.attrs)
         ids = [*KEYS, "track_id", "movie_track", "source_id"]
         labels = pd.concat(table.filter(ids).assign(cluster=ontology.predict(table)) for table in tables)
         write_csv(labels, partial / "labels.csv")
@@ -44,4 +50,4 @@ def label_tracks(
         if stored is None:
             ontology.save(partial / ONTOLOGY_FILE)
             write_csv(ontology.curves, partial / "curves.csv")
-    return ontology
+    return ontology, notes
