@@ -39,8 +39,7 @@ def held(out: Path, data: Path, inputs: Iterable[PathLike]) -> Iterator[Output]:
             raise MotiwError(f"{cache} was not made by a screen, which needs that name. Choose another --out folder.")
     results = Output(out, OWNER, inputs)
     results.check(RESULT_FILES)
-    (out / LISTS).mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / LISTS / LOCK)
+    lock = filelock.FileLock(results.hidden_folder() / LOCK, mode=0o666)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:

@@ -18,6 +18,7 @@ from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.cells import call_hits
+from motiwlib.screen.location import data_location
 from motiwlib.screen.sources import data_root
 from motiwlib.stats.hits import Hits
 from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
@@ -48,7 +49,7 @@ class ScreenResults:
         if not (Path(path) / DETAILS).is_dir():
             raise MotiwError(f"{path} is not the output of a screen. Give the --out folder of 'motiw screen'.")
         tables, about = load_tables(Path(path) / DETAILS, "screen", FORMAT_VERSION)
-        about["data"] = str((Path(path) / about["data"]).resolve())
+        about["data"] = str(data_location(Path(path), about["data"]))
         return cls(Path(path), Hits.load(path), tables["movies"], tables["curves"], tables["exclusions"], about)
 
     @property

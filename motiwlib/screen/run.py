@@ -16,6 +16,7 @@ from motiwlib.motility.quality import MIN_POINTS
 from motiwlib.screen.batches import Measuring
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
 from motiwlib.screen.folder import CACHE, RESULT_FILES, clear_cache, discard_report, held, wait_for
+from motiwlib.screen.location import stored_location
 from motiwlib.screen.matching import expected_wells
 from motiwlib.screen.plan import Inputs, Plan, list_movies, plan_screen
 from motiwlib.screen.results import DETAILS, FEATURES_FILE, FORMAT_VERSION, ONTOLOGY_FILE, ScreenResults, fit_to_screen
@@ -26,7 +27,7 @@ from motiwlib.screen.workers import run_tasks
 from motiwlib.simulate.layouts import is_simulated
 from motiwlib.stats.hits import Hits, check_settings, judge_wells
 from motiwlib.stats.summaries import control_names, summarize_wells
-from motiwlib.storage import PathLike, save_tables, seen_from
+from motiwlib.storage import PathLike, save_tables
 from motiwlib.storage.partials import remove
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,7 @@ def run_screen(
                 "notes": notes,
                 "simulated": is_simulated(inputs.data, notes),
                 "reused": reused,
-                "data": seen_from(folder, inputs.data),
+                "data": stored_location(folder, inputs.data),
                 "from_movies": plan.tasks[0].source.is_movie,
                 "settings": {**_as_given(inputs), **asdict(measuring), **settings},
             }

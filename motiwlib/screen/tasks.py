@@ -13,12 +13,12 @@ from motiwlib.io.movie import is_label_movie, movie_files, read_movie
 from motiwlib.io.read import read_tracks
 from motiwlib.screen.sources import Source
 from motiwlib.screen.version import code_version
-from motiwlib.storage import LISTS, atomic, checksum
+from motiwlib.storage import LISTS, atomic
 from motiwlib.tracks import Tracks
 
 # Beside a task's tracks: what its source held, and when that was last seen to be so.
 SOURCE_FILE = "source.json"
-HEAD_BYTES = 1 << 20
+BLOCK_BYTES, MOST_BLOCKS = 1 << 20, 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def file_stamp(path: str | Path) -> tuple[str, int, int, int]:
     """For a model or a table beside the tracks. Its start shows a replacement that keeps the size and the time."""
     try:
         with Path(path).open("rb") as file:
-            return *_stamp(path), zlib.crc32(file.read(HEAD_BYTES))
+            return *_stamp(path), zlib.crc32(file.read(BLOCK_BYTES))
     except OSError:
         return "", 0, 0, 0
 
@@ -98,7 +98,17 @@ def _change_times(files: list[str | Path]) -> str:
 
 
 def _state(files: list[str | Path]) -> dict[str, str]:
-    return {"changed": _change_times(files), "contents": digest([checksum(Path(file)) for file in files])}
+    return {"changed": _change_times(files), "contents": digest([_contents(Path(file)) for file in files])}
+
+
+def _contents(path: Path) -> int:
+    """A checksum. A large file may hold a whole plate of sources, so only evenly spread blocks of it count."""
+    crc, size = 0, path.stat().st_size
+    with path.open("rb") as file:
+        for start in range(0, size, max(BLOCK_BYTES, size // MOST_BLOCKS)):
+            file.seek(start)
+            crc = zlib.crc32(file.read(BLOCK_BYTES), crc)
+    return crc
 
 
 def run_task(task: Task) -> str | None:

@@ -10,16 +10,7 @@ from motiwlib.storage.containers import (
     table_files,
     write_csv,
 )
-from motiwlib.storage.outputs import (
-    LISTS,
-    Output,
-    PathLike,
-    atomic_file,
-    atomic_folder,
-    check_file,
-    checksum,
-    seen_from,
-)
+from motiwlib.storage.outputs import LISTS, Output, PathLike, atomic_file, atomic_folder, check_file, seen_from
 from motiwlib.storage.partials import atomic
 
 __all__ = [
@@ -31,7 +22,6 @@ __all__ = [
     "atomic_file",
     "atomic_folder",
     "check_file",
-    "checksum",
     "load_json",
     "load_tables",
     "save_json",

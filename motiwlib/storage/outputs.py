@@ -6,9 +6,10 @@ has since been edited or replaced counts as the user's.
 
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
@@ -73,7 +74,7 @@ class Output:
         self.check(names)
         made = [folder for folder in (self._lists, *self._lists.parents) if not folder.exists()]
         clear_abandoned(self._lists)
-        partial = self._lists / partial_name()
+        partial = self.hidden_folder() / partial_name()
         partial.mkdir(parents=True)
         try:
             yield partial
@@ -103,16 +104,25 @@ class Output:
         paths = {name: self.folder / name for name in self.listed()}
         return {name: path.stat().st_mtime_ns for name, path in paths.items() if path.exists()}
 
+    def hidden_folder(self) -> Path:
+        """Make the folder of lists, open to all who may write beside it."""
+        if not self._lists.is_dir():
+            self._lists.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # Some network drives have no permissions.
+                shutil.copymode(self.folder, self._lists)
+        return self._lists
+
     def _commit(self, files: Mapping[str, Path], outdated: Collection[str] | None) -> None:
         """Move `files` in, and remove the `outdated` ones. None stands for all the others."""
         new = {name: [checksum(file)] for name, file in files.items()}
-        self._lists.mkdir(exist_ok=True)
+        self.hidden_folder()
         with self._locked():
             old = self.listed()
             for name in new:
                 self._refuse_unless_own(name, old)
-            kept = {} if outdated is None else {name: old[name] for name in old if name not in outdated}
-            stale = [name for name in old.keys() - kept.keys() - new.keys() if self._is_removable(name, old)]
+            gone = old.keys() - new.keys() if outdated is None else old.keys() & set(outdated)
+            gone = {name for name in gone if not self._is_input(name)}
+            stale = [name for name in gone if _is_unchanged(self.folder / name, old[name])]
             self._write_list({name: old.get(name, []) + new.get(name, []) for name in old | new})
             # A stamp vouches for the tables beside it. It goes first and comes last, so a mixture never loads.
             stamps = [name for name in new if Path(name).name == STAMP]
@@ -122,15 +132,14 @@ class Output:
             for name in sorted(new, key=set(stamps).__contains__):
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 files[name].replace(self.folder / name)
-            self._write_list(kept | new)
+            self._write_list({name: old[name] for name in old.keys() - gone} | new)
         if not (new or any(self._lists.glob("*.json"))):
             remove(self._lists / "README.txt")
             remove(self._lists / "lock")
             remove_empty([self._lists])
 
-    def _is_removable(self, name: str, listed: Checksums) -> bool:
-        path = self.folder / name
-        return _is_unchanged(path, listed[name]) and _identity(path) not in self._inputs
+    def _is_input(self, name: str) -> bool:
+        return (self.folder / name).exists() and _identity(self.folder / name) in self._inputs
 
     def _refuse_unless_own(self, name: str, listed: Checksums) -> None:
         path = self.folder / name
@@ -163,7 +172,7 @@ class Output:
             return
         import filelock
 
-        with filelock.FileLock(self._lists / "lock"):
+        with filelock.FileLock(self._lists / "lock", mode=0o666):
             yield
 
 
