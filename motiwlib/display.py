@@ -43,7 +43,8 @@ def without_folders(text: str, root: Path | None = None) -> str:
         for separator in re.finditer(r"(?<=[^/\\:])[/\\]+", found[0]):
             if folders and Path(folders) == root:
                 break
-            if not os.path.isdir(found[0][: separator.end()]):  # noqa: PTH112 (pathlib raises on a long name)
+            is_last = not re.match(r"[^\s'\",]", text[start + separator.end() :])
+            if is_last or not os.path.isdir(found[0][: separator.end()]):  # noqa: PTH112 (pathlib raises on a long name)
                 break
             folders = found[0][: separator.end()]
         text = text[:start] + text[start + len(folders) :]

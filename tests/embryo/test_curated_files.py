@@ -1,10 +1,11 @@
 import zipfile
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from motiwlib import MotiwError, Tracks
+from motiwlib import MotiwError, Tracks, write_tracks
 from motiwlib.embryo.errors import errors_by_stage
 from motiwlib.io.acetree import read_acetree, write_acetree
 from motiwlib.io.epic import read_epic
@@ -120,3 +121,18 @@ def test_real_files(data):
     assert epic.counts()["divisions"] == 357 - 4
     acetree = read_acetree(data / "embryos/acetree/wormguides.zip")
     assert (len(acetree.spots), len(acetree.links)) == (106_275, 106_271)
+
+
+def test_acetree_gets_forced_names_and_the_xml_that_it_opens(tmp_path):
+    """The fields are those of AceTree's Nucleus.java, and the tags those of its XMLConfig.java."""
+    truth = lineage(8, frame_interval=4)
+    write_tracks(truth, tmp_path / "out/a & b.zip", image=tmp_path / "stacks/embryo_t1.tif")
+    with zipfile.ZipFile(tmp_path / "out/a & b.zip") as archive:
+        frames = [archive.read(name).decode().splitlines() for name in archive.namelist()]
+    rows = [[field.strip() for field in line.split(",")] for lines in frames for line in lines]
+    assert {row[14] for row in rows} == set(truth.spots["name"])
+    assert all(row[14] == row[9] for row in rows)
+    tags = {tag.tag: tag.attrib for tag in ElementTree.parse(tmp_path / "out/a & b.xml").getroot()}
+    assert (tags["nuclei"]["file"], tags["image"]["file"]) == ("./a & b.zip", "./../stacks/embryo_t1.tif")
+    assert (int(tags["end"]["index"]), tags["Split"]["SplitMode"], tags["Flip"]["FlipMode"]) == (len(frames), "0", "0")
+    assert int(tags["resolution"]["planeEnd"]) >= max(float(row[7]) for row in rows)

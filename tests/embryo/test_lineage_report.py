@@ -59,3 +59,8 @@ def test_an_embryo_with_truth_is_scored_even_without_laptrack(files, monkeypatch
 def test_an_unknown_method_is_explained():
     with pytest.raises(MotiwError, match="Did you mean 'paper'"):
         LineageStudy([], ["papr"])
+
+
+def test_a_doubt_about_the_movie_is_a_caution(files):
+    study = LineageStudy(own_embryo(files[0], frame_interval=3), ["paper"])
+    assert sum("3 min" in caution for caution in study.cautions) == 1

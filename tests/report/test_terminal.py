@@ -4,10 +4,14 @@ import os
 import subprocess
 import sys
 from importlib.metadata import version
+from types import SimpleNamespace
 
 import nbformat
 import pandas as pd
+import pytest
+import typer.core
 
+from motiwlib.cli import main
 from motiwlib.compute import COMPILING
 from motiwlib.report.params import read_jobs
 
@@ -47,3 +51,24 @@ def test_compiling_is_announced_once_and_not_repeated(tmp_path):
     arguments = ["report", tmp_path / "p.yaml", "--out", tmp_path / "out"]
     runs = [in_new_process(*arguments, NUMBA_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2)]
     assert [run.stderr.count(COMPILING) for run in runs] == [1, 0]
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    """A file stands where each cache folder would be, which stops even root."""
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "sums.py").write_text(
+        "from motiwlib.compute import kernel\n@kernel\ndef double(x):\n    return 2 * x\n"
+    )
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "__pycache__"))
+    command = [sys.executable, "-c", "import sums; print(sums.double(21))"]
+    assert subprocess.check_output(command, cwd=tmp_path, env=os.environ | nowhere, text=True) == "42\n"
+
+
+def test_a_quoted_pattern_is_not_expanded_on_windows(tmp_path, monkeypatch, capsys):
+    (tmp_path / "a.yaml").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["motiw", "a.*"])
+    monkeypatch.setattr(typer.core, "os", SimpleNamespace(**{**vars(os), "name": "nt"}))
+    with pytest.raises(SystemExit):
+        main()
+    assert "'a.*'" in capsys.readouterr().err
