@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from motiwlib import scaling
+from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import notes_from_json, notes_to_json
 from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables, table_files
@@ -17,7 +19,7 @@ TRACKS_FILES = table_files(["movies", "spots", "links"])
 MAX_FRAME = 10_000_000
 DEFAULT_MOVIE = "movie"
 # The columns of `movies` that say how a movie was filmed. All others say what was filmed.
-FILMING = ("pixel_size", "z_step", "frame_interval", "n_frames", "depth", "height", "width")
+FILMING = ("pixel_size", "z_step", "frame_interval", "n_frames", "depth", "height", "width", *scaling.UNAPPLIED)
 
 SpaceUnit = Literal["µm", "px"]
 TimeUnit = Literal["min", "frame"]
@@ -31,7 +33,8 @@ class Tracks:
     - `movies`: `movie_id` (text); where known `replicate`, `plate`, `well`, `field`, `condition`, `pixel_size`,
       `z_step`, `frame_interval`, `n_frames`, `depth`, `height`, `width`.
     - `spots`: `spot_id`, `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, `track_id`; where known `label`,
-      `radius`, `name`, `source_id`. Rows are sorted by track, then frame.
+      `radius`, `name`, `source_id`, and `time` (min) where frames are unevenly spaced.
+      Rows are sorted by track, then frame.
     - `links`: `source`, `target` (spot ids, forward in time); where known `confidence`.
 
     A `track_id` is one unbranched stretch of one cell, numbered from 0 across the whole object. `notes` say
@@ -53,11 +56,12 @@ class Tracks:
         columns: Mapping[str, str] | None = None,
         pixel_size: float | None = None,
         frame_interval: float | None = None,
+        z_step: float | None = None,
     ) -> "Tracks":
-        """Read a table with one row per spot. `columns` maps our names to the table's where they differ."""
+        """Read a table with one row per spot, as `read_tracks` reads its file. `columns` maps our names to its own."""
         from motiwlib.io.plain import tracks_from_table
 
-        return tracks_from_table(table, columns=columns, pixel_size=pixel_size, frame_interval=frame_interval)
+        return tracks_from_table(table, columns, Calibration(pixel_size, z_step, frame_interval))
 
     @classmethod
     def from_ids(cls, spots: pd.DataFrame, movies: pd.DataFrame | None = None, **details: Any) -> Self:
@@ -142,11 +146,15 @@ class Tracks:
         return np.column_stack([self.spots[axis].to_numpy(np.float64) for axis in self.axes])
 
     def times(self) -> NDArray[np.float64]:
-        """Each spot's time, in `time_unit`."""
+        """Each spot's time in `time_unit`: its time stamp if it has one, and else its frame times the interval."""
         frame = self.spots["frame"].to_numpy(np.float64)
         if self.time_unit == "frame":
             return frame
-        return frame * self.movies["frame_interval"].to_numpy(np.float64)[self.spots["movie_id"].array.codes]
+        even = frame * self.movies["frame_interval"].to_numpy(np.float64)[self.spots["movie_id"].array.codes]
+        if "time" not in self.spots:
+            return even
+        stamps = self.spots["time"].to_numpy(np.float64)
+        return np.where(np.isnan(stamps), even, stamps)
 
     def design(self) -> pd.DataFrame:
         """One row per movie, all text: `movie_id`, the keys, and any further columns of the layout."""
@@ -193,7 +201,7 @@ class Tracks:
         )
 
     def noting(self, *notes: str) -> Self:
-        return replace(self, notes=(*self.notes, *notes))
+        return replace(self, notes=tuple(dict.fromkeys([*self.notes, *notes]))) if notes else self
 
     def calibrated(
         self,
@@ -203,36 +211,11 @@ class Tracks:
     ) -> Self:
         """Convert to µm and minutes, with one value for all movies or one per row of `movies`.
 
-        Positions that are already in µm are never scaled again. Without a `z_step`, z is taken to be in the
-        same unit as x and y.
+        Positions that are already in µm are never scaled again, and 3D positions need a `z_step`. A value that
+        contradicts the file is noted as a `Doubt`.
         """
-        result = self
-        if pixel_size is not None and self.space_unit == "µm":
-            result = result.noting("Positions were already in µm, so the pixel size was not applied.")
-        elif pixel_size is not None:
-            movies = self.movies.assign(pixel_size=self._per_movie("pixel size", pixel_size))
-            scales = {name: "pixel_size" for name in ("x", "y", "radius") if name in self.spots}
-            if self.ndim == 3:
-                movies["z_step"] = self._per_movie("z step", pixel_size if z_step is None else z_step)
-                scales["z"] = "z_step"
-            movie = self.spots["movie_id"].cat.codes.to_numpy()
-            scaled = {name: self.spots[name] * movies[by].to_numpy()[movie] for name, by in scales.items()}
-            result = replace(result, movies=movies, spots=self.spots.assign(**scaled), space_unit="µm")
-            if self.ndim == 3 and z_step is None:
-                result = result.noting("z was scaled by the pixel size too, which is wrong if it counts planes.")
-        if frame_interval is not None:
-            movies = result.movies.assign(frame_interval=self._per_movie("frame interval", frame_interval))
-            result = replace(result, movies=movies, time_unit="min")
-        return result
-
-    def _per_movie(self, name: str, value: ArrayLike) -> NDArray[np.float64]:
-        values = np.broadcast_to(np.asarray(value, np.float64), len(self.movies))
-        bad = ~(np.isfinite(values) & (values > 0))
-        if bad.any():
-            movies = listing(self.movies["movie_id"][bad], 3)
-            found = "missing" if np.isnan(values[bad][0]) else f"{values[bad][0]:g}"
-            raise MotiwError(f"The {name} of {movies} is {found}. Give a number above zero.")
-        return values.copy()
+        scaled = scaling.in_microns(self, pixel_size, z_step)
+        return scaled if frame_interval is None else scaling.in_minutes(scaled, frame_interval)
 
     def save(self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write a folder of three tables and `meta.json`, without overwriting any of `inputs`."""
@@ -245,6 +228,8 @@ class Tracks:
         tables, meta = load_tables(path, "tracks", FORMAT_VERSION)
         details = {"space_unit": meta["space_unit"], "time_unit": meta["time_unit"], "notes": notes_from_json(meta)}
         movies, spots, links = tables["movies"], tables["spots"], tables["links"]
+        if "doubts" not in meta:  # Release 0.1.0 had no time stamps, and kept a user's own column of that name.
+            spots = scaling.without_stamps(spots)
         if meta["tables"]["spots"]["file"].endswith(".parquet"):
             spots["movie_id"] = spots["movie_id"].astype("category").cat.set_categories(movies["movie_id"])
             return cls(movies, spots, links, **details)

@@ -45,6 +45,7 @@ app.add_typer(simulate_app, name="simulate")
 
 OutFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="Folder to write to.")]
 OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="File to write.")]
+ZStep = Annotated[float | None, typer.Option(help="Distance between planes, in µm.")]
 PixelSize = Annotated[float | None, typer.Option(help="Width of a pixel, in µm.")]
 FrameInterval = Annotated[float | None, typer.Option(help="Time between frames, in minutes.")]
 Channel = Annotated[str | None, typer.Option(help="The nuclear channel: a name, or a number from 0.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Columns, FrameInterval, PixelSize, app, pairs, say
+from motiwlib.cli.app import Columns, FrameInterval, PixelSize, ZStep, app, pairs, say
 
 
 @app.command()
@@ -26,6 +26,7 @@ def convert(
     ] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
+    z_step: ZStep = None,
     column: Columns = None,
 ) -> None:
     """Convert tracks from one tool's format to another's."""
@@ -34,7 +35,9 @@ def convert(
 
     inputs = [tracks, masks, movie, *(tracks.rglob("*") if tracks.is_dir() else ())]
     check_export(out, to, inputs)
-    found = mw.read_tracks(tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval)
+    found = mw.read_tracks(
+        tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval, z_step=z_step
+    )
     labels = None if masks is None else mw.read_movie(masks)
     notes = mw.write_tracks(found, out, to, masks=labels, image=movie, inputs=inputs)
     say("\n".join([found.summary(), *notes]), found, labels)

@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFile, OutFolder, PixelSize, Seed, app, pairs, say
+from motiwlib.cli.app import (
+    Channel,
+    Columns,
+    FrameInterval,
+    OutFile,
+    OutFolder,
+    PixelSize,
+    Seed,
+    ZStep,
+    app,
+    pairs,
+    say,
+)
 
 Layout = Annotated[Path | None, typer.Option(help="Table or plate grid that gives each well's or file's condition.")]
 Control = Annotated[list[str] | None, typer.Option(metavar="NAME", help="The negative control. May repeat.")]
@@ -34,6 +46,7 @@ def screen(
     pattern: Annotated[str | None, typer.Option(help="Keys in the paths, as in '{plate}/{well}_s{field}'.")] = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
+    z_step: ZStep = None,
     channel: Channel = None,
     model: Annotated[Path | None, typer.Option(help="A tracking model from 'motiw train'.")] = None,
     exclude: Annotated[Path | None, typer.Option(help="Table of wells, movies or tracks to leave out.")] = None,
@@ -66,6 +79,7 @@ def screen(
         pattern=pattern,
         pixel_size=pixel_size,
         frame_interval=frame_interval,
+        z_step=z_step,
         channel=channel,
         model=model,
         exclude=exclude,
@@ -131,6 +145,7 @@ def describe(
     columns: Columns = None,
     pixel_size: PixelSize = None,
     frame_interval: FrameInterval = None,
+    z_step: ZStep = None,
     min_points: MinPoints = 10,
     trim: Trim = 0,
     subtract_drift: SubtractDrift = False,
@@ -144,7 +159,9 @@ def describe(
 
     table_ending(out)
     check_file(out, [tracks], "table")
-    read = read_tracks(tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval)
+    read = read_tracks(
+        tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval, z_step=z_step
+    )
     table = track_features(read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii)
     write_table(table, out, inputs=[tracks])
     say(read.summary(), read, table)

@@ -14,6 +14,7 @@ from motiwlib.cli.app import (
     OutFolder,
     PixelSize,
     Seed,
+    ZStep,
     app,
     pairs,
     say,
@@ -64,7 +65,7 @@ def track(
     time_limit: Annotated[float, typer.Option(min=0, help="Seconds that the solver may take.")] = 60,
     channel: Channel = None,
     pixel_size: PixelSize = None,
-    z_step: Annotated[float | None, typer.Option(help="Distance between planes, in µm.")] = None,
+    z_step: ZStep = None,
     frame_interval: FrameInterval = None,
     column: Columns = None,
 ) -> None:

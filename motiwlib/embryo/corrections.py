@@ -11,6 +11,9 @@ from motiwlib.embryo.candidates import Candidates
 from motiwlib.embryo.costs import Costs
 from motiwlib.embryo.events import Events
 from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.io.tables.columns import find_columns, first_present, simplified
+from motiwlib.io.tables.numbers import parse_numbers
+from motiwlib.io.tables.parse import as_table, as_text
 from motiwlib.tracks import Rows
 
 ACTIONS = ("link", "unlink", "add", "remove")
@@ -110,14 +113,17 @@ class Corrections:
 
 def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     """The rows that have an action, with numbers wherever that action needs them."""
-    table = table.rename(columns=lambda name: "_".join(str(name).casefold().split())).reset_index(drop=True)
     place = ["frame", *(axis for axis in "xyz" if axis in candidates)]
-    if missing := [name for name in ["action", *place] if name not in table]:
-        raise MotiwError(f"The corrections have no column {listing(missing)}. They need {listing(['action', *place])}.")
-    action = table["action"].astype("str").fillna("").str.strip().str.casefold()
     onward = [f"to_{name}" for name in place]
-    numbers = table.reindex(columns=place + onward).apply(pd.to_numeric, errors="coerce").astype(float)
-    if "to_frame" not in table:
+    table = as_table(table)
+    found = first_present(table, {name: [simplified(name)] for name in ("action", *onward)})
+    found |= find_columns([name for name in table if name not in found.values()], place)
+    if missing := [name for name in ["action", *place] if name not in found]:
+        raise MotiwError(f"The corrections have no column {listing(missing)}. They need {listing(['action', *place])}.")
+    action = as_text(table[found["action"]]).astype("str").fillna("").str.casefold()
+    given = {name: parse_numbers(table[found[name]], ".")[0] for name in place + onward if name in found}
+    numbers = pd.DataFrame(given, columns=place + onward, dtype=float)
+    if "to_frame" not in found:
         numbers["to_frame"] = numbers["frame"] + 1
     table = numbers.assign(action=action)[action != ""]
     low, high = candidates[place].min().to_numpy(), candidates[place].max().to_numpy()

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from motiwlib.calibration import Calibration
 from motiwlib.embryo.calibration import VoxelSize, calibrated, movie_table, pixel_and_z_step
 from motiwlib.embryo.detection import detect_candidates
 from motiwlib.embryo.linking import Lineage, link_candidates
 from motiwlib.embryo.naming import name_cells
 from motiwlib.errors import MotiwError, counted, listing, suggestion
+from motiwlib.io.plain import spots_from_table
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
 
@@ -78,13 +80,7 @@ def _trace_movie(movie: Movie, corrections: pd.DataFrame | None) -> Tracks:
 def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: VoxelSize | None) -> Tracks:
     """The spots, checked and calibrated."""
     if isinstance(spots, pd.DataFrame):
-        if missing := [name for name in ("frame", "x", "y") if name not in spots]:
-            raise MotiwError(
-                f"The spots have no column {listing(missing)}, only {listing(spots.columns)}. Rename them."
-            )
-        known = spots.attrs
-        details = {"space_unit": known.get("space_unit", "px"), "notes": tuple(known.get("notes", ()))}
-        spots = Tracks.from_links(spots, NO_LINKS, **details).calibrated(frame_interval=known.get("frame_interval"))
+        spots = spots_from_table(spots, Calibration())
     if spots.spots.empty:
         raise MotiwError("The table holds no spots. Check the file.")
     if len(spots.movies) > 1:

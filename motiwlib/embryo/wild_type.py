@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.sulston import is_first_daughter, mother_of
 from motiwlib.storage import PathLike, load_tables, save_tables
+from motiwlib.sulston import is_first_daughter, mother_of
 from motiwlib.tracks import Rows
 
 FORMAT_VERSION = 1

@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.io.files import file_stem
 from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.tables.columns import KEYS, Columns, by_simple_name, find_columns, simplified, usual_names
-from motiwlib.io.tables.companions import opened, sheets_beside
+from motiwlib.io.tables.companions import named_beside, simple_header
+from motiwlib.io.tables.keys import combination_codes
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
+from motiwlib.io.tables.units import split_unit
 
 HEADER = ("ImageNumber", "ObjectNumber")
 _PARENT = re.compile(r"(.*)trackobjectsparentobjectnumber(\d*)")
@@ -30,10 +33,6 @@ def is_other_table(header: Set[str]) -> bool:
     )
 
 
-def _is_image_table(header: Set[str]) -> bool:
-    return {"imagenumber", "groupnumber"} <= header and "objectnumber" not in header
-
-
 def read_cellprofiler(
     table: pd.DataFrame, name: str, sheet: Sheet, workbook: list[Sheet], columns: Columns, missing_ok: bool
 ) -> Reading:
@@ -48,6 +47,11 @@ def read_cellprofiler(
     def tracked(measure: str) -> pd.Series | None:
         return find(f"trackobjects{measure}{suffix}")
 
+    # The lifetime filter leaves its objects in the table, with NaN for a label.
+    labels = tracked("label")
+    removed = np.zeros(len(table), bool) if labels is None else np.isnan(numbers(labels))
+    if removed.any() and not removed.all():
+        table = table[~removed].reset_index(drop=True)
     index = find("groupindex", "imagegroupindex", "groupind")
     image, number = find("imagenumber"), find("objectnumber", "numberobjectnumber")
     group = find("groupnumber", "imagegroupnumber")
@@ -61,11 +65,14 @@ def read_cellprofiler(
     )
     has_parent = np.flatnonzero(parents > 0)
 
-    found = find_columns(table.columns, [*KEYS, "row", "column", "x", "y", "z"], columns, missing_ok=missing_ok)
+    # Metadata may call anything a time, so one is used only if the user names it.
+    timed = ["time"] if (columns or {}).get("time") else []
+    found = find_columns(table.columns, [*KEYS, "row", "column", "x", "y", "z", *timed], columns, missing_ok=missing_ok)
     # Metadata that CellProfiler could not extract is written as nan or None.
     found = {ours: theirs for ours, theirs in found.items() if not table[theirs].isin(["nan", "None"]).all()}
     reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table, first_frame=0)
     reading.links = rows[has_parent], has_parent
+    reading.report(len(removed) - len(table), "left out {} object[s] that TrackObjects' filter removed")
     for axis in {"x", "y", "z"} - (columns or {}).keys():
         reading.columns.pop(axis, None)
         if (position := find(f"locationcenter{axis}", f"areashapecenter{axis}")) is not None:
@@ -74,20 +81,32 @@ def read_cellprofiler(
         _add_up_steps(reading, [tracked(f"trajectory{axis}") for axis in "xy"], np.where(parents > 0, rows, -1))
     if "file" not in (columns or {}):
         reading.columns.pop("file", None)
-    movie = _movies(images, parents) if group is None else groups
+    if "time" in found:
+        reading.time_unit = split_unit((columns or {})["time"])[1]
     keys = [reading.columns[key] for key in KEYS if key in reading.columns]
+    movie = _movies(images, parents, tracked("label"), keys) if group is None else groups
     if pd.Series(movie).groupby(keys or np.zeros(len(movie)), dropna=False, observed=True).nunique().max() > 1:
         reading.columns["movie_id"] = name + "_" + pd.Series(movie).astype("Int64").astype("str")
+        if group is None:
+            reading.report(len(np.unique(movie)), "with no Group_Number, tracking was seen to start anew for {} movies")
     start = pd.Series(images).groupby(movie).transform("min")
     reading.columns["frame"] = images - start if index is None else pd.Series(numbers(index) - 1)
     reading.columns["label"] = number
     return reading
 
 
-def _movies(images: np.ndarray, parents: np.ndarray) -> np.ndarray:
-    """Image numbers run on from one movie to the next, which starts where no object has a parent."""
-    continued = pd.Series(parents > 0).groupby(images).any()
-    return np.maximum((~continued).cumsum(), 1).reindex(images).to_numpy()
+def _movies(images: np.ndarray, parents: np.ndarray, labels: pd.Series | None, keys: list[pd.Series]) -> np.ndarray:
+    """Image numbers run on from one movie to the next, whose first image has no object with a parent.
+
+    Nor has the image after an empty one, or after every cell was lost. But only a new movie uses labels again.
+    """
+    objects = {"parent": parents, "place": combination_codes(keys, len(images))[0]}
+    by_image = pd.DataFrame(objects | {"label": np.nan if labels is None else numbers(labels)}).groupby(images)
+    highest, lowest = by_image.max(), by_image.min()
+    follows_empty = highest.index.diff() > 1
+    restarts = (lowest["label"] <= highest["label"].shift()).where(lowest["label"].notna(), ~follows_empty)
+    starts = ((highest["parent"] == 0) & restarts) | (highest["place"].diff() != 0)
+    return starts.cumsum().reindex(images).to_numpy()
 
 
 def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.ndarray) -> None:
@@ -108,13 +127,11 @@ def _add_up_steps(reading: Reading, steps: list[pd.Series | None], parent: np.nd
 def _with_image_metadata(table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet], columns: Columns) -> pd.DataFrame:
     """Wells and groups are in the table of images, unless the user had them copied into that of objects."""
     image = by_simple_name(table).get("imagenumber")
-    beside = sheets_beside(sheet, workbook, _is_image_table)
     # CellProfiler names the tables of one run PREFIX_Image and PREFIX_Objects.
-    prefix = sheet.path.stem.rpartition("_")[0]
-    ours = [opened(b) for b in beside if isinstance(b, Sheet) or b.stem.rpartition("_")[0] == prefix]
-    if image is None or len(ours) != 1:
+    beside = named_beside(sheet, workbook, "".join(file_stem(sheet.path).rpartition("_")[:2]), "Image")
+    if image is None or beside is None or "imagenumber" not in simple_header(beside, HEADER):
         return table
-    images = parse_sheet(ours[0], text=usual_names(KEYS, columns), expect=HEADER)
+    images = parse_sheet(beside, text=usual_names(KEYS, columns), expect=HEADER)
     rows = rows_of([table[image]], [images[by_simple_name(images)["imagenumber"]]])
     added = [name for name in images if name.lower().startswith(("metadata_", "group_")) and name not in table]
     return table if (rows < 0).any() else table.join(images[added].take(rows).reset_index(drop=True))

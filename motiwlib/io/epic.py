@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from motiwlib.embryo.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import file_stem, naming
 from motiwlib.io.tables.parse import read_table
 from motiwlib.storage import PathLike
+from motiwlib.sulston import is_sulston_name, mother_of, standard_spelling
 from motiwlib.tracks import Tracks
 
 COLUMNS = ("cell", "time", "x", "y", "z", "size")

@@ -4,11 +4,12 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import naming
-from motiwlib.io.tables.columns import KEYS, Columns, rename_columns, simplified, usual_names
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.io.tables.numbers import NUMBER, numbers
-from motiwlib.io.tables.parse import as_table, choose_sheet, parse_sheet, without_categories
+from motiwlib.io.tables.parse import as_table, choose_sheet, header_names, parse_sheet, without_categories
 from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.notes import Doubt, notes_from_json, notes_to_json
 from motiwlib.storage import PathLike
 
 _WANTED = (*KEYS, "row", "column", "track_id")
@@ -24,14 +25,40 @@ def read_features(
     if isinstance(features, pd.DataFrame):
         return _standardised(as_table(features), columns, missing_ok)
     with naming(features):
-        names = usual_names(_WANTED, columns)
-        table = parse_sheet(choose_sheet(open_sheets(features), names), text=usual_names(KEYS, columns), expect=names)
+        names, sheets = usual_names(_WANTED, columns), open_sheets(features)
+        header = set(header_names(choose_sheet(sheets, names), names))
+        alike = [sheet for sheet in sheets if set(header_names(sheet, names)) == header]
+        tables = {sheet.name: parse_sheet(sheet, text=usual_names(KEYS, columns), expect=names) for sheet in alike}
+        table = _stacked(tables, columns) if len(tables) > 1 else tables[alike[0].name]
+        if others := [sheet.name for sheet in sheets if sheet.name not in tables]:
+            note = f"The sheets {listing(others)} have other columns than {alike[0].name!r}, and were not read."
+            table.attrs |= notes_to_json([*notes_from_json(table.attrs), Doubt(note)])
         return _standardised(table, columns, missing_ok)
+
+
+def _stacked(tables: dict[str | None, pd.DataFrame], columns: Columns) -> pd.DataFrame:
+    """Sheets with the same columns are the conditions if nothing else is, and plates if they repeat one another's."""
+    notes = [note for table in tables.values() for note in notes_from_json(table.attrs)]
+    table = pd.concat(map(without_categories, tables.values()), ignore_index=True)
+    sheet = pd.Series(list(tables), dtype="str").repeat([len(part) for part in tables.values()]).array
+    found = find_columns(table.columns, KEYS, columns, missing_ok=True)
+    place = found.get("well") or found.get("condition")
+    if place is None:
+        table["condition"], meaning = sheet, "the conditions"
+    elif "plate" not in found and pd.Series(sheet).groupby(table[place]).nunique().max() > 1:
+        table["plate"], meaning = sheet, "the plates"
+    else:
+        meaning = "parts of one table"
+    table.attrs = notes_to_json([*notes, f"The sheets {listing(tables)} were taken for {meaning}."])
+    return table
 
 
 def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:
     attrs = {name: value for name, value in table.attrs.items() if name != "units"}
-    table = without_categories(tidy_keys(rename_columns(table, _WANTED, columns, missing_ok=missing_ok)))
+    notes = list(notes_from_json(attrs))
+    if missing := unmatched(table.columns, columns):
+        attrs |= {"unmatched": missing, "headings": table.columns.tolist()}
+    table = without_categories(tidy_keys(rename_columns(table, _WANTED, columns, missing_ok=missing_ok), notes))
     table = table.drop(columns=["Unnamed: 0", *(["row", "column"] if "well" in table else [])], errors="ignore")
     labels = usual_names([*KEYS, "track_id", "parent", "name"])
     for name in [name for name in table if simplified(name) not in labels and table[name].dtype == "str"]:
@@ -43,5 +70,5 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
             f"There are no measurements among the columns {listing(table.columns, 12)}. Give a table "
             "with one row per cell and numeric columns."
         )
-    table.attrs = attrs
+    table.attrs = attrs | (notes_to_json(dict.fromkeys(notes)) if notes else {})
     return table

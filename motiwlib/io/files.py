@@ -38,7 +38,7 @@ def naming(source: object) -> Iterator[None]:
     except MotiwError as error:
         if str(getattr(source, "path", source)) in str(error):
             raise
-        raise MotiwError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error
 
 
 @contextmanager

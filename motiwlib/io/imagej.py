@@ -6,16 +6,19 @@ from collections.abc import Set
 import numpy as np
 import pandas as pd
 
+from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.spots.timing import is_whole
-from motiwlib.io.tables.columns import simplified
+from motiwlib.io.tables.columns import by_simple_name, simplified
 from motiwlib.io.tables.sheets import Content, Sheet
 from motiwlib.io.tables.units import microns, minutes
+from motiwlib.notes import Doubt
 
 # The degree sign of "Track n°" arrives in many broken forms.
 _MANUAL = {"track_id": re.compile("trackn.?.?"), "frame": re.compile("slicen.?.?")}
 _MANUAL |= {name: re.compile(name) for name in ("x", "y", "distance", "velocity")}
+_DIALOG_DEFAULTS = (0.129, 2.0)
 _START = re.compile(r"-1([.,]0*)?")
 
 
@@ -60,20 +63,23 @@ def complete_manual(reading: Reading, table: pd.DataFrame, names: dict[str, str]
     reading.first_frame = 1
     columns = [table[names[ours]].to_numpy() for ours in ("x", "y", "distance", "velocity") if ours in names]
     if len(columns) == 4 and all(column.dtype.kind in "if" for column in columns) and not reading.length_unit:
-        reading.hints += _typed_calibration(*columns)
+        _note_typed_calibration(reading, *columns)
 
 
-def _typed_calibration(x: np.ndarray, y: np.ndarray, distance: np.ndarray, velocity: np.ndarray) -> list[str]:
+def _note_typed_calibration(reading: Reading, x: Floats, y: Floats, distance: Floats, velocity: Floats) -> None:
     """The plug-in's settings are often left at their defaults, so they are reported and not applied."""
     step, distance, velocity = np.hypot(np.diff(x), np.diff(y)), distance[1:], velocity[1:]
     moved = (step > 0) & (distance > 0) & (velocity > 0)
     if not moved.any():
-        return []
+        return
     size, interval = np.median(distance[moved] / step[moved]), np.median(distance[moved] / velocity[moved])
-    return [
-        f"Manual Tracking saves X and Y in pixels. Its dialog was set to about {size:.3g} per pixel and "
-        f"{float(f'{interval:.2g}'):g} per frame, which is applied only if you give it."
-    ]
+    size, interval = float(f"{size:.3g}"), float(f"{interval:.2g}")
+    reading.hints.append(
+        f"Manual Tracking saves X and Y in pixels. Its dialog was set to about {size:g} per pixel and "
+        f"{interval:g} per frame, which is applied only if you give it."
+    )
+    if (size, interval) != _DIALOG_DEFAULTS:
+        reading.movie |= {"typed_pixel_size": size, "typed_interval": interval}
 
 
 def doubt_default_clock(reading: Reading) -> None:
@@ -88,21 +94,27 @@ def doubt_default_clock(reading: Reading) -> None:
     if is_default and microns(reading.length_unit) is None:
         reading.time_unit = None
     elif is_default:
-        reading.notes.append(
-            "The file says 1 s per frame, which is ImageJ's default. If that is wrong, give the interval."
-        )
+        reading.default_clock = True
 
 
 def _one_apart(times: pd.Series, frames: pd.Series | None) -> bool:
-    return (
-        np.array_equal(times, frames)
-        if frames is not None
-        else 1 in np.diff(np.unique(times)) and is_whole(times.to_numpy())
-    )
+    if frames is None:
+        return 1 in np.diff(np.unique(times)) and is_whole(times.to_numpy())
+    return frames.dtype.kind in "if" and (times - frames).nunique() == 1
 
 
 def is_mtrackj_table(header: Set[str]) -> bool:
     return {"tid", "pid", "t"} <= header
+
+
+def complete_mtrackj(reading: Reading, table: pd.DataFrame) -> None:
+    """An image with an interval of zero gives every point the time 0. Then only a point's number orders it."""
+    if "frame" not in reading.columns and reading.columns["time"].nunique() == 1:
+        del reading.columns["time"]
+        reading.columns["frame"], reading.time_unit = table[by_simple_name(table)["pid"]], None
+        note = "Every time is the same, so a track's points count as one frame apart, and all tracks start together."
+        reading.notes.append(Doubt(f"{reading.name}: {note}"))
+    doubt_default_clock(reading)
 
 
 def read_mtrackj(text: str, name: str) -> Reading:

@@ -1,20 +1,26 @@
 """The Position statistics of Imaris, as a CSV file or as a sheet among the others of a workbook."""
 
+import re
 from collections.abc import Set
 
 import numpy as np
 import pandas as pd
 
+from motiwlib.io.files import file_stem
+from motiwlib.io.imagej import doubt_default_clock
 from motiwlib.io.plain import unit_column
+from motiwlib.io.spots.assemble import rows_of
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.spots.timing import interval_between
 from motiwlib.io.tables.columns import first_present, simplified
-from motiwlib.io.tables.companions import opened, sheets_beside
+from motiwlib.io.tables.companions import named_beside
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
-from motiwlib.io.tables.units import minutes
+from motiwlib.io.tables.units import minutes, split_unit
+from motiwlib.notes import Doubt
 
+# The statistics that give real times, the best first.
+_CLOCKS = ("Time", "Time_Since_Track_Start")
 _NAMES = {
     "track_id": ("trackid", "parent"),
     "time": ("time", "timeindex", "birth"),
@@ -38,7 +44,7 @@ def column_names(table: pd.DataFrame) -> dict[str, str]:
 
 
 def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list[Sheet]) -> None:
-    """Count time from 1, and add the interval if the statistics include the time since a track's start."""
+    """Count time from 1, and add the real times if they were exported too."""
     reading.columns.pop("parent", None)
     reading.links = None
     if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) == "id":
@@ -48,21 +54,27 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
     if simplified(reading.columns["time"].name) == "birth":  # An index in some versions and a time in others.
         return
     reading.columns["frame"], reading.first_frame = reading.columns.pop("time"), 1
-    prefix = sheet.path.stem.rpartition("_")[0]
-    for source in sheets_beside(sheet, workbook, _is_elapsed_time):
-        if isinstance(source, Sheet) or source.stem.lower() == f"{prefix}_time_since_track_start".lower():
-            _take_interval(reading, parse_sheet(opened(source)))
+    prefix = re.sub(r"(?i)position(?!.*position).*", "", file_stem(sheet.path))
+    for statistic in _CLOCKS:
+        if (times := named_beside(sheet, workbook, prefix, statistic)) and _take_times(reading, table, times):
+            doubt_default_clock(reading)
             return
 
 
-def _is_elapsed_time(header: Set[str]) -> bool:
-    return {"timesincetrackstart", "time", "unit"} <= header
-
-
-def _take_interval(reading: Reading, times: pd.DataFrame) -> None:
-    names = column_names(times)
-    if "track_id" in names and "movie_id" not in names and len(times):
-        elapsed = next(numbers(times[name]) for name in times if simplified(name) == "timesincetrackstart")
-        track, distinct = pd.factorize(times[names["track_id"]], use_na_sentinel=False)
-        slopes = interval_between(numbers(times[names["time"]]), elapsed, track, len(distinct))
-        reading.interval, reading.time_unit = float(np.median(slopes)), unit_column(times)
+def _take_times(reading: Reading, table: pd.DataFrame, sheet: Sheet) -> bool:
+    """Give each spot the time that a table of times lists for its id, if that is a table of the same spots."""
+    times = parse_sheet(sheet, expect=["unit", "category", "id"])
+    # The statistic is the first column, so in the table called Time the index has the second such heading.
+    names = {"id": ("id",), "index": ("timeindex", "time1", "time"), "movie": _NAMES["movie_id"]}
+    ours, theirs = first_present(table, names), first_present(times.iloc[:, 1:], names)
+    if "id" not in ours.keys() & theirs.keys() or times.empty:
+        return False
+    shared = ours.keys() & theirs.keys()
+    rows = rows_of([table[ours[key]] for key in shared], [times[theirs[key]] for key in shared])
+    unit = unit_column(times) or split_unit(times.columns[0])[1]
+    if (rows >= 0).mean() < 0.5 or not minutes(unit):
+        reading.notes.append(Doubt(f"{sheet.name or sheet.path.name} has no times for these spots, and was not used."))
+        return False
+    reading.columns["time"] = pd.Series(np.append(numbers(times.iloc[:, 0]), np.nan)[rows], name="Time")
+    reading.time_unit = unit
+    return True

@@ -2,27 +2,29 @@
 
 import logging
 import re
-from collections.abc import Callable
+import shlex
 from functools import reduce
 
-import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import naming
+from motiwlib.io.incucyte import read_plate_map
 from motiwlib.io.plate_grid import read_grids
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, usual_names
-from motiwlib.io.tables.keys import tidy_keys
-from motiwlib.io.tables.numbers import numbers
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
+from motiwlib.io.tables.design import is_variable
+from motiwlib.io.tables.keys import tidy_keys, with_each_well
 from motiwlib.io.tables.parse import as_table, as_text, header_names, parse_sheet
 from motiwlib.io.tables.sheets import Sheet, open_sheets
-from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
+from motiwlib.io.tables.units import measures, split_unit
+from motiwlib.io.trackmate_xml import is_xml
+from motiwlib.notes import Doubt, notes_from_json, notes_to_json
 from motiwlib.storage import PathLike
-from motiwlib.wells import well_position, wells_in
+from motiwlib.wells import well_position
 
 log = logging.getLogger(__name__)
 
-_CALIBRATION = {"pixel_size": microns, "frame_interval": minutes}
+_CALIBRATION = ("pixel_size", "frame_interval", "z_step")
 _STANDARD = (*KEYS, *_CALIBRATION)
 _WANTED = (*_STANDARD, "row", "column")
 _PLACES = ("plate", "well", "field", "file", "movie_id")
@@ -31,10 +33,10 @@ _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reag
 
 
 def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
-    """One row per well or file, from a long table, plate grids or an IDR library file.
+    """One row per well or file, from a long table, plate grids, an Incucyte plate map or an IDR library file.
 
     The result has `condition` and those of `plate`, `replicate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
-    `file` (all text), `pixel_size` (µm) and `frame_interval` (min) that the layout gives, then its other
+    `file` (all text), `pixel_size`, `z_step` (µm) and `frame_interval` (min) that the layout gives, then its other
     columns as text. `columns` maps our names to the layout's; with `missing_ok` it may name columns that only
     the data has.
     """
@@ -42,7 +44,7 @@ def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, mis
         return _standardised(as_table(layout), columns, missing_ok)
     with naming(layout):
         sheets = open_sheets(layout)
-        grids = read_grids(sheets)
+        grids = read_plate_map(sheets[0].data) if is_xml(sheets[0].data) else read_grids(sheets)
         return _standardised(_long_table(sheets, columns) if grids is None else grids, columns, missing_ok)
 
 
@@ -61,25 +63,29 @@ def _long_table(sheets: list[Sheet], columns: Columns) -> pd.DataFrame:
         for sheet, header, names in zip(sheets, headers, found, strict=True)
         if names == best
     }
+    notes = [note for table in tables.values() for note in notes_from_json(table.attrs)]
+    units = next(iter(tables.values())).attrs.get("units", {})
+    if others := [sheet.name for sheet, names in zip(sheets, found, strict=True) if names != best and len(names) > 1]:
+        notes.append(Doubt(f"The layout's sheets {listing(others)} have other columns, and were not read."))
     if len(tables) > 1 and "plate" not in best:
         tables = {name: table.assign(plate=name) for name, table in tables.items()}
-    return pd.concat(tables.values(), ignore_index=True)
+    table = pd.concat(tables.values(), ignore_index=True)
+    table.attrs = {"units": units, **notes_to_json(notes)}
+    return table
 
 
 def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:
-    units = table.attrs.get("units", {})
+    units, notes = table.attrs.get("units", {}), list(notes_from_json(table.attrs))
+    missing = {"unmatched": unmatched(table.columns, columns), "headings": table.columns.tolist()}
     table = _from_idr(table) if "controltype" in map(simplified, table) else table
     found = find_columns(table.columns, _WANTED, columns, missing_ok=True)
     table = rename_columns(table, _WANTED, columns, missing_ok=missing_ok)
     if table.columns.intersection([*_PLACES, "row"]).empty:
         table = table.rename(columns=dict.fromkeys([name for name in table if _holds_wells(table[name])][:1], "well"))
-    if "well" in table:
-        wells = as_text(table["well"]).astype("str").map(wells_in, na_action="ignore")
-        table = table.assign(well=wells).explode("well", ignore_index=True)
-    for name, size in _CALIBRATION.items():
-        if name in table:
-            table[name] = _measures(table[name], size, split_unit(found[name])[1] or units.get(found[name]))
-    table = tidy_keys(table, fill_down=False)
+    table = with_each_well(table)
+    for name in table.columns.intersection(_CALIBRATION):
+        table[name] = measures(table[name], name, split_unit(found[name])[1] or units.get(found[name]))
+    table = tidy_keys(table, notes, fill_down=False)
     table = table.assign(**{name: as_text(table[name]).astype("str") for name in table if name not in _CALIBRATION})
     unused = [name for name in _STANDARD if name in table and name != "condition" and table[name].isna().all()]
     table = table.drop(columns=unused if len(table) else [])
@@ -91,12 +97,13 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
         )
     if "file" in table:
         table["file"] = table["file"].str.replace("\\", "/")
-    table = _with_dose_units(_with_conditions(table, places))
+    table = _with_dose_units(_with_conditions(table, notes))
     standard = [name for name in _STANDARD if name in table]
     table = _one_row_each(table, places, standard)
     others = [name for name in table if name not in _WANTED and table[name].notna().any()]
     table = table[standard + others].reset_index(drop=True)
-    table.attrs = {"notes": _unused_variables(table, others) + _dates_for_genes(table)}
+    notes += _unused_variables(table, others, found.get("condition")) + _dates_for_genes(table)
+    table.attrs = notes_to_json(dict.fromkeys(notes)) | (missing if missing["unmatched"] else {})
     for note in table.attrs["notes"]:
         log.warning(note)
     return table
@@ -107,13 +114,15 @@ def _holds_wells(column: pd.Series) -> bool:
     return column.name not in _WANTED and len(names) > 1 and all(map(well_position, names))
 
 
-def _unused_variables(table: pd.DataFrame, others: list[str]) -> list[str]:
+def _unused_variables(table: pd.DataFrame, others: list[str], heading: str | None) -> list[str]:
     """Say so where wells that count as replicates differ in something else, such as their cell line."""
     used = table[table["role"] != "empty"] if "role" in table else table
     groups = used.groupby([name for name in ("plate", "condition", "dose") if name in used], dropna=False)
     return [
-        f"Wells of one condition differ in {name!r}, and count as replicates. To test them apart, add it to "
-        f"the condition, as in --column condition=drug+{name}, or to the plate."
+        Doubt(
+            f"Wells of one condition differ in {name!r}. To test them apart, give --within {shlex.quote(name)}"
+            + (f" or --column {shlex.quote(f'condition={heading}+{name}')}" if heading else "")
+        )
         for name in others
         if not _BOOKKEEPING.search(simplified(name))
         and 1 < used[name].nunique() <= min(12, len(used) / 2)
@@ -125,7 +134,7 @@ def _dates_for_genes(table: pd.DataFrame) -> list[str]:
     genes = table["gene"].dropna() if "gene" in table else pd.Series(dtype="str")
     dates = genes[genes.str.fullmatch(r"\d{4}-\d\d-\d\d.*|\d\d?[-. ](?i:sep|mar|oct|dec)")].unique()
     warning = f"The genes {listing(dates, 3)} look like names, such as SEPT2, that Excel turned into dates."
-    return [warning] if len(dates) else []
+    return [Doubt(warning)] if len(dates) else []
 
 
 def _with_dose_units(table: pd.DataFrame) -> pd.DataFrame:
@@ -145,21 +154,13 @@ def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(condition=reduce(pd.Series.fillna, reagents))
 
 
-def _measures(column: pd.Series, size_of: Callable[[str | None], float | None], unit: str | None) -> np.ndarray:
-    """Numbers in µm or minutes, whether the unit is in the heading or in each cell."""
-    if column.dtype.kind not in "iuf":
-        # No pixel size or interval runs into thousands, so a comma is a decimal mark.
-        column, unit = in_one_unit(column.astype("str").str.replace(",", "."), unit)
-    return numbers(column) * (size_of((unit or "").partition("/")[0]) or 1)
-
-
-def _with_conditions(table: pd.DataFrame, places: list[str]) -> pd.DataFrame:
+def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Give every well a condition. Blank wells hold the vehicle if one is named, and else are empty."""
     if "condition" not in table:
         others = [name for name in table if name not in _WANTED and not _BOOKKEEPING.search(simplified(name))]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
-            tidied = tidy_keys(pd.DataFrame({"condition": table[stand_ins[0]]}), fill_down=False)
+            tidied = tidy_keys(pd.DataFrame({"condition": table[stand_ins[0]]}), notes, fill_down=False)
             table = table.assign(condition=tidied["condition"].astype("str"))
         else:
             raise MotiwError(
@@ -191,7 +192,8 @@ def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -
     if "plate" in table and table["plate"].isna().any():
         # People write the plate once, above its wells.
         table = table.assign(plate=table["plate"].ffill())
-    table = table.drop_duplicates(standard)
+    # Rows of one well that differ in a variable contradict each other, as do those that differ in a key.
+    table = table.drop_duplicates([*standard, *filter(is_variable, table.columns)])
     twice = table[table.duplicated(table.columns.intersection([*places, "replicate"]), keep=False)]
     if len(twice) and set(places) != {"plate"}:
         place = twice[places].fillna("")

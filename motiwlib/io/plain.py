@@ -5,9 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
+from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.spots.assemble import assemble, rows_of
-from motiwlib.io.spots.reading import Reading
+from motiwlib.io.spots.assemble import assemble, rows_of, unlinked
+from motiwlib.io.spots.reading import STATED, Reading
+from motiwlib.io.spots.repeats import SHORTEST_BLOCK
+from motiwlib.io.spots.timing import time_values
 from motiwlib.io.tables.columns import (
     KEYS,
     USUAL_NAMES,
@@ -15,90 +18,170 @@ from motiwlib.io.tables.columns import (
     Columns,
     find_columns,
     first_present,
+    overrides_of,
     simplified,
     with_combined,
 )
+from motiwlib.io.tables.design import is_variable
 from motiwlib.io.tables.keys import filled_down
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import as_table
-from motiwlib.io.tables.units import in_one_unit, microns, minutes, split_unit
+from motiwlib.io.tables.units import in_one_unit, measures, microns, minutes, split_unit
+from motiwlib.notes import notes_from_json, reworded
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 SPOT_COLUMNS = (
     *("x", "y", "z", "frame", "time", "track_id", "parent", *KEYS),
-    *("row", "column", "label", "radius", "name", "pixel_size", "frame_interval"),
+    *("row", "column", "label", "radius", "name", *STATED),
 )
+_TRAITS = ("area", "mean_intensity", "eccentricity", "orientation")
+# Enough of a table to show what its columns hold.
+_SAMPLE_ROWS = 100_000
 
 
-def tracks_from_table(
-    table: pd.DataFrame,
-    *,
-    columns: Columns = None,
-    pixel_size: float | None = None,
-    frame_interval: float | None = None,
-) -> Tracks:
+def tracks_from_table(table: pd.DataFrame, columns: Columns, given: Calibration) -> Tracks:
     """Link the rows that share a track id. Key columns define the movies, across which ids may repeat."""
-    reading = table_reading(as_table(table), columns=columns)
+    reading = frame_reading(table, columns)
     require_ids(reading)
+    return assemble(reading, given.pixel_size, given.frame_interval, given.z_step)
+
+
+def spots_from_table(table: pd.DataFrame, given: Calibration) -> Tracks:
+    """Each row as a track of its own, with its frame, its other columns, and its `spot_id` or else its row."""
+    if table.empty:
+        return Tracks.from_ids(pd.DataFrame(columns=["track_id", "frame", "x", "y"], dtype=float))
+    reading = frame_reading(table.drop(columns="spot_id", errors="ignore"), None)
+    reading.first_frame = 0
+    tracks = unlinked(reading, given, keep_all=True)
+    if "spot_id" in table:
+        tracks.spots["spot_id"] = table["spot_id"].to_numpy()[tracks.spots["spot_id"]]
+    return tracks
+
+
+def frame_reading(table: pd.DataFrame, columns: Columns) -> Reading:
+    """A caller's DataFrame, with any units and notes that `read_spots` left in its `attrs`."""
+    known = table.attrs
+    table = as_table(table)
+    units = dict.fromkeys(("x", "y", "z", "radius"), known.get("space_unit")) | {"time": known.get("time_unit")}
+    table.attrs = {"units": units | known.get("units", {})}
+    reading = table_reading(table, columns=columns)
+    reading.notes[:0] = notes_from_json(known)
+    if known.get("frame_interval") and "frame" in reading.columns and reading.time_unit in (None, "min"):
+        reading.interval, reading.time_unit = known["frame_interval"], "min"
     # The arrays of a plain table are used as they are, and the caller may go on to change them.
     reading.columns = {name: column.copy() for name, column in reading.columns.items()}
-    return assemble(reading, pixel_size, frame_interval)
+    return reading
 
 
 def table_reading(
     table: pd.DataFrame, name: str = DEFAULT_MOVIE, *, columns: Columns = None, missing_ok: bool = False
 ) -> Reading:
-    """Find our columns in a table, with the units that their headings or a row of units give."""
+    """Find our columns in a table, with the units that their headings, a row of units or `columns` give."""
+    columns, notes = overrides_of(columns), notes_from_json(table.attrs)
     table = with_combined(table, columns)
+    found = _spot_columns(table, columns, missing_ok)
+    reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table)
+    reading.notes += [reworded(note, f"{name}: {note}") for note in notes]
+    _read_units(reading, table, columns)
+    _read_traits(reading, table, columns)
+    if "parent" in found and "track" not in simplified(found["parent"]):
+        _link_spots_to_parents(reading, table)
+    if (ids := reading.columns.get("track_id")) is not None and ids.hasnans and ids[:10_000].dropna().is_unique:
+        reading.columns["track_id"] = filled_down(ids)
+    if reading.links is None and "track_id" in reading.columns and "track_id" not in columns:
+        _doubt_labels(reading)
+    others = [name for name in table if name not in found.values()]
+    reading.variables = tuple(name for name in others if is_variable(name) and _holds_for_tracks(reading, table[name]))
+    return reading
+
+
+def _spot_columns(table: pd.DataFrame, columns: dict[str, str], missing_ok: bool) -> dict[str, str]:
     found = find_columns(table.columns.tolist(), SPOT_COLUMNS, columns, missing_ok=missing_ok)
     found = found if "x" in found else _numbered_axes(table) | found
     if "x" not in found and all(name.startswith("Unnamed: ") for name in table):
-        raise MotiwError("The table has no header. Add a first row that names the track, frame, x and y.")
-    if not {"x", "y"} <= found.keys():
         raise MotiwError(
-            f"There are no positions among the columns {listing(table.columns, 12)}. Export the table with "
-            "one row per cell and frame, not a summary per track, or name the columns with --column x=NAME "
-            "--column y=NAME."
+            "The table has no header. Name its columns by number, as in "
+            "--column track_id=1 --column frame=2 --column x=3 --column y=4"
+        )
+    if lacking := [axis for axis in "xy" if axis not in found]:
+        raise MotiwError(
+            f"There are no positions: no column {lacking[0]!r} is among {listing(table.columns, 12)}. Export the "
+            "table with one row per cell and frame, not a summary per track, or name the columns with "
+            "--column x=NAME --column y=NAME."
         )
     if "frame" not in found and "time" not in found:
         raise MotiwError(
             f"There is no frame or time among the columns {listing(table.columns, 12)}. Name it with "
             "--column frame=NAME or --column time=NAME."
         )
-    if "time" in (columns or {}) and "frame" not in (columns or {}) and "time" in found:
+    if "time" in columns and "frame" not in columns and "time" in found:
         found.pop("frame", None)
     if "frame" in found and _holds_times(table, found["frame"], "time" in found):
         found["time"] = found.pop("frame")
-    if f"{found['x']}.1" in table and f"{found['y']}.1" in table and "x" not in (columns or {}):
+    if f"{found['x']}.1" in table and f"{found['y']}.1" in table and "x" not in columns:
         raise MotiwError(
             f"There are several columns {found['x']!r}, as when tracks lie side by side. Put them one below "
             "another with a track id, or choose with --column x=NAME --column y=NAME."
         )
-    if "file" in found and _names_frames(table[found["file"]], table[found.get("frame") or found["time"]]):
+    found |= _calibrated_columns(table, found, columns)
+    when = table[found.get("frame") or found["time"]]
+    if "file" in found and _names_frames(table[found["file"]], when):
         del found["file"]
-    if "replicate" in found and _follows_time(table[found["replicate"]], table[found.get("frame") or found["time"]]):
+    if "replicate" in found and "replicate" not in columns and _follows_time(table[found["replicate"]], when):
         del found["replicate"]
-    reading = Reading({ours: table[theirs] for ours, theirs in found.items()}, name, table=table)
+    return found
+
+
+def _calibrated_columns(table: pd.DataFrame, found: dict[str, str], columns: dict[str, str]) -> dict[str, str]:
+    """Where a table has positions or times twice, those with a unit of length or time."""
+    better: dict[str, str] = {}
+    if "x" not in columns and not microns(_unit(table, found["x"])):
+        lengths = find_columns([name for name in table if microns(_unit(table, name))], ["x", "y", "z"])
+        better |= lengths if {"x", "y"} <= lengths.keys() else {}
+    if "time" in found and "time" not in columns and not minutes(_unit(table, found["time"])):
+        better |= find_columns([name for name in table if minutes(_unit(table, name))], ["time"])
+    return better
+
+
+def _read_units(reading: Reading, table: pd.DataFrame, columns: dict[str, str]) -> None:
+    """A unit in the user's mapping, as in `time=t (min)`, beats the table's own."""
     units = {}
-    for ours in found.keys() & {"x", "y", "z", "radius", "time", "frame_interval"}:
-        reading.columns[ours], units[ours] = in_one_unit(table[found[ours]], _unit(table, found[ours]))
+    for ours in reading.columns.keys() & {"x", "y", "z", "radius", "time", *STATED}:
+        theirs, asked = str(reading.columns[ours].name), columns.get(ours, "")
+        unit = (split_unit(asked)[1] if asked != theirs else None) or _unit(table, theirs)
+        reading.columns[ours], units[ours] = in_one_unit(table[theirs], unit)
     reading.length_unit, reading.time_unit = units["x"], units.get("time")
     if not units["x"] and microns(stated := unit_column(table)):
-        reading.length_unit = stated
+        reading.length_unit = units["z"] = stated
     _match_lengths(reading, units)
-    if per_unit := minutes(units.get("frame_interval")):
-        reading.columns["frame_interval"] = pd.Series(numbers(reading.columns["frame_interval"]) * per_unit)
-    elif "frame_interval" in found.keys() - (columns or {}).keys() and found["frame_interval"] != "frame_interval":
+    for ours in reading.columns.keys() & {*STATED}:
+        column = reading.columns[ours]
+        reading.columns[ours] = pd.Series(measures(column, ours, units[ours]), name=column.name)
         # Trackers write intervals in seconds or milliseconds as often as in minutes.
-        del reading.columns["frame_interval"]
-        reading.notes.append(f"{found['frame_interval']!r} has no unit, so it was not taken for the frame interval.")
-    if "parent" in found and "track" not in simplified(found["parent"]):
-        _link_spots_to_parents(reading, table)
-    if (ids := reading.columns.get("track_id")) is not None and ids.hasnans and ids[:10_000].dropna().is_unique:
-        reading.columns["track_id"] = filled_down(ids)
-    if reading.links is None and "track_id" in reading.columns and "track_id" not in (columns or {}):
-        _doubt_labels(reading)
-    return reading
+        if ours == "frame_interval" and not (minutes(units[ours]) or ours in columns or column.name == ours):
+            del reading.columns[ours]
+            reading.notes.append(f"{column.name!r} has no unit, so it was not taken for the frame interval.")
+
+
+def _read_traits(reading: Reading, table: pd.DataFrame, columns: dict[str, str]) -> None:
+    numeric = [name for name, dtype in table.dtypes.items() if dtype.kind in "iuf"]
+    found = find_columns(numeric, _TRAITS, columns, missing_ok=True)
+    reading.traits = {ours: table[theirs] for ours, theirs in found.items()}
+    if "orientation" in found and simplified(reading.columns["x"].name) in ("centroid1", "centroid2"):
+        # scikit-image counts the angle from the y axis.
+        reading.traits["orientation"] = (np.pi - reading.traits["orientation"]) % np.pi - np.pi / 2
+
+
+def _holds_for_tracks(reading: Reading, variable: pd.Series) -> bool:
+    """False for a column that changes along a track, as the substrate does under a cell on a pattern."""
+    if "track_id" not in reading.columns:
+        return False
+    names = [name for name in (*KEYS, "row", "column", "track_id") if name in reading.columns]
+    when = reading.columns.get("frame", reading.columns.get("time"))
+    rows = pd.DataFrame({name: reading.columns[name] for name in names}).assign(when=when, variable=variable)
+    rows = rows[:_SAMPLE_ROWS].dropna(subset="variable")
+    changes = rows.drop_duplicates([*names, "variable"]).duplicated(names).any()
+    return not changes or (reading.links is None and rows.duplicated([*names, "when"]).mean() > 0.05)
 
 
 def unit_column(table: pd.DataFrame) -> str | None:
@@ -111,12 +194,20 @@ def unit_column(table: pd.DataFrame) -> str | None:
 
 
 def require_ids(reading: Reading) -> None:
-    if reading.links is None and "track_id" not in reading.columns:
+    """Without ids, a table may still list one cell after another, as DiPer's does."""
+    if reading.links is not None or "track_id" in reading.columns:
+        return
+    steps = np.diff(time_values(reading.columns.get("frame", reading.columns.get("time")))[0])
+    # Ending a track at every gap never joins two cells, unless one starts just as the other ends.
+    ends = ~(abs(steps / np.median(steps[steps > 0]) - 1) < 0.5) if (steps > 0).any() else np.ones(1, bool)
+    if len(steps) + 1 < SHORTEST_BLOCK * (ends.sum() + 1):
         names = listing(reading.table.columns, 12) if reading.table is not None else "of this file"
         raise MotiwError(
             f"There is no track id among the columns {names}. Name it with --column track_id=NAME, or link "
             "the rows with: motiw track --spots"
         )
+    reading.columns["track_id"] = pd.Series(np.cumsum(np.r_[True, ends]), name="block")
+    reading.report(int(ends.sum()) + 1, "with no track id, each run of frames down the file is a track, which gives {}")
 
 
 def _numbered_axes(table: pd.DataFrame) -> dict[str, str]:
@@ -146,7 +237,7 @@ def _doubt_labels(reading: Reading) -> None:
 
 def _names_frames(files: pd.Series, times: pd.Series) -> bool:
     """Whether each file is the image of one frame, and so no key."""
-    pairs = pd.DataFrame({"file": files[:100_000], "time": times[:100_000]}).drop_duplicates()
+    pairs = pd.DataFrame({"file": files[:_SAMPLE_ROWS], "time": times[:_SAMPLE_ROWS]}).drop_duplicates()
     return pairs["file"].is_unique and pairs["time"].nunique() > 1
 
 
@@ -166,7 +257,7 @@ def _holds_times(table: pd.DataFrame, name: str, has_time: bool) -> bool:
         return not has_time
     if simplified(name) in USUAL_NAMES["frame"] or table[name].dtype.kind not in "if":
         return False
-    steps = np.diff(np.unique(table[name][:100_000].dropna()))
+    steps = np.diff(np.unique(table[name][:_SAMPLE_ROWS].dropna()))
     return len(steps) > 0 and not (steps == 1).any()
 
 
@@ -181,6 +272,9 @@ def _match_lengths(reading: Reading, units: dict[str, str | None]) -> None:
     for name in [name for name in ("y", "z", "radius") if name in reading.columns]:
         column = reading.columns[name]
         unit = (units[name] or "").strip("() ")
+        if name == "z" and size and not microns(unit):
+            reading.z_unit = "planes" if unit else "unknown"
+            continue
         if not unit or microns(unit) == size:
             continue
         if size and (own := microns(unit)):

@@ -1,21 +1,31 @@
 """Read tracks or detections from any file or folder that MotIW knows."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from motiwlib.errors import MotiwError
+from motiwlib.calibration import Calibration
+from motiwlib.errors import MotiwError, listing
 from motiwlib.io.ctc import TRACK_FILES, is_ctc, read_ctc
 from motiwlib.io.files import file_stem, naming
 from motiwlib.io.geff import is_geff, read_geff
 from motiwlib.io.hdf5 import is_hdf5, read_hdf5
-from motiwlib.io.plain import require_ids
+from motiwlib.io.plain import frame_reading, require_ids
 from motiwlib.io.recognise import is_acetree, is_epic, readings
 from motiwlib.io.sources import find_track_sources
-from motiwlib.io.spots.assemble import assemble, calibrate, detections
+from motiwlib.io.spots.assemble import assemble, unlinked
+from motiwlib.io.spots.reading import NoTracksError, Reading
 from motiwlib.io.tables.columns import Columns
+from motiwlib.io.tables.design import replicates_by_folder
+from motiwlib.io.tables.keys import tidy_keys
+from motiwlib.io.tables.parse import without_categories
 from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.notes import Doubt, notes_to_json
 from motiwlib.storage import PathLike, stored_kind
 from motiwlib.tracks import Tracks
 
@@ -28,56 +38,74 @@ def read_tracks(
     columns: Columns = None,
     pixel_size: float | None = None,
     frame_interval: float | None = None,
+    z_step: float | None = None,
     missing_ok: bool = False,
 ) -> Tracks:
     """Read tracks, knowing the format by its content. `summary()` says what was read and what was repaired.
 
-    `pixel_size` (µm) applies to positions that the file leaves in pixels, and `frame_interval` is in minutes.
-    `columns` maps our names to a table's; with `missing_ok` it may name columns that only the layout has. A
-    folder of track files is read as one object, with movies named by their paths.
+    `pixel_size` and `z_step` (µm) apply to positions that the file leaves in pixels and planes, and
+    `frame_interval` is in minutes. `columns` maps our names to a table's; with `missing_ok` it may name columns
+    that only the layout has. A folder of track files is read as one object, with movies named by their paths.
     """
     path = _whole(Path(path))
+    given: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
     with naming(path):
         if (stored := _read_stored(path)) is not None:
-            return calibrate(stored, pixel_size, frame_interval)
+            return stored.calibrated(**given)
         if is_acetree(path):
             from motiwlib.io.acetree import read_acetree
 
-            return read_acetree(path, pixel_size=pixel_size, frame_interval=frame_interval)
+            return read_acetree(path, **given)
         if path.is_dir():
-            options = {"pixel_size": pixel_size, "frame_interval": frame_interval, "missing_ok": missing_ok}
-            return _read_folder(path, columns, options)
+            return _read_folder(path, columns, given | {"missing_ok": missing_ok})
         sheets = open_sheets(path)
         if not columns and is_epic(sheets[0]):
             from motiwlib.io.epic import read_epic
 
-            return read_epic(path, pixel_size=pixel_size, frame_interval=frame_interval)
-        parts = {}
-        for reading in readings(sheets, columns, missing_ok):
+            return read_epic(path, **given)
+
+        def linked(reading: Reading) -> Tracks:
             require_ids(reading)
-            parts[reading.name] = assemble(reading, pixel_size, frame_interval)
-        return _joined(parts)
+            return assemble(reading, **given)
+
+        return _joined({reading.name: partial(linked, reading) for reading in readings(sheets, columns, missing_ok)})
 
 
-def read_spots(path: PathLike, *, columns: Columns = None) -> pd.DataFrame:
+def read_spots(path: PathLike | pd.DataFrame, *, columns: Columns = None) -> pd.DataFrame:
     """Read detections to be linked, ignoring any links or track ids they have.
 
-    The columns are `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, and the table's other numeric columns.
-    `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (minutes or None) and `notes`.
+    The columns are `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, keys such as `well` and `condition`, and the
+    table's other numeric columns. `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (minutes) and `notes`.
+    Where movies differ in their interval that is a column instead, and uneven frames have a `time` in minutes.
     """
+    if isinstance(path, pd.DataFrame):
+        return _as_table(unlinked(frame_reading(path, columns), Calibration()))
     path = _whole(Path(path))
     with naming(path):
         linked = not path.is_file() or path.name in TRACK_FILES or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
-            first, *others = readings(sheets, columns, False, untracked=True)
-            if others:
-                raise MotiwError("Several sheets hold positions. Save each movie's as a file of its own.")
-            return detections(first)
-    tracks = read_tracks(path, columns=columns)
-    spots = tracks.spots.drop(columns=["spot_id", "track_id", "source_id", "name"], errors="ignore")
-    spots = spots.sort_values(["movie_id", "frame", "x"], ignore_index=True)
-    interval = float(tracks.movies["frame_interval"].iloc[0]) if tracks.time_unit == "min" else None
-    spots.attrs = {"space_unit": tracks.space_unit, "frame_interval": interval, "notes": list(tracks.notes)}
+            found = readings(sheets, columns, False, untracked=True)
+            return _as_table(_joined({reading.name: partial(unlinked, reading, Calibration()) for reading in found}))
+    spots = _as_table(read_tracks(path, columns=columns)).drop(columns="name", errors="ignore")
+    return spots.sort_values(["movie_id", "frame", "x"], ignore_index=True)
+
+
+def _as_table(tracks: Tracks) -> pd.DataFrame:
+    spots = tracks.spots.drop(columns=["spot_id", "track_id", "source_id"], errors="ignore")
+    movie = spots["movie_id"].array.codes
+    per_movie = tracks.design().drop(columns="movie_id").astype("category")
+    spots = spots.assign(**{name: column.array.take(movie) for name, column in per_movie.items()})
+    intervals = tracks.movies["frame_interval"].unique() if tracks.time_unit == "min" else []
+    if len(intervals) > 1:
+        spots["frame_interval"] = tracks.movies["frame_interval"].to_numpy()[movie]
+    if "time" in spots:
+        spots["time"] = tracks.times()
+    spots.attrs = {
+        "space_unit": tracks.space_unit,
+        "time_unit": tracks.time_unit,
+        "frame_interval": float(intervals[0]) if len(intervals) == 1 else None,
+        **notes_to_json(tracks.notes),
+    }
     return spots
 
 
@@ -104,14 +132,25 @@ def _read_folder(path: Path, columns: Columns, options: dict[str, Any]) -> Track
     names = [source.relative_to(path).with_name(file_stem(source)).as_posix() for source in sources]
     if len(set(names)) < len(names):
         names = [source.relative_to(path).as_posix() for source in sources]
-    parts = (read_tracks(source, columns=columns, **options) for source in sources)
-    return _joined(dict(zip(names, parts, strict=True)), rename=True)
+    readers = (partial(read_tracks, source, columns=columns, **options) for source in sources)
+    tracks = _joined(dict(zip(names, readers, strict=True)), rename=True)
+    found = replicates_by_folder(tracks.movies["movie_id"].tolist())
+    if "replicate" in tracks.movies or found.empty:
+        return tracks
+    note = f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates."
+    return replace(tracks, movies=tracks.movies.join(found)).noting(note)
 
 
-def _joined(parts: dict[str, Tracks], *, rename: bool = False) -> Tracks:
+def _joined(readers: dict[str, Callable[[], Tracks]], *, rename: bool = False) -> Tracks:
     """One object. Movies take the name of their part when asked to, or when their own names clash."""
-    if len(parts) == 1:
-        return next(iter(parts.values()))
+    if len(readers) == 1:
+        return next(iter(readers.values()))()
+    parts = {}
+    for name, read in readers.items():
+        with suppress(NoTracksError):
+            parts[name] = read()
+    if not parts:
+        raise NoTracksError("None of the movies has tracks. Check the tracker's settings, and export them again.")
     ids = [movie for part in parts.values() for movie in part.movies["movie_id"]]
     if rename or len(set(ids)) < len(ids):
         ids = [
@@ -119,4 +158,8 @@ def _joined(parts: dict[str, Tracks], *, rename: bool = False) -> Tracks:
             for name, part in parts.items()
             for movie in part.movies["movie_id"]
         ]
-    return Tracks.concat(list(parts.values()), ids)
+    tracks, notes = Tracks.concat(list(parts.values()), ids), []
+    if empty := [name for name in readers if name not in parts]:
+        notes.append(Doubt(f"These movies have no tracks: {listing(empty, 5)}."))
+    movies = without_categories(tidy_keys(tracks.movies, notes, fill_down=False))
+    return replace(tracks, movies=movies).noting(*notes)

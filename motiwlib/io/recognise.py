@@ -4,13 +4,13 @@ import zipfile
 from collections.abc import Set
 from pathlib import Path
 
-from motiwlib.errors import MotiwError
-from motiwlib.io import cellprofiler, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
+from motiwlib.errors import MotiwError, listing
+from motiwlib.io import cellprofiler, icy, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
 from motiwlib.io.files import file_stem, naming
 from motiwlib.io.hdf5 import DUMMIES
 from motiwlib.io.plain import SPOT_COLUMNS, table_reading
 from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, first_present, usual_names
+from motiwlib.io.tables.columns import KEYS, Columns, find_columns, first_present, overrides_of, usual_names
 from motiwlib.io.tables.companions import simple_header
 from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
@@ -43,7 +43,7 @@ def is_table(sheet: Sheet) -> bool:
 
 
 def header_of(sheet: Sheet, columns: Columns = None) -> Set[str]:
-    return simple_header(sheet, _expected(columns))
+    return simple_header(sheet, expected_names(columns))
 
 
 def has_positions(sheet: Sheet, columns: Columns = None) -> bool:
@@ -60,6 +60,7 @@ def has_positions(sheet: Sheet, columns: Columns = None) -> bool:
         or imagej.is_manual_without_header(sheet)
         or imaris.is_positions(header)
         or len(find_columns(header, "xy", columns, missing_ok=True)) == 2
+        or (overrides_of(columns).get("x", "").isdecimal() and any(name.isdecimal() for name in header))
     )
 
 
@@ -88,18 +89,20 @@ def readings(sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untrack
         return [trackmate_xml.read_trackmate_xml(data, stem, untracked=untracked)]
     if imagej.is_mtrackj(data):
         return [imagej.read_mtrackj(data[:].decode(), stem)]
+    sheets = [icy.with_track_column(sheet) for sheet in sheets]
     chosen = [sheet for sheet in sheets if len(sheets) == 1 or has_positions(sheet, columns)] or sheets[:1]
     found = []
     for sheet in chosen:
         with naming(sheet):
             name = sheet.name if sheet.name and len(chosen) > 1 else stem
-            found.append(_table(sheet, sheets, name, dict(columns or {}), missing_ok, untracked))
+            found.append(_table(sheet, sheets, name, overrides_of(columns), missing_ok, untracked))
     if not any(imaris.is_statistics(header_of(sheet)) for sheet in chosen if sheet.name):
-        found[0].report(len(sheets) - len(chosen), "left out {} sheet[s] with no positions")
+        others = [sheet.name for sheet in sheets if sheet not in chosen]
+        found[0].notes += [f"Left out the sheets with no positions: {listing(others)}."] * bool(others)
     return found
 
 
-def _expected(columns: Columns) -> tuple[str, ...]:
+def expected_names(columns: Columns) -> tuple[str, ...]:
     return (*usual_names(SPOT_COLUMNS, columns), *cellprofiler.HEADER, *trackmate.MASTODON_HEADER)
 
 
@@ -110,7 +113,9 @@ def _table(
     if (advice := better_export(header)) and "x" not in columns and not (untracked and "objectnumber" in header):
         raise MotiwError(advice)
     text = [*usual_names(KEYS, columns), "name"]
-    table = parse_sheet(sheet, text=text, expect=_expected(columns), ids=usual_names(["track_id", "parent"], columns))
+    table = parse_sheet(
+        sheet, text=text, expect=expected_names(columns), ids=usual_names(["track_id", "parent"], columns)
+    )
     if cellprofiler.is_tracked_objects(header):
         return cellprofiler.read_cellprofiler(table, name, sheet, workbook, columns, missing_ok)
     dummy = table["dummy"].isin([1, True]) if {"dummy", "root"} <= header and "dummy" in table else None
@@ -132,7 +137,7 @@ def _table(
     elif manual:
         imagej.complete_manual(reading, table, manual)
     elif imagej.is_mtrackj_table(header):
-        imagej.doubt_default_clock(reading)
+        imagej.complete_mtrackj(reading, table)
     elif imaris.is_positions(header):
         imaris.complete(reading, table, sheet, workbook)
     elif trackmate.is_spots(header):

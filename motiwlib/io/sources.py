@@ -11,11 +11,12 @@ from motiwlib.io.ctc import TRACK_FILES
 from motiwlib.io.files import is_hidden, natural
 from motiwlib.io.geff import is_geff
 from motiwlib.io.hdf5 import is_btrack, is_hdf5
+from motiwlib.io.icy import with_track_column
 from motiwlib.io.plate_grid import has_grid
-from motiwlib.io.recognise import better_export, has_positions, header_of, is_acetree, is_table
+from motiwlib.io.recognise import better_export, expected_names, has_positions, header_of, is_acetree, is_table
 from motiwlib.io.tables.columns import Columns, find_columns, simplified
-from motiwlib.io.tables.companions import TABLE_SUFFIXES, Lookalikes
-from motiwlib.io.tables.parse import header_names, header_row
+from motiwlib.io.tables.companions import TABLE_SUFFIXES, Exports
+from motiwlib.io.tables.parse import column_names, header_names, header_row
 from motiwlib.io.tables.sheets import Sheet, open_sheets, read_bytes
 from motiwlib.storage import PathLike, stored_kind
 
@@ -35,6 +36,26 @@ def find_track_sources(folder: PathLike, columns: Columns = None) -> list[Path]:
     if not folder.is_dir():
         raise MotiwError(f"{folder} is not a folder. Check the path.")
     return sorted(sorted(_walk(folder, columns, set())), key=natural)
+
+
+def holds_tracks(path: Path, columns: Columns) -> bool:
+    """Whether a source that was found has positions, and is not just a table of unknown purpose."""
+    sheets = _first_rows(path)
+    return not sheets or any(has_positions(sheet, columns) for sheet in sheets)
+
+
+def headings(path: Path, columns: Columns) -> list[str]:
+    """The column names of all of a file's tables; none if it is no table."""
+    names = [name for sheet in _first_rows(path) for name in column_names(sheet, expected_names(columns))]
+    return list(dict.fromkeys(names))
+
+
+def _first_rows(path: Path) -> list[Sheet]:
+    try:
+        sheets = [] if path.is_dir() or is_hdf5(path) else open_sheets(path, peek=True)
+        return [with_track_column(sheet) for sheet in sheets if is_table(sheet)]
+    except MotiwError:
+        return []
 
 
 def is_track_folder(folder: Path) -> bool:
@@ -58,9 +79,9 @@ def _walk(folder: Path, columns: Columns, seen: set[Path]) -> Iterator[Path]:
             elif path.is_file() and (kind := _kind(path, columns)):
                 kinds[kind[0]][path] = kind[1]
         for rank, files in kinds.items():
-            fuller = Lookalikes(path.name for better in range(rank) for path in kinds.get(better, ()))
+            fuller = Exports(path.name for better in range(rank) for path in kinds.get(better, ()))
             for path, mark in files.items():
-                twins = fuller.of(path.name)[:2] if mark else []
+                twins = fuller.of(path.name) if mark else []
                 if not any(read_bytes(folder / twin).find(mark, 0) >= 0 for twin in twins):
                     yield path
 

@@ -13,6 +13,7 @@ from motiwlib.io.tables.companions import opened, sheets_beside
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import parse_sheet
 from motiwlib.io.tables.sheets import Sheet
+from motiwlib.notes import Doubt
 
 _ENDS = (("spotsourceid", "spottargetid"), ("sourcespotid", "targetspotid"), ("sourceid", "targetid"))
 _MASTODON_ENDS = ("linktargetids", "linktargetids1")
@@ -55,7 +56,7 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
     if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) in ("id", "label"):
         del reading.columns["track_id"]
     if reading.length_unit is None:
-        reading.notes.append(
+        reading.hints.append(
             "This TrackMate table states no units, so positions count as pixels. If the image was calibrated "
             "in µm, give a pixel size of 1."
         )
@@ -78,7 +79,7 @@ def _link_by_edges(reading: Reading, ids: pd.Series, sheet: Sheet, workbook: lis
             reading.links = source, target
             reading.notes.append(f"{reading.name}: links come from {candidate.name or candidate.path.name}.")
             lone = np.setdiff1d(np.flatnonzero(_is_tracked(reading)), np.r_[source, target])
-            reading.report(len(lone), "{} tracked spot[s] had no edge, so that table may be incomplete")
+            reading.report(len(lone), "{} tracked spot[s] had no edge, so that table may be incomplete", Doubt)
             return
 
 

@@ -6,10 +6,11 @@ from xml.parsers import expat
 import numpy as np
 import pandas as pd
 
+from motiwlib.calibration import why_no_pixel_size
 from motiwlib.errors import MotiwError
 from motiwlib.io.imagej import doubt_default_clock
 from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import Reading
+from motiwlib.io.spots.reading import NoTracksError, Reading
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.sheets import Content
 from motiwlib.io.tables.units import microns
@@ -89,6 +90,8 @@ def read_trackmate_xml(data: Content, name: str, *, untracked: bool = False) -> 
         reading.time_unit, reading.interval = about.get("timeUnits"), _positive(about, "frameInterval")
     elif document.spots:
         reading = _full_model(document, name, untracked)
+    elif "AllSpots" in document.first or "Tracks" in document.first:
+        raise NoTracksError("The movie has no tracks: the XML holds no spots. Check the tracker's settings.")
     else:
         raise MotiwError("The XML holds no spots. In TrackMate, use Save, or the action 'Export tracks to XML file'.")
     doubt_default_clock(reading)
@@ -109,7 +112,7 @@ def _full_model(document: _Document, name: str, untracked: bool) -> Reading:
             in_hidden = spots["id"].isin(edges[~shown][["source", "target"]].to_numpy().ravel()).to_numpy()
             edges, keep = edges[shown], keep & ~in_hidden
         if edges.empty:
-            raise MotiwError(
+            raise NoTracksError(
                 "No track passes the file's filters. Relax them, or link the spots with: motiw track --spots"
             )
         ends = rows_of([spots["id"]], [np.r_[edges["source"], edges["target"]]])
@@ -137,11 +140,16 @@ def _describe_image(reading: Reading, image: dict[str, str]) -> None:
     reading.movie = {name: int(size) for name, size in shape.items() if size and size < 2**31}
     pixel = {"x": "pixelwidth", "y": "pixelheight", "z": "voxeldepth", "radius": "pixelwidth"}
     sizes = {axis: _positive(image, theirs) for axis, theirs in pixel.items()}
-    if unit := microns(reading.length_unit):
+    unit = microns(reading.length_unit)
+    is_inches = (reading.length_unit or "").startswith("inch")
+    mistaken = why_no_pixel_size(sizes["x"] * unit) if unit and sizes["x"] else None
+    if unit and not mistaken:
         known = {"pixel_size": sizes["x"], "z_step": sizes["z"] if solid else None}
         reading.movie |= {name: size * unit for name, size in known.items() if size}
-    elif sizes["x"] and (reading.length_unit or "").startswith("inch"):
+    elif sizes["x"] and (is_inches or mistaken):
         # Inches are a TIFF's printing resolution, never a calibration.
+        size = f"{sizes['x']:g} {reading.length_unit}"
+        reading.notes.append(f"The pixel size of {size} is {mistaken or 'for printing'}, so positions are in pixels.")
         reading.columns |= {
             axis: reading.columns[axis] / (sizes[axis] or 1) for axis in pixel if axis in reading.columns
         }

@@ -7,6 +7,7 @@ import pandas as pd
 
 from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.errors import MotiwError
+from motiwlib.scaling import check_same_scale
 from motiwlib.tracks import Tracks
 
 MIN_POINTS = 10
@@ -60,6 +61,7 @@ def quality_control(
         raise MotiwError(f"The tracks are {type(tracks).__name__}. Give a table of positions, or read_tracks(path).")
     if min_points < 2 or trim < 0:
         raise MotiwError(f"min_points is {min_points} and trim is {trim}. They must be at least 2 and 0.")
+    check_same_scale(tracks)
     bounds = tracks.track_starts()
     first, stop = bounds[:-1], bounds[1:]
     movie = tracks.spots["movie_id"].cat.codes.to_numpy()[first].astype(np.int64)

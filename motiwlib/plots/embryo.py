@@ -16,10 +16,10 @@ from motiwlib.arrays import Floats
 from motiwlib.embryo.errors import STAGES
 from motiwlib.embryo.particles import CENTRE, INSIDE, OUTSIDE, Observation, penalty
 from motiwlib.embryo.stacks import Stacks
-from motiwlib.embryo.sulston import founder_of, is_first_daughter, is_sulston_name
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.plots.style import GREY, PALETTE, RED, SEQUENTIAL, new_figure, styled
+from motiwlib.sulston import founder_of, is_first_daughter, is_sulston_name
 from motiwlib.tracks import Tracks
 
 BRANCHES = dict(zip(("ABa", "ABp", "MS", "E", "C", "D", "P"), PALETTE, strict=False))

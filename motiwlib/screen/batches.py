@@ -16,7 +16,7 @@ from motiwlib.errors import MotiwError
 from motiwlib.motility.curves import movie_curves
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
-from motiwlib.screen.exclusions import matches
+from motiwlib.screen.exclusions import struck_tracks
 from motiwlib.screen.matching import CALIBRATION, as_listed
 from motiwlib.screen.tasks import digest
 from motiwlib.screen.version import code_version
@@ -99,9 +99,7 @@ def describe_batch(
             tracks.spots["movie_track"].to_numpy()[kept.first_row],
         )
         features["source_id"] = features.reindex(columns=["source_id"])["source_id"].astype("str")
-        excluded = np.zeros(len(features), bool)
-        for _, rule in struck.iterrows():
-            excluded |= matches(features, rule)
+        excluded = struck_tracks(features, tracks, struck)
         n_movies = len(tracks.movies)
         struck_out = np.bincount(kept.movie[excluded], minlength=n_movies)
         if excluded.any():

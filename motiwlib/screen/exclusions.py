@@ -6,13 +6,16 @@ import pandas as pd
 from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import naming
-from motiwlib.io.tables import read_table
-from motiwlib.io.tables.columns import KEYS, rename_columns
-from motiwlib.io.tables.keys import tidy_keys
+from motiwlib.io.tables.columns import KEYS, rename_columns, simplified, usual_names
+from motiwlib.io.tables.keys import tidy_keys, with_each_well
+from motiwlib.io.tables.parse import as_table, as_text, choose_sheet, header_names, parse_sheet
+from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.screen.matching import comparable, design_columns
 from motiwlib.storage import PathLike
+from motiwlib.tracks import Tracks
 
 TRACK_KEYS = ("movie_track", "source_id")
-_COLUMNS = ("replicate", "plate", "well", "field", "condition", "movie_id", *TRACK_KEYS, "track_id", "reason")
+_WANTED = (*KEYS, "row", "column", *TRACK_KEYS, "reason")
 
 
 def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
@@ -21,43 +24,78 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
         return pd.DataFrame({"reason": []}, dtype="str")
     if not isinstance(exclusions, pd.DataFrame):
         with naming(exclusions):
-            return read_exclusions(read_table(exclusions, text=_COLUMNS, expect=_COLUMNS))
-    table = tidy_keys(rename_columns(exclusions.rename(columns=lambda name: str(name).strip().lower()), KEYS, None))
-    # A misspelt column must not widen a row from one track to its whole well.
-    if unknown := [name for name in table if name not in _COLUMNS or name == "track_id"]:
-        raise MotiwError(
-            f"Exclusions cannot go by {listing(unknown)}. Use plate, well, field, condition or movie_id, with "
-            "movie_track or source_id for one track, and reason. (A track_id changes when movies are added.)"
-        )
-    table = table.dropna(how="all").convert_dtypes().astype("str").reset_index(drop=True)
+            expect = usual_names(_WANTED)
+            sheet = choose_sheet(open_sheets(exclusions), expect)
+            return read_exclusions(parse_sheet(sheet, text=header_names(sheet, expect), expect=expect))
+    table = rename_columns(as_table(exclusions), _WANTED)
+    table = with_each_well(table.dropna(how="all").apply(lambda column: as_text(column).astype("str")))
+    # A blank cell means "any", so it is never filled from the row above, nor given the usual role.
+    tidied = tidy_keys(table, [], fill_down=False).astype("str")
+    table = tidied.assign(role=tidied["role"].where(table["role"].notna())) if "role" in table else tidied
+    table = table.drop(columns=["row", "column"] if "well" in table else [], errors="ignore")
     table = table.assign(reason=table.reindex(columns=["reason"])["reason"].astype("str").fillna("no reason given"))
     if table.drop(columns=["reason", *TRACK_KEYS], errors="ignore").isna().all(axis=1).any():
         raise MotiwError("An exclusion names no plate, well, condition or movie. Fill one in.")
     return table
 
 
-def matches(table: pd.DataFrame, rule: pd.Series) -> Flags:
-    cells = rule.drop("reason").dropna()
-    agree = [
-        table[key].astype("str") == value if key in table else np.zeros(len(table), bool)
-        for key, value in cells.items()
-    ]
-    return np.logical_and.reduce(agree)
-
-
 def split_exclusions(exclusions: pd.DataFrame, movies: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
-    """Why each movie is struck out, if it is; and the rules for single tracks, one row per movie they touch."""
+    """Why each movie is struck out, if it is; and the rules for single tracks, each with its one movie."""
+    places = comparable(movies[["movie_id", *design_columns(movies)]].assign(file=movies["source"]))
+    rules = comparable(_by_our_names(exclusions, places)).replace("", None)
     reasons, track_rules = pd.Series(index=movies.index, dtype="str"), []
-    for _, rule in exclusions.iterrows():
-        touched = matches(movies, rule.drop(list(TRACK_KEYS), errors="ignore"))
+    for index, rule in rules.iterrows():
+        touched = _matches(places, rule.drop(list(TRACK_KEYS), errors="ignore"))
+        what = f"The exclusion of {listing(exclusions.loc[index].drop('reason').dropna())}"
         if not touched.any():
-            raise MotiwError(
-                f"The exclusion of {listing(rule.drop('reason').dropna())} matches no movie. Check its spelling."
-            )
+            raise MotiwError(f"{what} matches no movie. Check its spelling.")
         if rule.reindex(TRACK_KEYS).isna().all():
             reasons[touched] = rule["reason"]
+        elif touched.sum() == 1:
+            track_rules.append(
+                {"movie_id": movies["movie_id"][touched].iloc[0], **rule.filter([*TRACK_KEYS, "reason"])}
+            )
         else:
-            track_rules += [
-                {"movie_id": movie, **rule.filter([*TRACK_KEYS, "reason"])} for movie in movies["movie_id"][touched]
-            ]
+            raise MotiwError(
+                f"{what} could mean a track of any of the movies {listing(movies['movie_id'][touched], 3)}, which "
+                "each number their own. Add a column movie_id, and name one."
+            )
     return reasons, pd.DataFrame(track_rules, columns=["movie_id", *TRACK_KEYS, "reason"], dtype="str")
+
+
+def struck_tracks(features: pd.DataFrame, tracks: Tracks, rules: pd.DataFrame) -> Flags:
+    """The rows of `features` that the rules for single tracks strike out. Each must name one of `tracks`."""
+    struck = np.zeros(len(features), bool)
+    if rules.empty:
+        return struck
+    known = tracks.spots.iloc[tracks.track_starts()[:-1]].filter(["movie_id", "track_id", *TRACK_KEYS])
+    known = known.assign(**{key: as_text(known[key]) for key in TRACK_KEYS if key in known})
+    for _, rule in rules.iterrows():
+        named = _matches(known, rule)
+        if not named.any():
+            raise MotiwError(
+                f"The exclusion of track {listing(rule[list(TRACK_KEYS)].dropna())} matches no track of the movie "
+                f"{rule['movie_id']!r}. Use the number in the report's pictures, which is movie_track in the features."
+            )
+        struck |= features["track_id"].isin(known["track_id"][named]).to_numpy()
+    return struck
+
+
+def _by_our_names(exclusions: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
+    """A misspelt column must not widen a row from one track to its whole well, so each must be known."""
+    known = {simplified(name): name for name in (*places, *TRACK_KEYS, "reason")} | {"track": "movie_track"}
+    filled = exclusions.dropna(axis=1, how="all") if len(exclusions) else exclusions[["reason"]]
+    if unknown := [name for name in filled if simplified(name) not in known]:
+        raise MotiwError(
+            f"Exclusions cannot go by {listing(unknown)}. Use {listing(places, 12)} and 'reason'. For one track, add "
+            "'movie_track', its number in the report's pictures, or 'source_id', its id in your own file."
+        )
+    return filled.rename(columns=lambda name: known[simplified(name)])
+
+
+def _matches(table: pd.DataFrame, rule: pd.Series) -> Flags:
+    agree = [
+        table[key].astype("str") == value if key in table else np.zeros(len(table), bool)
+        for key, value in rule.drop("reason").dropna().items()
+    ]
+    return np.logical_and.reduce(agree)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.io.tables.columns import no_such_column
+from motiwlib.io.tables.design import replicate_number
 from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
-from motiwlib.screen.naming import replicate_number
 from motiwlib.tracks import FILMING, Tracks
 
-CALIBRATION = ("pixel_size", "frame_interval")
+CALIBRATION = ("pixel_size", "frame_interval", "z_step")
 PLACES = ("replicate", "plate", "well", "field", "movie_id")
 # What a screen notes about each movie for itself.
 _BOOKKEEPING = ("source", "tracks", "number", "error", "excluded")
@@ -27,6 +28,13 @@ _RESERVED = {*_BOOKKEEPING, *FILMING, *FEATURES, *SETTINGS, "track_id", "n_point
 def design_columns(movies: pd.DataFrame) -> list[str]:
     """The columns of a table of movies that say what was filmed, other than `movie_id`."""
     return [name for name in movies if name not in (*_BOOKKEEPING, *FILMING, "movie_id", "file")]
+
+
+def check_columns_exist(layout: pd.DataFrame, not_in_data: Collection[str], headings: Sequence[str]) -> None:
+    """One mapping of columns serves the data and the layout, and each of its names must be found in one of them."""
+    for ours, theirs in layout.attrs.get("unmatched", {}).items():
+        if ours in not_in_data:
+            raise no_such_column(ours, theirs, [*layout.attrs["headings"], *headings])
 
 
 def unreserved(name: str) -> str:
@@ -71,7 +79,7 @@ def rows_by_place(movies: pd.DataFrame, layout: pd.DataFrame) -> np.ndarray:
             f"The layout names its rows by {listing(key for key in PLACES if key in layout)}, which the data "
             "does not have. Name the data's column with --column well=NAME."
         )
-    index, wanted = (pd.MultiIndex.from_frame(_comparable(table[shared])) for table in (layout, movies))
+    index, wanted = (pd.MultiIndex.from_frame(comparable(table[shared])) for table in (layout, movies))
     differing = ~pd.concat(
         [index.to_frame(index=False), layout.filter({"condition", "dose", "plate", "replicate"} - {*shared})], axis=1
     ).duplicated()
@@ -110,16 +118,17 @@ def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) ->
     return movies.assign(**{key: given[key].fillna(movies[key]) if key in movies else given[key] for key in given})
 
 
-def _comparable(keys: pd.DataFrame) -> pd.DataFrame:
+def comparable(keys: pd.DataFrame) -> pd.DataFrame:
     """Field 01 is field 1, and replicate R1 is replicate 1."""
     keys = keys.astype("str").fillna("")
     if "replicate" in keys:
         keys["replicate"] = keys["replicate"].map(replicate_number)
-    return keys.assign(field=keys["field"].str.lstrip("0")) if "field" in keys else keys
+    return keys.assign(field=keys["field"].str.replace(r"^0+(?=.)", "", regex=True)) if "field" in keys else keys
 
 
 def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
     """A per-cell table with the conditions of its wells, or of its movies where the layout lists files."""
+    check_columns_exist(layout, cells.attrs.get("unmatched", {}), cells.attrs.get("headings", []))
     keys = cells.filter(PLACES)
     place, first = combination_codes([keys[key] for key in keys], len(cells))
     placed = _placed(keys.iloc[first].reset_index(drop=True), layout)
@@ -130,7 +139,7 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
         "frame_interval": own and "frame_interval" not in cells,
     }
     for name in CALIBRATION:
-        if raw[name] and name in placed:
+        if raw.get(name) and name in placed:
             values = placed[name].groupby(placed.get("plate", np.zeros(len(placed))))
             if (values.max() > 1.01 * values.min()).any():
                 raise MotiwError(
@@ -144,6 +153,7 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
 
 def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
     """The tracks with the keys and the calibration that the layout gives their movies."""
+    check_columns_exist(layout, [key for key in KEYS if key not in tracks.movies], [])
     return as_listed(tracks, _placed(tracks.movies.filter(PLACES), layout))
 
 

@@ -11,43 +11,16 @@ from motiwlib.wells import normalize_well, well_name, well_position
 NAMED = ("replicate", "plate", "well", "field", "condition", "dose")
 
 _OPERETTA = re.compile(r"(?<![a-z])(r\d\dc\d\d)", re.IGNORECASE)
+# ScanR writes the well's name, and then its number on a plate of any size.
+_SCANR = re.compile(r"(?<![A-Za-z0-9])([A-P]\d{1,2})(?=--W\d+--)")
 _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 # Mitocheck and CellH5 number the wells of a 384-well plate row by row, from 1.
 _NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
 _LETTERED = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))")
 _FIELD = re.compile(r"(?:(?<![a-z])(?:f|s|p|fld|field|site|pos|xy)[ _]?|^/)(\d+)", re.IGNORECASE)
-_REPLICATE = re.compile(
-    r"(?:(?:bio(?:logical)?[ _-]?)?rep(?:eat|licate?)?|exp(?:t|eriment)?|donor|patient|subject|mouse|animal|day|"
-    r"run|trial|batch|r|n)[ _.#=-]*0*(\d+|(?<=[ _-])[a-z])",
-    re.IGNORECASE,
-)
-_DATE = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d|\d\d([-_.])\d\d\2(?:20)?\d\d")
 
 
-def replicate_number(name: str) -> str:
-    """`R1`, `rep 01` and `1` are one replicate."""
-    match = _REPLICATE.fullmatch(name)
-    return match[1] if match else name
-
-
-def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> pd.DataFrame:
-    """The outermost folder of each path that is one of the `known` replicates, or is named like one or by a date.
-
-    There is no column unless every path has such a folder, and they differ.
-    """
-
-    def is_replicate(folder: str) -> bool:
-        return folder in known or bool(_REPLICATE.fullmatch(folder) or _DATE.fullmatch(folder))
-
-    folders = pd.Series([name.rpartition("/")[0] for name in names], dtype="str")
-    found = {folder: list(filter(is_replicate, folder.split("/"))) for folder in folders.unique()}
-    for level in zip(*found.values(), strict=False):
-        if len(set(level)) > 1:
-            return pd.DataFrame({"replicate": folders.map(dict(zip(found, level, strict=True)))})
-    return pd.DataFrame()
-
-
-def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:
+def compiled_pattern(pattern: str) -> re.Pattern[str]:
     """`pattern` is a template such as `{plate}/{well}_s{field}`, or a regular expression with those groups."""
     expression = pattern
     if "(?P<" not in pattern:
@@ -63,6 +36,11 @@ def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:
         ) from error
     for group in set(compiled.groupindex) - set(NAMED) if compiled.groupindex else [pattern]:
         raise MotiwError(f"The pattern cannot name {group!r}. {suggestion(group, NAMED)}")
+    return compiled
+
+
+def keys_by_pattern(names: Sequence[str], pattern: str) -> pd.DataFrame:
+    compiled = compiled_pattern(pattern)
     matches = {name: compiled.search(name) for name in names}
     if misses := [name for name, match in matches.items() if match is None]:
         raise MotiwError(f"The pattern {pattern!r} does not fit {listing(misses, 3)}. Correct it, or move those files.")
@@ -113,8 +91,8 @@ def plates_of_files(names: Sequence[str], wells: pd.Series, layout: pd.DataFrame
 
 
 def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFrame:
-    """With no layout, the level of folders or files that has the control's name holds the conditions."""
-    paths = [re.sub(r"(\.ome)?\.\w+(\.gz)?$", "", name).split("/") for name in names]
+    """With no layout, the level of folders, files or sheets that has the control's name holds the conditions."""
+    paths = [re.sub(r"(\.ome)?\.[A-Za-z]\w*(\.gz)?$", "", name).split("/") for name in names]
     wanted = {control.casefold() for control in controls}
     levels = {level for parts in paths for level, part in enumerate(parts) if part.casefold() in wanted}
     if len(levels) != 1 or min(map(len, paths)) <= (level := min(levels)):
@@ -133,7 +111,7 @@ def _finder(words: Collection[str]) -> re.Pattern[str]:
 
 
 def _find_well(text: str, known: Collection[str], name: str) -> tuple[str, int, int]:
-    if match := _ZARR.search(text) or _OPERETTA.search(text):
+    if match := _SCANR.search(text) or _ZARR.search(text) or _OPERETTA.search(text):
         return normalize_well(match[1]), *match.span(1)
     if match := _NUMBERED.search(text):
         return well_name(*divmod(int(match[match.lastindex or 1]) - 1, 24)), *match.span(match.lastindex or 1)

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from motiwlib.calibration import agree
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import file_stem
+from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
+from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.matching import (
     CALIBRATION,
     design_columns,
@@ -24,17 +27,18 @@ from motiwlib.screen.matching import (
     with_layout,
 )
 from motiwlib.screen.naming import (
+    compiled_pattern,
     keys_by_convention,
     keys_by_folder,
     keys_by_pattern,
     plates_of_files,
-    replicates_by_folder,
 )
-from motiwlib.screen.sources import Source, data_root, find_sources
+from motiwlib.screen.sources import Source, check_columns, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
 from motiwlib.tracks import FILMING
 
+_WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
 _LAYOUT = re.compile(r"layout|plate.?map", re.IGNORECASE)
 
 
@@ -53,6 +57,7 @@ class Inputs:
     frame_interval: float | None = None
     channel: str | None = None
     model: Path | None = None
+    z_step: float | None = None
 
 
 @dataclass(frozen=True)
@@ -70,12 +75,16 @@ def plan_screen(inputs: Inputs) -> Plan:
     """Movies cost much to track, so mistakes in their layout are caught here, before any is opened."""
     layout = inputs.layout
     notes: list[str] = []
-    sources, cautions = find_sources(inputs.data, inputs.columns, filter(None, [inputs.out, inputs.layout_file]))
+    ignored = filter(None, [inputs.out, inputs.layout_file])
+    sources, cautions = find_sources(inputs.data, inputs.columns, ignored, layout)
+    check_columns(sources, inputs.columns, layout)
     names = [source.name for source in sources]
     ids = _movie_ids(names)
-    keys = keys_by_pattern(names, inputs.pattern) if inputs.pattern else pd.DataFrame(index=range(len(names)))
     by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
     placed = by_file or sources[0].is_movie
+    keys = pd.DataFrame(index=range(len(names)))
+    if inputs.pattern and (placed or not _is_for_sheets(inputs.pattern, names)):
+        keys = keys_by_pattern(names, inputs.pattern)
     if layout is not None and by_file:
         rows = rows_by_file([source.images or source.path for source in sources], layout)
         masks_listed = [index for index, source in enumerate(sources) if source.images and rows[index] < 0]
@@ -84,15 +93,15 @@ def plan_screen(inputs: Inputs) -> Plan:
         if "replicate" not in keys:
             keys = _with_replicates(keys, names, layout, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
-            cautions.append(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}.")
+            cautions.append(Doubt(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}."))
     elif placed:
         keys = _placed(keys.assign(movie_id=ids), names, inputs, notes)
     if placed:
-        keys = _finished(keys, inputs)
+        keys = _finished(keys, inputs, notes)
     keys = keys.assign(source=names, movie_id=ids)
     wanted = np.flatnonzero(keys["role"] != "empty") if placed else np.arange(len(keys))
     keys = keys.iloc[wanted].reset_index(drop=True)
-    cautions += [] if layout is None else layout.attrs.get("notes", [])
+    cautions += [] if layout is None else notes_from_json(layout.attrs)
     return Plan(_tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes, cautions)
 
 
@@ -107,10 +116,17 @@ def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[
     if not plan.placed:
         failed = movies["error"].notna()
         read = movies[~failed].dropna(axis=1, how="all").reset_index(drop=True)
-        read = _finished(_placed(read, read["source"].tolist(), inputs, notes), inputs)
+        if inputs.pattern and _is_for_sheets(inputs.pattern, plan.keys["source"].tolist()):
+            read = read.assign(**keys_by_pattern(read["movie_id"].tolist(), inputs.pattern))
+        read = _finished(_placed(read, read["source"].tolist(), inputs, notes), inputs, notes)
         movies = pd.concat([read, movies[failed]], ignore_index=True)
     first = [key for key in KEYS if key in movies]
     return movies[first + [name for name in movies if name not in first]], notes
+
+
+def _is_for_sheets(pattern: str, names: Sequence[str]) -> bool:
+    """A pattern that fits no workbook's name is tried on their sheets, once those are known."""
+    return all(name.lower().endswith(_WORKBOOKS) and not compiled_pattern(pattern).search(name) for name in names)
 
 
 def _movie_ids(names: Sequence[str]) -> list[str]:
@@ -132,7 +148,7 @@ def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: l
         found = keys_by_convention(paths, layout)
     if layout is None and "condition" not in movies:
         try:
-            found = found.combine_first(keys_by_folder(names, inputs.controls))
+            found = found.combine_first(keys_by_folder(paths, inputs.controls))
         except MotiwError as error:
             likely = [file for file in sorted(data_root(inputs.data).iterdir()) if _LAYOUT.search(file.name)]
             raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely else error from None
@@ -172,12 +188,15 @@ def _plates(movies: pd.DataFrame) -> pd.Series | str:
     return movies["replicate"] if apart else ONE_PLATE
 
 
-def _finished(movies: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+def _finished(movies: pd.DataFrame, inputs: Inputs, notes: list[str]) -> pd.DataFrame:
     """Settle the spelling of keys, the roles and the calibration, and check that the design can be analysed."""
-    movies = tidy_keys(movies).astype({key: "str" for key in KEYS if key in movies})
+    movies = tidy_keys(movies, notes, fill_down=False).astype({key: "str" for key in KEYS if key in movies})
     for name in CALIBRATION:
         if (value := getattr(inputs, name)) is not None:
             movies[name] = movies[name].fillna(value) if name in movies else value
+            if others := [f"{own:g}" for own in movies[name].unique() if not agree(own, value)]:
+                quantity = name.replace("_", " ")
+                notes.append(Doubt(f"The layout's {quantity}, {', '.join(others[:3])}, was used instead of {value:g}."))
     movies["role"] = assign_roles(movies, inputs.controls)
     movies["plate"] = movies["plate"] if "plate" in movies else _plates(movies)
     check_controls(movies, inputs.controls)
@@ -200,14 +219,15 @@ def _tasks(sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_
         for folder in {Path(source.path).parent for source in sources if not is_movie}
     }
     calibration = keys.reindex(columns=CALIBRATION).astype(object)
+    if inputs.layout is None or inputs.layout.columns.intersection(CALIBRATION).empty:
+        calibration = calibration.assign(**{name: getattr(inputs, name) for name in CALIBRATION}).astype(object)
     tasks, store = [], str(inputs.out / "tracks")
-    for source, (size, interval) in zip(sources, calibration.where(calibration.notna(), None).to_numpy(), strict=True):
-        if "role" not in keys and inputs.layout is None:
-            size, interval = inputs.pixel_size, inputs.frame_interval
+    known_values = calibration.where(calibration.notna(), None).to_numpy()
+    for source, (size, interval, z_step) in zip(sources, known_values, strict=True):
         beside = None if is_movie else companions[Path(source.path).parent]
-        key = digest(shared, source.name, source_stamp(source), beside, size, interval)
+        key = digest(shared, source.name, source_stamp(source), beside, size, interval, z_step)
         folder = f"{store}{os.sep}{key[:2]}{os.sep}{key[2:]}"
-        tasks.append(Task(source, folder, size, interval, inputs.columns, inputs.channel, model))
+        tasks.append(Task(source, folder, size, interval, inputs.columns, inputs.channel, model, z_step))
     return tasks
 
 

@@ -43,6 +43,7 @@ def run_screen(
     pattern: str | None = None,
     pixel_size: float | None = None,
     frame_interval: float | None = None,
+    z_step: float | None = None,
     channel: int | str | None = None,
     model: PathLike | None = None,
     exclude: PathLike | pd.DataFrame | None = None,
@@ -77,6 +78,7 @@ def run_screen(
         frame_interval,
         None if channel is None else str(channel),
         None if model is None else Path(model).resolve(),
+        z_step,
     )
     exclusions, measuring = read_exclusions(exclude), Measuring(min_points, trim, subtract_drift, ball_radii)
     given = [path for path in (data, layout, exclude, model) if isinstance(path, str | Path)]
@@ -113,7 +115,8 @@ def run_screen(
 def _as_given(inputs: Inputs) -> dict[str, Any]:
     paths = {"data": inputs.data, "layout": inputs.layout_file, "model": inputs.model}
     options = {
-        name: getattr(inputs, name) for name in ("columns", "pattern", "pixel_size", "frame_interval", "channel")
+        name: getattr(inputs, name)
+        for name in ("columns", "pattern", "pixel_size", "frame_interval", "z_step", "channel")
     }
     return {name: path and path.name for name, path in paths.items()} | {"control": inputs.controls} | options
 

@@ -2,15 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from motiwlib.errors import MotiwError
+import pandas as pd
+
+from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.io.movie import find_movies
-from motiwlib.io.sources import find_track_sources, is_track_folder
+from motiwlib.io.sources import find_track_sources, headings, holds_tracks, is_track_folder
+from motiwlib.io.tables.columns import Columns, no_such_column, overrides_of, unmatched
+from motiwlib.io.tables.companions import TABLE_SUFFIXES
+from motiwlib.notes import Doubt
+from motiwlib.screen.matching import rows_by_file
 
 _MASK_MARK = re.compile(r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segmentation)(?![a-z])", re.IGNORECASE)
+# Where the frames of a series of files are numbered.
+_FRAME_MARK = re.compile(r"[a-z]*\*", re.IGNORECASE)
 _IMAGE_MARK = re.compile(r"(?<![a-z])(images?|movies?|raw)(?![a-z])|\.ome|\.\w+$", re.IGNORECASE)
 
 
@@ -30,9 +39,9 @@ def data_root(data: Path) -> Path:
 
 
 def find_sources(
-    data: Path, columns: Mapping[str, str] | None, ignore: Iterable[Path]
+    data: Path, columns: Columns, ignore: Iterable[Path], layout: pd.DataFrame | None = None
 ) -> tuple[list[Source], list[str]]:
-    """The sources, and notes on what was passed over. A folder of both kinds is read as the commoner kind."""
+    """The sources, and notes on what was passed over. Tracks and movies are never mixed in one screen."""
     if not data.exists():
         raise MotiwError(f"{data} does not exist. Check the path.")
     if data.is_dir() and is_track_folder(data):
@@ -50,13 +59,65 @@ def find_sources(
     def named(paths: list[str]) -> dict[str, str]:
         return {path[root:].replace(os.sep, "/"): path for path in paths}
 
+    as_tracks = [Source(name, path, False) for name, path in named(tracks).items()]
     as_movies = _with_masks(named(movies))
-    if len(tracks) >= len(as_movies):
-        notes = [f"The folder has track files, so its {len(movies):,} movies were not tracked again."] if movies else []
-        return [Source(name, path, False) for name, path in named(tracks).items()], notes
-    return as_movies, [f"The folder was read as movies, so its {len(tracks):,} other tables were passed over."] * bool(
-        tracks
+    return _one_kind(as_tracks, as_movies, columns, layout) if tracks and movies else (as_tracks or as_movies, [])
+
+
+def check_columns(sources: Sequence[Source], columns: Columns, layout: pd.DataFrame | None) -> None:
+    """Each column that the user names must be in the layout, or in some table of the data."""
+    missing = overrides_of(columns) if layout is None else layout.attrs.get("unmatched", {})
+    seen = [] if layout is None else list(layout.attrs.get("headings", []))
+    files = [Path(source.path) for source in sources if not source.is_movie]
+    # CellProfiler keeps its metadata in a table beside that of the objects.
+    beside = [path for file in files[:1] for path in file.parent.glob("*Image.*") if path.suffix in TABLE_SUFFIXES]
+    for file in (*beside, *files):
+        if not any(missing.values()):
+            return
+        names = headings(file, columns)
+        missing = unmatched(names, missing)
+        seen += names if file in files[:1] else []
+    for ours, theirs in unmatched([], missing).items():
+        raise no_such_column(ours, theirs, list(dict.fromkeys(seen)))
+
+
+def _one_kind(
+    tracks: list[Source], movies: list[Source], columns: Columns, layout: pd.DataFrame | None
+) -> tuple[list[Source], list[str]]:
+    """Tracks stand for the movies that they are named after. The layout's files settle any other mixture."""
+    if not any(holds_tracks(Path(source.path), columns) for source in tracks):
+        return movies, [f"These tables hold no tracks, and were passed over: {listing((s.name for s in tracks), 3)}."]
+    untracked = _without_tracks(movies, tracks)
+    if not untracked:
+        return tracks, [f"Every movie has a track file, so {counted(len(movies), 'movie')} went unused."]
+    if layout is not None and "file" in layout:
+        for chosen, others in ((tracks, untracked), (movies, tracks)):
+            listed, also = (rows_by_file([s.images or s.path for s in kind], layout) >= 0 for kind in (chosen, others))
+            if listed.all() and not also.any():
+                names = listing((source.name for source in others), 3)
+                return chosen, [Doubt(f"The layout does not list {names}, so they were passed over.")]
+    raise MotiwError(
+        f"The folder holds both track files ({listing((s.name for s in tracks), 2)}) and movies with no track file "
+        f"of their name ({listing((s.name for s in untracked), 2)}). Tracks from different trackers cannot be "
+        "compared. Give the folder or file of one kind, or move the other kind out."
     )
+
+
+def _without_tracks(movies: list[Source], tracks: list[Source]) -> list[Source]:
+    """The movies whose words, other than those for a kind of file, are in the path of no track file."""
+
+    def words(source: Source) -> frozenset[str]:
+        name = _IMAGE_MARK.sub("", _MASK_MARK.sub("", _FRAME_MARK.sub("", source.name)))
+        return frozenset(re.findall(r"[^\W_]+", name.casefold()))
+
+    having = defaultdict(set)
+    for number, source in enumerate(tracks):
+        for word in words(source):
+            having[word].add(number)
+    # A word that every movie's path has, such as their folder's name, tells none of them apart.
+    common = frozenset.intersection(*map(words, movies)) if len(movies) > 1 else frozenset()
+    candidates = ([having[word] for word in words(movie) - common] for movie in movies)
+    return [movie for movie, sets in zip(movies, candidates, strict=True) if sets and not set.intersection(*sets)]
 
 
 def _with_masks(paths: Mapping[str, str]) -> list[Source]:

@@ -32,6 +32,7 @@ class Task:
     columns: dict[str, str] | None
     channel: str | None
     model: str | None
+    z_step: float | None
 
 
 def digest(*parts: object) -> str:
@@ -127,7 +128,7 @@ def run_task(task: Task) -> str | None:
 
 
 def _file_tracks(task: Task) -> Tracks:
-    calibration = {"pixel_size": task.pixel_size, "frame_interval": task.frame_interval}
+    calibration = {"pixel_size": task.pixel_size, "frame_interval": task.frame_interval, "z_step": task.z_step}
     return read_tracks(task.source.path, columns=task.columns, missing_ok=True, **calibration)
 
 
@@ -135,7 +136,9 @@ def _movie_tracks(task: Task) -> Tracks:
     from motiwlib.imaging.segmentation import segment
     from motiwlib.tracking.tracker import track
 
-    read = functools.partial(read_movie, pixel_size=task.pixel_size, frame_interval=task.frame_interval)
+    read = functools.partial(
+        read_movie, pixel_size=task.pixel_size, frame_interval=task.frame_interval, z_step=task.z_step
+    )
     if task.source.images:
         return track(read(task.source.path), read(task.source.images, channel=task.channel), model=task.model)
     movie = read(task.source.path, channel=task.channel)

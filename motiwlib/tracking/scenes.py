@@ -1,6 +1,5 @@
 """Whatever is given to track, as one table of objects per movie."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,29 +9,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from motiwlib.calibration import Calibration
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.imaging.objects import IMAGE_FEATURES, feature_names, measure_frame
 from motiwlib.imaging.regions import as_movie, number_objects
+from motiwlib.io.plain import spots_from_table
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.detections import Detections
 from motiwlib.tracks import Rows, Tracks
 
 Frames = Movie | ArrayLike
 Table: TypeAlias = pd.DataFrame | Tracks
-
-# What other tools call our columns, in lower case and without punctuation.
-ALIASES = {
-    "frame": ("frame", "t", "time", "timepoint"),
-    "x": ("x", "positionx", "centroidx"),
-    "y": ("y", "positiony", "centroidy"),
-    "z": ("z", "positionz", "centroidz"),
-    "area": ("volume", "area", "areashapearea", "objectarea0"),
-    "radius": ("radius",),
-    "brightness": ("meanintensity", "intensitymean", "intensity", "meanintensitych1", "meanintensity0", "mean"),
-    "eccentricity": ("eccentricity",),
-    "orientation": ("orientation",),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,76 +124,44 @@ def _unlinked(spots: pd.DataFrame, movies: pd.DataFrame | None, **details: Any) 
 def scenes_of_table(
     table: Table, pixel_size: float | None = None, frame_interval: float | None = None, z_step: float | None = None
 ) -> list[Scene]:
-    """A scene for each `movie_id`. Any links and track ids are ignored."""
-    details: dict[str, Any]
+    """A scene for each movie, which keys such as `well` tell apart. Any links and track ids are ignored."""
     if isinstance(table, Tracks):
-        spots, movies = table.spots, table.movies
-        details = {"space_unit": table.space_unit, "time_unit": table.time_unit, "notes": table.notes}
+        found = table.calibrated(pixel_size, frame_interval, z_step)
     else:
-        spots, movies = _named(pd.DataFrame(table)), None
-        given = getattr(table, "attrs", {})
-        details = {"space_unit": given.get("space_unit", "px"), "notes": tuple(given.get("notes", ()))}
-        frame_interval = given.get("frame_interval") if frame_interval is None else frame_interval
-    if "spot_id" not in spots:
-        spots = spots.assign(spot_id=np.arange(len(spots)))
-    spots = spots.drop(columns="track_id", errors="ignore").sort_values(["frame", "x", "y"], kind="stable")
-    whole = _unlinked(spots, movies, **details).calibrated(pixel_size, frame_interval, z_step)
+        found = spots_from_table(
+            table if isinstance(table, pd.DataFrame) else pd.DataFrame(table),
+            Calibration(pixel_size, z_step, frame_interval),
+        )
+    spots = found.spots.drop(columns="track_id").sort_values(["frame", "x", "y"], kind="stable")
+    whole = _unlinked(spots, found.movies, space_unit=found.space_unit, time_unit=found.time_unit, notes=found.notes)
     repeats = whole.spots.duplicated(["movie_id", "frame", *whole.axes]).sum()
     if repeats > max(len(spots) / 3, 50):
         raise MotiwError(
             f"{repeats:,} of the {len(spots):,} spots repeat another's frame and position. "
             "Keep one row for each object, or tell the movies apart with a movie_id column."
         )
-    scale = pixel_size if pixel_size and details["space_unit"] == "px" else 1.0
+    scales = whole.movies.reindex(columns=["pixel_size"])["pixel_size"].fillna(1.0)
     movie = whole.spots["movie_id"].cat.codes.to_numpy()
     starts = np.searchsorted(movie, np.arange(len(whole.movies) + 1))
     return [
         Scene(
             replace(whole, spots=(part := whole.spots.iloc[start:stop]), movies=whole.movies.iloc[[k]]),
-            _traits(part, scale),
+            _traits(part, scales.iloc[k]),
         )
         for k, (start, stop) in enumerate(pairwise(starts))
     ]
 
 
-def _find(table: pd.DataFrame, name: str) -> Any:
-    if name in table and pd.api.types.is_numeric_dtype(table[name]):
-        return name
-    plain = {re.sub("[^a-z0-9]", "", str(column).lower()): column for column in table.select_dtypes("number")}
-    return next((plain[alias] for alias in ALIASES[name] if alias in plain), None)
-
-
-def _named(table: pd.DataFrame) -> pd.DataFrame:
-    """With the frame and the position under our names."""
-    axes = [column for column in ("centroid-2", "centroid-1", "centroid-0") if column in table]
-    if axes and "x" not in table:  # scikit-image's, whose orientation counts from y
-        table = table.assign(**{ours: table[theirs] for ours, theirs in zip("xyz", axes, strict=False)})
-        if "orientation" in table:
-            table["orientation"] = (np.pi - table["orientation"]) % np.pi - np.pi / 2
-    for name in ("frame", "x", "y", "z"):
-        if len(table) == 0 and name != "z":
-            table = table.assign(**{name: 0})
-        elif (column := _find(table, name)) is not None:
-            table = table.assign(**{name: table[column]})
-        elif name != "z" or name in table:
-            raise MotiwError(
-                f"The spots have no numeric column {name!r}, only {listing(table.select_dtypes('number'))}. "
-                "Rename the column, or read the file with read_spots."
-            )
-    return table
-
-
 def _traits(spots: pd.DataFrame, scale: float) -> pd.DataFrame:
-    """Positions and measurements, in the table's own unit of length."""
+    """Positions and measurements, in pixels if their size is known."""
     spots = spots.reset_index(drop=True)
     objects = spots.select_dtypes("number").drop(columns=["spot_id", "track_id", "source_id", "label"], errors="ignore")
     lengths = [name for name in ("x", "y", "z", "radius") if name in objects]
     objects[lengths] = objects[lengths] / scale
     if "z" in objects and objects["z"].nunique() == 1:
         del objects["z"]
-    for name in ("area", "radius", "brightness", "eccentricity", "orientation"):
-        if (column := _find(objects, name)) is not None:
-            objects[name] = objects[column].astype(np.float64)
+    if "mean_intensity" in objects:
+        objects["brightness"] = objects["mean_intensity"].astype(np.float64)
     ndim = 2 + ("z" in objects)
     if "area" not in objects and "radius" in objects:
         objects["area"] = _unit_ball(ndim) * objects["radius"] ** ndim

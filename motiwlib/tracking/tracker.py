@@ -37,8 +37,9 @@ def track(
     """Link objects from frame to frame, with their divisions. Each link has a `confidence` from 0 to 1.
 
     Give label images as `masks`, and the `movie` they came from if there is one: brightness helps. A movie
-    alone is segmented first. Or give `spots`, a table with `frame`, `x`, `y` and perhaps `z`, `movie_id`,
-    `area` or `radius`, and `mean_intensity`; its columns are kept, and its `spot_id` or else its row numbers.
+    alone is segmented first. Or give `spots`, a table that is read as `read_spots` reads one: `frame` or `time`,
+    `x`, `y` and perhaps `z`, keys such as `well`, `area` or `radius`, and `mean_intensity`. Cells are linked only
+    within a movie. The table's columns are kept, and its `spot_id` or else its row numbers.
 
     A cell may be missed for up to `max_gap` frames. `repair` undoes the merges and splits that segmentation
     faults cause, so that they do not count as divisions; the default model does so unless told not to. After

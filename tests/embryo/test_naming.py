@@ -13,10 +13,10 @@ from motiwlib.embryo.alignment import Clock
 from motiwlib.embryo.comparison import compare_with_wild_type, summarise_embryos
 from motiwlib.embryo.errors import rightly_named
 from motiwlib.embryo.naming import name_cells
-from motiwlib.embryo.sulston import FOUR_CELLS, mother_of
 from motiwlib.embryo.wild_type import WildType, wild_type
 from motiwlib.io.epic import read_epic
 from motiwlib.simulate.lineages import lineage
+from motiwlib.sulston import FOUR_CELLS, mother_of
 
 
 def nameless(tracks):

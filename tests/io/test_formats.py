@@ -318,7 +318,7 @@ def test_one_track_with_no_well_or_interval(file, header, row):
     rows = [row.format(t=t, t1=t + 1, s=30 * t, x=10 + 3 * t, parent=min(t, 1)) for t in range(4)]
     tracks = read_tracks(file("\n".join([header, *rows])))
     assert tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == [[t, 10 + 3 * t, 5] for t in range(4)]
-    assert (tracks.n_tracks, list(tracks.movies)) == (1, ["movie_id"])
+    assert (tracks.n_tracks, list(tracks.design()), tracks.time_unit) == (1, ["movie_id"], "frame")
 
 
 def test_a_pixel_size_serves_the_files_of_a_folder_that_lack_one(file, tmp_path):

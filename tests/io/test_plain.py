@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from motiwlib import Tracks, read_tracks
 from motiwlib.errors import MotiwError
 from motiwlib.io.read import read_spots
+from motiwlib.notes import doubts
 
 
 def walk(times, track=1, y=0.0, time="frame", **keys):
@@ -120,11 +121,13 @@ def test_sisters_that_share_an_id_never_zigzag(seed):
     rng = np.random.default_rng(seed)
     mother, upper, lower = walk(range(5)), walk(range(20), y=6.0)[5:], walk(range(20), y=-6.0)[5:]
     table = pd.concat([mother, upper.drop(index=[9, 14]), lower.drop(index=[10, 19])]).sample(frac=1, random_state=rng)
-    tracks = Tracks.from_table(table)
-    assert len(tracks.spots) == len(table)
+    with pytest.raises(MotiwError, match="sisters.*edges table"):
+        Tracks.from_table(table)
+    tracks = from_parts(table, walk(range(20), 2, 50.0))
+    assert len(tracks.spots) == len(table) + 20
     assert tracks.spots.groupby("track_id")["y"].nunique().max() == 1
-    assert tracks.spots.groupby("track_id").size().max() == 8
-    assert "sisters" in tracks.summary()
+    assert len(tracks.links) == 4 + 19
+    assert "sisters" in doubts(tracks.notes)[0]
 
 
 def test_ids_that_start_again_down_the_file_are_separate_cells():

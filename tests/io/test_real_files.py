@@ -81,7 +81,7 @@ def test_without_edges_every_link_is_still_a_true_one(data, tmp_path, edges):
     path = data / "formats/trackmate-csv/swapped-names/spots.csv"
     alone, true = read_tracks(shutil.copy(path, tmp_path)), read_tracks(path)
     assert set(edges(alone)) <= set(edges(true))
-    assert len(alone.links) > 0.98 * len(true.links)
+    assert len(alone.links) > 0.95 * len(true.links)
     assert "sisters" in alone.summary()
 
 

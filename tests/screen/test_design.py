@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
+from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
-from motiwlib.screen.naming import keys_by_pattern, replicates_by_folder
+from motiwlib.screen.naming import keys_by_pattern
 
 
 def walks(seed=0, **columns):

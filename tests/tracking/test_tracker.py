@@ -165,7 +165,7 @@ def test_bad_input_is_named(clean):
         ({"masks": clean.images}, "looks like an image"),
         ({"masks": clean.masks, "movie": clean.images[:3]}, "shape"),
         ({"masks": "masks.tif"}, "read_movie"),
-        ({"spots": table(clean.truth).drop(columns="y")}, "no numeric column 'y'"),
+        ({"spots": table(clean.truth).drop(columns="y")}, "no column 'y'"),
         ({"spots": table(clean.truth).assign(x=np.nan)}, "missing"),
         ({"masks": clean.masks, "model": __file__}, "cannot be read as a tracking model"),
         ({"spots": pd.concat([clean.truth.spots[["frame", "x", "y"]]] * 2)}, "repeat another's frame and position"),

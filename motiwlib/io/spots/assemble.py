@@ -8,64 +8,92 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Integers
-from motiwlib.errors import MotiwError, counted, listing
+from motiwlib.calibration import TOLERANCE, Calibration
+from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots import repeats
-from motiwlib.io.spots.reading import Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
+from motiwlib.io.spots.checks import outcome_doubts
+from motiwlib.io.spots.reading import STATED, Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
 from motiwlib.io.spots.timing import is_whole
+from motiwlib.io.tables.columns import WEAK_IDS, simplified
+from motiwlib.notes import Doubt
+from motiwlib.scaling import check_same_scale, without_stamps
 from motiwlib.tracks import Tracks
 
+DEFAULT_CLOCK = "The file says 1 s per frame, which is the default where none was set. If wrong, give the interval."
+# With more of its rows unlinked than this, what is left of a table says little about its cells.
+_MOST_UNLINKED = 0.8
 
-def assemble(reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None) -> Tracks:
-    """Link the rows and convert their units. The two arguments calibrate what the file does not."""
+
+def assemble(
+    reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None, z_step: float | None = None
+) -> Tracks:
+    """Link the rows, convert their units and check the outcome. The arguments calibrate what the file does not."""
     rows = clean_rows(reading, need_id="track_id" in reading.columns)
-    in_microns = settle_units(reading, rows)
     links = _link_by_ids(reading, rows) if reading.links is None else _link_as_listed(reading, rows, *reading.links)
-    stated = {name: rows.movies.pop(name).to_numpy() for name in list(rows.movies) if name.startswith("stated ")}
-    details: dict[str, Any] = {
-        "space_unit": "µm" if in_microns else "px",
-        "time_unit": "min" if "frame_interval" in rows.movies else "frame",
-        "notes": (*reading.notes, *(reading.hints if pixel_size is None else ())),
-    }
+    details = _details(reading, rows, pixel_size, z_step)
     frame = pd.DataFrame({"source": links[0], "target": links[1]}, copy=False)
     if "track" in rows and len(links[0]) == len(rows) - rows["track"][-1] - 1:
         tracks = Tracks(rows.movies, _spots(rows), frame, **details)
     else:
         tracks = Tracks.from_links(_spots(rows), frame, rows.movies, **details)
-    in_table = {name: values for name, values in stated.items() if not np.isnan(values).all()}
-    return calibrate(
-        tracks,
-        in_table.get("stated pixel_size") if pixel_size is None and not in_microns else pixel_size,
-        in_table.get("stated frame_interval") if frame_interval is None else frame_interval,
-    )
+    if reading.default_clock and frame_interval is None:
+        tracks = tracks.noting(Doubt(DEFAULT_CLOCK))
+    tracks = _calibrated(tracks, Calibration(pixel_size, z_step, frame_interval))
+    if "time_step" in tracks.movies and len(tracks.movies) > 1:
+        check_same_scale(tracks)
+    return tracks.noting(*outcome_doubts(tracks, reading.name))
 
 
-def calibrate(tracks: Tracks, pixel_size: Any, frame_interval: Any) -> Tracks:
-    """`Tracks.calibrated`, saying so where the given interval replaces another."""
-    if frame_interval is not None and tracks.time_unit == "min":
-        before = tracks.movies["frame_interval"].to_numpy()
-        if not np.allclose(before, frame_interval, rtol=0.01):
-            tracks = tracks.noting(f"The given frame interval replaces the file's {before[0]:g} min.")
-    return tracks.calibrated(pixel_size, frame_interval)
+def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) -> Tracks:
+    """One track for each row, in order of movie and frame, whatever links or track ids the rows have.
 
-
-def detections(reading: Reading) -> pd.DataFrame:
-    """The rows as unlinked spots in order of frame, with the table's other numeric columns."""
-    used = {column.name for name, column in reading.columns.items() if name != "label"}
+    A spot's id is its row. It keeps the table's other numeric columns, or with `keep_all` every column.
+    """
+    ids = reading.columns.pop("track_id", None)
+    used = {column.name for column in reading.columns.values()}
+    if ids is not None and simplified(ids.name) not in WEAK_IDS:
+        used.add(ids.name)
     rows = clean_rows(reading, need_id=False)
-    in_microns = settle_units(reading, rows)
     _sort(rows, "movie")
     settle_frames(reading, rows, rows["movie"])
-    spots = _spots(rows).drop(columns=["spot_id", "source_id"], errors="ignore")
+    details = _details(reading, rows, given.pixel_size, given.z_step)
+    spots = _spots(rows).assign(spot_id=rows["row"])
     if reading.table is not None:
-        others = reading.table.select_dtypes("number").take(rows["row"]).reset_index(drop=True)
-        spots = spots.join(others[[name for name in others if name not in used and name not in spots]])
-    intervals = rows.movies.get("frame_interval", pd.Series()).unique()
-    spots.attrs = {
+        table = without_stamps(reading.table) if keep_all else reading.table.select_dtypes("number")
+        skipped = {*spots, *rows.movies, *reading.columns, "track_id", "time", *(() if keep_all else used)}
+        others = table[[name for name in table if name not in skipped]].assign(**reading.traits)
+        others = others.take(rows["row"]).reset_index(drop=True) if "row" in rows else others
+        spots = pd.concat([spots, others], axis=1)
+    no_links = pd.DataFrame({"source": [], "target": []}, dtype="int64")
+    return _calibrated(Tracks(rows.movies, spots.assign(track_id=np.arange(len(rows))), no_links, **details), given)
+
+
+def _details(reading: Reading, rows: Rows, pixel_size: float | None, z_step: float | None) -> dict[str, Any]:
+    """Convert the rows' lengths, and give the units and notes of their `Tracks`."""
+    in_microns = settle_units(reading, rows, z_step)
+    return {
         "space_unit": "µm" if in_microns else "px",
-        "frame_interval": float(intervals[0]) if len(intervals) == 1 else None,
-        "notes": reading.notes,
+        "time_unit": "min" if "frame_interval" in rows.movies else "frame",
+        "notes": tuple(dict.fromkeys([*reading.notes, *(reading.hints if pixel_size is None else ())])),
     }
-    return spots
+
+
+def _calibrated(tracks: Tracks, given: Calibration) -> Tracks:
+    """Apply the options, or else the table's own columns of sizes and intervals. Its times beat those columns."""
+    values: dict[str, Any] = {name: getattr(given, name) for name in STATED}
+    for name in [name for name in STATED if f"stated {name}" in tracks.movies]:
+        stated = tracks.movies.pop(f"stated {name}").to_numpy()
+        is_settled = tracks.time_unit == "min" if name == "frame_interval" else tracks.space_unit == "µm"
+        used = values[name] or (tracks.movies[name].to_numpy() if is_settled and name in tracks.movies else None)
+        if used is not None:
+            used = np.broadcast_to(used, len(stated))
+            for row in np.flatnonzero(abs(used - stated) > TOLERANCE * used)[:1]:
+                quantity = name.replace("_", " ")
+                text = f"The table states a {quantity} of {stated[row]:g}, but {used[row]:g} was used."
+                tracks = tracks.noting(Doubt(text))
+        elif not is_settled and not np.isnan(stated).all():
+            values[name] = stated
+    return tracks.calibrated(**values)
 
 
 def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
@@ -78,7 +106,9 @@ def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
 def _spots(rows: Rows) -> pd.DataFrame:
     movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"].array, validate=False)
     columns = {"spot_id": np.arange(len(rows)), "movie_id": movie}
-    columns |= {name: rows[name] for name in ("frame", "x", "y", "z", "label", "radius", "name") if name in rows}
+    columns |= {
+        name: rows[name] for name in ("frame", "x", "y", "z", "time", "label", "radius", "name") if name in rows
+    }
     if "track_id" in rows:
         ids = rows["track_id"]
         whole = ids.dtype.kind == "f" and is_whole(ids)
@@ -155,15 +185,16 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
     if n_repeats > 0.05 * len(rows):
         _find_hidden_movies(reading, rows, n_repeats)
     settle_frames(reading, rows, rows["track"])
-    # Different times may round to one frame.
-    if (n_repeats or "frame" not in reading.columns) and repeats.repeated(rows["track"], rows["frame"]).any():
+    if n_repeats:
         _resolve_repeats(reading, rows)
     source = np.flatnonzero(rows["track"][1:] == rows["track"][:-1])
     steps = np.diff(rows["frame"][:10_000])[source[: np.searchsorted(source, 9_999)]]
     if len(steps) > 20 and steps.min() > 1:
         reading.notes.append(
-            f"Frames advance by {steps.min()} or more, which is read as gaps. If the column is a time, or "
-            "only some frames were tracked, name it with --column time=NAME."
+            Doubt(
+                f"Frames advance by {steps.min()} or more, which is read as gaps. If the column is a time, or "
+                "only some frames were tracked, name it with --column time=NAME."
+            )
         )
     if "parent" not in rows and reading.families is None:
         return source, source + 1
@@ -199,7 +230,8 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
         chosen, left = [*chosen, best], remaining[best]
     if chosen and left <= 0.1 * n_repeats:
         rows.keep(np.argsort(rows["row"]))
-        assign_movies(reading, rows, tuple(chosen))
+        reading.variables += tuple(chosen)
+        assign_movies(reading, rows)
         _sort_into_tracks(rows)
         reading.notes.append(
             f"Track ids repeat across the values of {listing(chosen)}, so each has its own movies. If they "
@@ -208,40 +240,44 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
 
 
 def _resolve_repeats(reading: Reading, rows: Rows) -> None:
+    """Mend the repeats that can only be slips. Where two cells share an id, link neither."""
+
     def drop(surplus: Flags, what: str) -> None:
         reading.report(int(surplus.sum()), what)
         rows.keep(~surplus)
 
-    def renumber(track: Integers) -> int:
-        added = int(track.max() - rows["track"][-1])
-        rows.arrays["track"] = track
-        _sort(rows, "track", "frame")
-        return added
-
     drop(repeats.copies(rows["track"], rows["frame"], rows.positions()), "dropped {} duplicate row[s]")
-    slips = repeats.slips(rows["track"], rows["frame"], rows.positions())
-    if slips.sum() < repeats.repeated(rows["track"], rows["frame"]).sum():
-        listed = repeats.blocks(rows["track"], rows["frame"], rows["row"])
-        if listed is not None:
-            reading.report(renumber(listed), "ids start again down the file, which gives {} more track[s]")
-            return
     n_repeats = int(repeats.repeated(rows["track"], rows["frame"]).sum())
-    if slips.sum() < n_repeats:
-        added = renumber(repeats.sisters(rows["track"], rows["frame"], rows.positions()))
-        reading.report(
-            n_repeats,
-            "in {} row[s] an id repeats within a frame, as when sisters share it, and no links say which "
-            "cell is which. Each cell was followed by position and its track cut where in doubt, giving "
-            f"{counted(added, 'more track')}. No divisions were inferred",
-        )
-    else:
+    slips = repeats.slips(rows["track"], rows["frame"], rows.positions())
+    if slips.sum() == n_repeats:
         drop(slips, "dropped {} row[s] that repeated a track's frame, keeping the one nearer to its neighbours")
+        return
+    if (listed := repeats.blocks(rows["track"], rows["frame"], rows["row"])) is not None:
+        added = int(listed.max() - rows["track"][-1])
+        reading.report(added, "ids start again down the file, which gives {} more track[s]")
+        rows.arrays["track"] = listed
+        _sort(rows, "track", "frame")
+        return
+    shared = repeats.shared_stretches(rows["track"], rows["frame"])
+    problem = (
+        "in {} row[s] an id repeats within a frame, as when sisters share it, and no links say which cell is which"
+    )
+    remedy = (
+        "Give a file with the links, such as TrackMate's XML or its edges table beside the spots; name a column that "
+        "tells movies apart with --column movie_id=NAME; or link the rows anew with: motiw track --spots"
+    )
+    if shared.mean() > _MOST_UNLINKED:
+        raise MotiwError(f"{problem.format(f'{n_repeats:,}').replace('[s]', 's').capitalize()}. {remedy}")
+    reading.report(n_repeats, f"{problem}. Those stretches, of {shared.sum():,} spots, are unlinked. {remedy}", Doubt)
+    begins = np.r_[True, (np.diff(rows["track"]) != 0) | shared[:-1]] | shared
+    rows.arrays["track"] = np.cumsum(begins) - 1
 
 
 def _family_links(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
     """Link each track that names a parent to the parent's last spot before it begins."""
     track, frame, movie = rows["track"], rows["frame"], rows["movie"]
     first = np.flatnonzero(np.r_[True, track[1:] != track[:-1]])
+    first = first[~pd.MultiIndex.from_arrays([movie[first], rows["track_id"][first]]).duplicated()]
     own = _comparable(rows["track_id"][first])
     if reading.families is None:
         named = _comparable(rows["parent"][first])

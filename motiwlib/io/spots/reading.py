@@ -2,25 +2,33 @@
 
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.calibration import rounded
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots import timing
 from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, find_columns
-from motiwlib.io.tables.design import is_variable, movie_constants
+from motiwlib.io.tables.design import movie_constants
 from motiwlib.io.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import MANY_ROWS, as_text
-from motiwlib.io.tables.units import microns, minutes
+from motiwlib.io.tables.units import microns, minutes, split_unit
+from motiwlib.notes import Doubt
 from motiwlib.tracks import DEFAULT_MOVIE
 
 MAX_POSITION = 1e9
+_MANY_DROPPED = 0.1
+STATED = ("pixel_size", "frame_interval", "z_step")
+
+
+class NoTracksError(MotiwError):
+    """A sound file of a movie in which nothing was tracked."""
 
 
 @dataclass
@@ -48,15 +56,23 @@ class Reading:
     table: pd.DataFrame | None = None
     # A z that never changes is otherwise taken for a 2D movie.
     keep_z: bool = False
+    # Beside x and y in a unit of length: "planes" if z counts those, and "unknown" if it has no unit.
+    z_unit: Literal["planes", "unknown"] | None = None
+    # Measurements that help to link detections, by our names.
+    traits: dict[str, pd.Series] = field(default_factory=dict)
+    # The table's further columns that tell movies apart.
+    variables: tuple[str, ...] = ()
+    # Whether its times are a tool's default of one second per frame, which is rarely true.
+    default_clock: bool = False
     # Said only if the user gives no pixel size.
     hints: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def report(self, count: int, what: str) -> None:
+    def report(self, count: int, what: str, severity: type[str] = str) -> None:
         """Note a repair, such as "dropped {} row[s] with no position", if it happened."""
         if count:
             sentence = what.format(f"{count:,}").replace("[s]", "s" if count > 1 else "")
-            self.notes.append(f"{self.name}: {sentence}.")
+            self.notes.append(severity(f"{self.name}: {sentence}."))
 
 
 @dataclass
@@ -97,7 +113,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
     arrays: dict[str, Any] = {axis: numbers(columns[axis]) for axis in "xyz" if axis in columns}
     arrays["when"], clock = timing.time_values(columns["frame" if "frame" in columns else "time"])
     reading.time_unit = clock or reading.time_unit
-    if "frame" in columns and "time" in columns and reading.interval is None:
+    if "frame" in columns and "time" in columns:
         _add_times(reading, arrays)
     if "z" in arrays and not reading.keep_z and _is_flat(arrays["z"]):
         del arrays["z"]
@@ -113,12 +129,17 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
     for fault, where in faults.items():
         if where is not None and where.any():
             fresh = where if dropped is None else where & ~dropped
-            reading.report(int(fresh.sum()), f"dropped {{}} row[s] with {fault}")
+            # Trackers leave many spots out of their tracks, but rarely without a position or a time.
+            is_many = fault != "no track id" and fresh.mean() > _MANY_DROPPED
+            reading.report(int(fresh.sum()), f"dropped {{}} row[s] with {fault}", Doubt if is_many else str)
             dropped = where if dropped is None else where | dropped
     if dropped is not None:
         rows.keep(~dropped)
+    if not len(rows) and faults["no position"] is not None:
+        raise MotiwError("Every position is missing or infinite. Check which columns hold x and y.")
     if not len(rows):
-        raise MotiwError(" ".join(["There is no row with a position, a time and a track.", *reading.notes]))
+        reason = "The movie has no tracks: there is no row with a position, a time and a track."
+        raise NoTracksError(" ".join([reason, *reading.notes]))
     for axis in rows.axes:
         if max(rows[axis].max(), -rows[axis].min()) > MAX_POSITION:
             raise MotiwError(
@@ -129,18 +150,18 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
     return rows
 
 
-def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> None:
-    """One movie for each combination of the keys and of the `extra` columns of the table."""
+def assign_movies(reading: Reading, rows: Rows) -> None:
+    """One movie for each combination of the keys and the variables."""
     keys = {name: reading.columns[name] for name in (*KEYS, "row", "column") if name in reading.columns}
     used = {column.name for column in reading.columns.values()}
     others = [] if reading.table is None else [name for name in reading.table if name not in used]
     if reading.table is not None:
-        variables = [*extra, *filter(is_variable, others)]
-        keys |= {name: filled_down(as_text(reading.table[name])) for name in variables}
+        keys |= {name: filled_down(as_text(reading.table[name])) for name in reading.variables}
     movies: dict[str, Any] = {"movie_id": [reading.name]}
     rows.arrays["movie"], first = np.zeros(len(rows), np.int64), np.zeros(1, np.int64)
     if keys:
-        table = tidy_keys(pd.DataFrame(keys, copy=False)).drop(columns=["row", "column"], errors="ignore")
+        table = tidy_keys(pd.DataFrame(keys, copy=False), reading.notes)
+        table = table.drop(columns=["row", "column"], errors="ignore")
         table = table.take(rows["row"]) if "row" in rows else table
         rows.arrays["movie"], first = combination_codes((table[name] for name in table), len(rows))
         distinct = table.take(first).reset_index(drop=True).astype("str")
@@ -151,7 +172,7 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
         claimed = {*USUAL_NAMES, *find_columns(others, ["plate", "well", "field", "file", "role"]).values()}
         others = [name for name in others if name not in movies and name not in claimed]
         movies |= movie_constants(reading.table, others, rows["movie"], first, rows.arrays.get("row"))
-    for name in ("pixel_size", "frame_interval"):
+    for name in STATED:
         if name in reading.columns:
             values = pd.Series(numbers(reading.columns[name])[rows["row"]]).groupby(rows["movie"])
             if values.nunique().max() > 1:
@@ -159,50 +180,90 @@ def assign_movies(reading: Reading, rows: Rows, extra: tuple[str, ...] = ()) -> 
                     f"The {name} changes within a movie. Correct it, or ignore the column with --column {name}="
                 )
             movies[f"stated {name}"] = values.first().to_numpy()
-    rows.movies = pd.DataFrame(movies | {name: [value] for name, value in reading.movie.items()})
+    rows.movies = pd.DataFrame(movies | {name: [value] * len(first) for name, value in reading.movie.items()})
 
 
-def settle_units(reading: Reading, rows: Rows) -> bool:
+def settle_units(reading: Reading, rows: Rows, z_step: float | None) -> bool:
     """Convert positions to µm if the file gives their unit, and say whether it does."""
-    size = microns(reading.length_unit)
-    for name in ("x", "y", "z", "radius"):
-        if size not in (None, 1.0) and name in rows:
-            rows.arrays[name] = rows[name] * size
-    unit = (reading.length_unit or "").strip("()[] ")
-    if size is None and unit and not unit.lower().startswith(("pix", "px", "vox")):
-        reading.notes.append(f"The unit of length {unit!r} is unknown, so positions count as pixels.")
-    return size is not None
+    size, unit = microns(reading.length_unit), (reading.length_unit or "").strip("()[] ")
+    if unit.lower() in ("in", "inch", "inches"):
+        raise MotiwError(
+            "Positions are in inches, which come from the image's printing resolution and not from the microscope. "
+            "Export them in pixels (in ImageJ: Analyze > Set Scale > Click to Remove Scale). Or add "
+            f'--column "x={split_unit(str(reading.columns["x"].name))[0]} (px)", and give as --pixel-size the '
+            "true one times the image's dots per inch."
+        )
+    if size is None:
+        if unit and not unit.lower().startswith(("pix", "px", "vox")):
+            reading.notes.append(Doubt(f"The unit of length {unit!r} is unknown, so positions count as pixels."))
+        return False
+    sizes = dict.fromkeys(("x", "y", "z", "radius"), size)
+    if "z" in rows and reading.z_unit and z_step:
+        sizes["z"] = rows.movies["z_step"] = z_step
+    elif "z" in rows and reading.z_unit == "planes":
+        raise MotiwError(f"x and y are in {unit}, but z counts planes. Give their distance with --z-step (z_step=).")
+    elif "z" in rows and reading.z_unit and timing.is_whole(rows["z"]):
+        reading.notes.append(
+            Doubt(f"z has no unit, and was read in {unit} like x. If it counts planes, give --z-step.")
+        )
+    rows.arrays |= {name: rows[name] * size for name, size in sizes.items() if name in rows and size != 1}
+    return True
 
 
 def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
-    """Add `frame` to rows sorted by movie, `track` and time, and any `frame_interval` to the movies."""
+    """Add `frame` and any stamps as `time` to rows sorted by movie, `track` and time, and intervals to the movies."""
     when, per_unit = rows.arrays.pop("when"), minutes(reading.time_unit)
-    intervals = np.full(len(rows.movies), reading.interval or np.nan)
-    if "frame" in reading.columns or (per_unit is None and _is_index(when, track)):
-        frames = timing.whole_frames(when)
+    has_frames = "frame" in reading.columns
+    if has_frames or (per_unit is None and _is_index(when, track)):
+        frames, times = timing.whole_frames(when), rows.arrays.pop("time", None)
         first = int(frames.min())
         start = int(first == 1) if reading.first_frame is None else min(reading.first_frame, first)
         if start and reading.first_frame is None:
             reading.notes.append("Frames counted from 1 in the file, and count from 0 here.")
         rows.arrays["frame"] = frames - start if start else frames
-        if "time" in rows:
-            intervals = timing.interval_between(frames, rows.arrays.pop("time"), rows["movie"], len(rows.movies))
+        if not has_frames:
+            rows.movies["time_step"] = 1.0
     else:
-        rows.arrays["frame"], intervals = timing.frames_from_times(when.astype(float), track, rows["movie"])
-        if per_unit is None:
-            _explain_steps(reading, rows.movies, intervals)
-    if per_unit is not None and np.isfinite(intervals).all() and (intervals > 0).all():
-        rows.movies["frame_interval"] = intervals * per_unit
+        times = when.astype(float, copy=False)
+        rows.arrays["frame"] = timing.frames_from_times(times, track, rows["movie"])
+    if per_unit is not None:
+        _keep_times(reading, rows, times, track, per_unit)
+    elif times is not None:
+        _note_steps(reading, rows, times, track)
 
 
-def _explain_steps(reading: Reading, movies: pd.DataFrame, steps: Floats) -> None:
-    name = reading.columns["time"].name
-    if pd.Series(steps).groupby(movies.get("plate", pd.Series("", movies.index)).fillna("")).nunique().max() > 1:
-        raise MotiwError(
-            f"The times in {name!r} advance by {steps.min():g} in one movie and by {steps.max():g} in "
-            f"another, in no stated unit. Put the unit in the heading, as in '{name} (min)'."
-        )
-    if np.isfinite(steps).all():
+def _keep_times(reading: Reading, rows: Rows, times: Floats | None, track: Integers, per_unit: float) -> None:
+    intervals, stamps = np.full(len(rows.movies), np.nan), None
+    if times is not None:
+        intervals, stamps = timing.clocks(rows["frame"], times, track, rows["movie"], len(rows.movies))
+    if reading.interval and stamps is None:
+        intervals[:] = reading.interval
+    if not (intervals > 0).all():
+        if times is not None and rows["frame"].any():
+            still = listing(rows.movies["movie_id"][~(intervals > 0)], 3)
+            reading.notes.append(Doubt(f"The times of {still} do not advance, so time is counted in frames."))
+        return
+    rows.movies["frame_interval"] = [rounded(interval * per_unit) for interval in intervals]
+    if stamps is not None:
+        rows.arrays["time"] = stamps * per_unit
+        reading.notes.append(f"{reading.name}: the frames are unevenly spaced, so each spot keeps its recorded time.")
+
+
+def _note_steps(reading: Reading, rows: Rows, times: Floats, track: Integers) -> None:
+    """Times with no unit give no interval, but show whether movies were filmed alike."""
+    name, has_frames = reading.columns["time"].name, "frame" in reading.columns
+    try:
+        steps, stamps = timing.clocks(rows["frame"], times, track, rows["movie"], len(rows.movies))
+    except MotiwError:
+        return  # Beside frames, a column with no unit that does not rise is no time.
+    remedy = f'Give their unit, as in --column "time={name} (min)".'
+    if stamps is not None and timing.is_far_from_even(rows["frame"], stamps, steps[rows["movie"]], track):
+        problem = f"The times in {name!r} are not evenly spaced, and have no unit."
+        if not has_frames:
+            raise MotiwError(f"{problem} {remedy}")
+        reading.notes.append(Doubt(f"{problem} Only the frames were used. {remedy}"))
+    if np.isfinite(steps).any() and not (has_frames and (steps == 1).all()):
+        rows.movies["time_step"] = steps
         size = " or ".join(f"{step:g}" for step in np.unique(steps)[:4])
         reading.notes.append(f"The times in {name!r} have no unit and advance by {size}, which is one frame.")
 
@@ -216,14 +277,14 @@ def _is_index(when: NDArray[Any], track: Integers) -> bool:
 
 
 def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
-    """Times beside frame numbers only give the interval, so unreadable ones do no harm."""
+    """Beside frame numbers, times that cannot be read need not stop the reading."""
     try:
         times, clock = timing.time_values(reading.columns["time"])
-    except MotiwError:
+    except MotiwError as error:
+        reading.notes.append(Doubt(f"Only the frames were used. {error}"))
         return
     reading.time_unit = clock or reading.time_unit
-    if minutes(reading.time_unit):
-        arrays["time"] = times
+    arrays["time"] = times.astype(float, copy=False)
 
 
 def _details(columns: dict[str, pd.Series]) -> dict[str, Any]:

@@ -6,13 +6,8 @@ Rows come sorted by track, then frame. `same[i]` says that rows `i` and `i + 1` 
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats, Integers
-from motiwlib.compute import kernel
 
-# A cell that is not seen is not linked again, but for this many frames it keeps its sister from its spots.
-_MEMORY = 5
-# A link is clear when every rival is at least this many times as far.
-_MARGIN = 1.5
-_SHORTEST_BLOCK = 4
+SHORTEST_BLOCK = 4
 
 
 def repeated(track: Integers, frame: Integers) -> Flags:
@@ -50,58 +45,17 @@ def blocks(track: Integers, frame: Integers, file_row: Integers) -> Integers | N
     block = np.empty(len(track), np.int64)
     block[order] = np.cumsum(np.r_[True, ~follows])
     shared = np.isin(track, track[1:][repeated(track, frame)])
-    if shared.sum() < _SHORTEST_BLOCK * len(np.unique(block[shared])):
+    if shared.sum() < SHORTEST_BLOCK * len(np.unique(block[shared])):
         return None
     return np.unique(track * (block.max() + 1) + np.where(shared, block, 0), return_inverse=True)[1]
 
 
-def sisters(track: Integers, frame: Integers, positions: Floats) -> Integers:
-    """New track numbers that follow each of the cells that share an id, while that is beyond doubt."""
-    starts = np.flatnonzero(np.r_[True, ~repeated(track, frame), True])
-    return np.unique(_follow(track, frame, np.ascontiguousarray(positions), starts), return_inverse=True)[1]
-
-
-@kernel
-def _follow(track: Integers, frame: Integers, positions: Floats, starts: Integers) -> Integers:
-    """For each row, the row at which its cell is first seen."""
-    origin = np.arange(len(track))
-    ends = np.empty(len(track), np.int64)
-    n_ends = 0
-    for group in range(len(starts) - 1):
-        first, stop = starts[group], starts[group + 1]
-        kept = 0
-        for end in ends[:n_ends]:
-            if track[end] == track[first] and end >= starts[max(group - _MEMORY, 0)]:
-                ends[kept] = end
-                kept += 1
-        # The nearest end of each spot, and the two smallest squared distances of each spot and each end.
-        nearest = np.zeros(stop - first, np.int64)
-        of_spot, of_end = np.full((stop - first, 2), np.inf), np.full((kept, 2), np.inf)
-        for spot in range(stop - first):
-            for slot in range(kept):
-                distance = 0.0
-                for axis in range(positions.shape[1]):
-                    distance += (positions[first + spot, axis] - positions[ends[slot], axis]) ** 2
-                if distance < of_spot[spot, 0]:
-                    nearest[spot] = slot
-                for best in (of_spot[spot], of_end[slot]):
-                    best[1] = min(best[1], max(best[0], distance))
-                    best[0] = min(best[0], distance)
-        claims = np.zeros(kept + 1, np.int64)
-        for slot in nearest:
-            claims[slot] += 1
-        # An end that a spot lies nearest to is used up, whether it continues or has divided.
-        for spot in range(stop - first if kept else 0):
-            slot = nearest[spot]
-            is_clear = _MARGIN**2 * of_spot[spot, 0] < min(of_spot[spot, 1], of_end[slot, 1])
-            if is_clear and claims[slot] == 1 and ends[slot] >= starts[group - 1]:
-                origin[first + spot] = origin[ends[slot]]
-        n_ends = 0
-        for slot in range(kept):
-            if claims[slot] == 0:
-                ends[n_ends] = ends[slot]
-                n_ends += 1
-        for row in range(first, stop):
-            ends[n_ends] = row
-            n_ends += 1
-    return origin
+def shared_stretches(track: Integers, frame: Integers) -> Flags:
+    """Each track's rows from its first repeated frame to its last, where any row may be either cell."""
+    same = repeated(track, frame)
+    rows = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    begins = np.r_[True, track[rows[1:]] != track[rows[:-1]]]
+    edges = np.zeros(len(track) + 1, np.int64)
+    edges[rows[begins]] += 1
+    edges[rows[np.roll(begins, -1)] + 1] -= 1
+    return edges.cumsum()[:-1] > 0

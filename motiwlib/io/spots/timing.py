@@ -1,15 +1,23 @@
-"""Frame numbers from a column of frames or of times."""
+"""Frame numbers, intervals and time stamps from a column of frames, of times, or both."""
+
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats, Integers
+from motiwlib.calibration import TOLERANCE, rounded
 from motiwlib.errors import MotiwError
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.tracks import MAX_FRAME
 
 # How far a time may lie from a whole number of intervals, and the share of steps that may lie further.
 _JITTER, _STRAYS = 0.3, 0.1
+# So many long steps in a row, with no cell seen between, are a slower rate and not missing frames.
+_SLOWER_STEPS = 4
+# Fewer times than this lie near a line by chance.
+_FEWEST_TIMES = 9
+_DAY = 86_400
 
 
 def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
@@ -22,13 +30,23 @@ def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
             dates = pd.to_datetime(column, utc=True, format=None if column.dtype.kind == "M" else "ISO8601")
             return (dates - dates.min()).dt.total_seconds().to_numpy(), "s"
         if column.dtype.kind == "m" or ":" in first:
-            return pd.to_timedelta(column.astype(str)).dt.total_seconds().to_numpy(), "s"
+            return _past_midnight(pd.to_timedelta(column.astype(str)).dt.total_seconds().to_numpy()), "s"
     except ValueError as error:
         raise MotiwError(
             f"The times in {column.name!r}, such as {first!r}, are ambiguous. Write them as numbers, as "
             "hh:mm:ss or as 2024-01-31 12:00:00."
         ) from error
     return numbers(column), None
+
+
+def _past_midnight(seconds: Floats) -> Floats:
+    """Times of day start again from zero in a movie that runs overnight."""
+    distinct = np.unique(seconds[np.isfinite(seconds)])
+    steps = np.diff(distinct)
+    if len(steps) < 2 or distinct[-1] >= _DAY or _DAY - np.ptp(distinct) > 2 * np.median(steps):
+        return seconds
+    pause = steps.argmax()
+    return seconds + _DAY * (seconds <= distinct[pause]) if steps[pause] > 3 * np.median(steps) else seconds
 
 
 def whole_frames(values: Floats | Integers) -> Integers:
@@ -46,63 +64,127 @@ def is_whole(values: Floats | Integers) -> bool:
     return values.dtype.kind in "iu" or bool(((values == np.rint(values)) & (abs(values) < 2**53)).all())
 
 
-def frames_from_times(times: Floats, track: Integers, movie: Integers) -> tuple[Integers, Floats]:
-    """Each row's frame, and each movie's interval in the unit of `times` (NaN where no track shows it).
+def frames_from_times(times: Floats, track: Integers, movie: Integers) -> Integers:
+    """Each row's frame. Rows are sorted by movie, track and time, and a movie's earliest time is its frame 0."""
+    frames = np.zeros(len(times))
+    for rows in _movie_rows(movie).values():
+        frames[rows] = _frames(times[rows] - times[rows].min(), track[rows])
+    return whole_frames(frames)
 
-    Rows are sorted by movie, track and time. Steps are rounded one by one, so that the small delays of a real
-    microscope never add up to a gap. A movie's earliest time is its frame 0.
+
+def clocks(
+    frames: Integers, times: Floats, track: Integers, movie: Integers, n_movies: int
+) -> tuple[Floats, Floats | None]:
+    """Each movie's time per frame, NaN where its times stand still; and time stamps, if any movie is uneven.
+
+    Rows are sorted by movie, track and frame. The rows of evenly spaced movies have NaN for a stamp.
     """
-    frames, intervals = np.zeros(len(times)), np.full(movie[-1] + 1, np.nan)
-    bounds = np.searchsorted(movie, np.arange(movie[-1] + 2))
-    for index, (start, stop) in enumerate(zip(bounds[:-1], bounds[1:], strict=True)):
-        if stop == start:
-            continue
-        time = times[start:stop] - times[start:stop].min()
-        begins = np.diff(track[start:stop], prepend=-1) != 0
-        steps = np.where(begins, 0, np.diff(time, prepend=0))
-        shown = steps[steps > 0] if steps.any() else np.diff(np.unique(time))
-        if (rounded := _rounded_times(time)) is not None:
-            frames[start:stop], intervals[index] = rounded
-        elif len(shown):
-            intervals[index] = interval = _interval(shown)
-            counted = np.cumsum(np.rint(steps / interval))
-            shift = np.rint(time[begins] / interval) - counted[begins]
-            frames[start:stop] = counted + shift[np.cumsum(begins) - 1]
-    return whole_frames(frames), _agreed(intervals)
+    intervals, stamps = np.full(n_movies, np.nan), None
+    for index, rows in _movie_rows(movie).items():
+        frame, time = frames[rows], times[rows]
+        intervals[index], is_even = _clock(frame, time, track[rows])
+        if not is_even:
+            stamps = np.full(len(times), np.nan) if stamps is None else stamps
+            stamps[rows] = _filled_in(time, frame) - np.nanmin(time) + frame.min() * intervals[index]
+    # A movie of one frame shows no interval, and needs none. Any other must not borrow its neighbours'.
+    unknown = [i for i, rows in _movie_rows(movie).items() if np.isnan(intervals[i]) and np.ptp(frames[rows])]
+    intervals = _agreed(intervals)
+    intervals[unknown] = np.nan
+    return intervals, stamps
 
 
-def interval_between(frames: Floats | Integers, times: Floats, movie: Integers, n_movies: int) -> Floats:
-    """Each movie's time per frame, from rows that give both: the slope of one on the other."""
-    known = np.isfinite(times)
-    frames, times, movie = frames[known], times[known], movie[known]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        count = np.bincount(movie, minlength=n_movies)
-        frame, time = (v - (np.bincount(movie, v, n_movies) / count)[movie] for v in (frames, times))
-        slopes = np.bincount(movie, frame * time, n_movies) / np.bincount(movie, frame * frame, n_movies)
-    return _agreed(np.where(slopes > 0, slopes, np.nan))
+def is_far_from_even(frames: Integers, stamps: Floats, intervals: Floats, track: Integers) -> bool:
+    """Whether the steps, as multiples of their rows' intervals, spread by more than a microscope's jitter."""
+    rows = np.flatnonzero((track[1:] == track[:-1]) & (np.diff(frames) > 0) & np.isfinite(stamps[1:]))
+    rates = (stamps[rows + 1] - stamps[rows]) / (frames[rows + 1] - frames[rows]) / intervals[rows]
+    return len(rates) > 0 and np.ptp(np.quantile(rates, [_STRAYS, 1 - _STRAYS])) > _JITTER
 
 
-def _rounded_times(time: Floats) -> tuple[Integers, float] | None:
-    """Frames and interval where rounding makes even steps look uneven, as in 0, 0.2, 0.3, 0.5 h."""
+def _movie_rows(movie: Integers) -> dict[int, slice]:
+    bounds = np.searchsorted(movie, np.arange(movie[-1] + 2)).tolist()
+    return {index: slice(*ends) for index, ends in enumerate(pairwise(bounds)) if ends[0] < ends[1]}
+
+
+def _frames(time: Floats, track: Integers) -> Floats | Integers:
+    """Steps are rounded one by one, so that the small delays of a real microscope never add up to a gap."""
     distinct = np.unique(time)
-    steps = np.diff(distinct)
-    if len(steps) < 8 or (steps > 1.2 * steps.min()).sum() < 4:
+    begins = np.diff(track, prepend=-1) != 0
+    steps = np.where(begins, 0, np.diff(time, prepend=0))
+    shown = steps[steps > 0] if steps.any() else np.diff(distinct)
+    interval = _interval(shown) if len(shown) else None
+    if interval is None or _are_rounded(distinct) or _slows_down(distinct, interval):
+        return np.searchsorted(distinct, time)
+    counted = np.cumsum(np.maximum(np.rint(steps / interval), steps > 0))
+    shift = np.rint(time[begins] / interval) - counted[begins]
+    return counted + shift[np.cumsum(begins) - 1]
+
+
+def _clock(frame: Integers, time: Floats, track: Integers) -> tuple[float, bool]:
+    """The usual time per frame, and whether every step has it."""
+    lags, steps = np.diff(frame), np.diff(time)
+    shown = (lags > 0) & (track[1:] == track[:-1]) & ~np.isnan(steps)
+    if not shown.any() and np.ptp(frame) and track[0] != track[-1]:
+        order = np.argsort(frame)
+        return _clock(frame[order], time[order], np.zeros_like(track))
+    lags, steps = lags[shown], steps[shown]
+    if not steps.any():
+        return np.nan, True
+    mean = steps.sum() / lags.sum()
+    if abs(steps - mean * lags).max() <= TOLERANCE * mean:
+        return mean, True
+    if interval := _slope_if_rounded(frame, time):
+        return interval, True
+    if (steps <= 0).any():
+        row = np.flatnonzero(shown)[np.argmax(steps <= 0)]
+        raise MotiwError(
+            f"The frames and the times disagree: from one frame to a later one, the time goes from {time[row]:g} to "
+            f"{time[row + 1]:g}. Correct it, or ignore the wrong column with --column time= or --column frame="
+        )
+    return float(np.median(steps / lags)), False
+
+
+def _slope_if_rounded(frame: Integers, time: Floats) -> float | None:
+    """The interval, if the times are those of an even clock written with few decimals."""
+    known = np.isfinite(time)
+    frame, time = frame[known], time[known]
+    distinct, first = np.unique(frame, return_index=True)
+    units = (unit for unit in (1, 0.1, 0.01, 0.001) if np.allclose(time / unit, np.rint(time / unit), rtol=0))
+    if len(distinct) < _FEWEST_TIMES or (last_digit := next(units, None)) is None:
         return None
+    slope, start = np.polyfit(distinct, time[first], 1)
+    return slope if slope > 0 and abs(time - start - slope * frame).max() < 0.65 * last_digit else None
+
+
+def _filled_in(time: Floats, frame: Integers) -> Floats:
+    known = np.isfinite(time)
+    if known.all():
+        return time
+    distinct, first = np.unique(frame[known], return_index=True)
+    if frame.min() < distinct[0] or frame.max() > distinct[-1]:
+        raise MotiwError("The times are uneven, and the first or last frame has none. Fill it in.")
+    return np.where(known, time, np.interp(frame, distinct, time[known][first]))
+
+
+def _slows_down(distinct: Floats, interval: float) -> bool:
+    long = np.diff(distinct) > (1 + _JITTER) * interval
+    return len(long) >= _SLOWER_STEPS and np.convolve(long, np.ones(_SLOWER_STEPS), "valid").max() == _SLOWER_STEPS
+
+
+def _are_rounded(distinct: Floats) -> bool:
+    """Whether rounding makes even steps look uneven, as in 0, 0.2, 0.3, 0.5 h."""
+    steps = np.diff(distinct)
+    if len(distinct) < _FEWEST_TIMES or (steps > 1.2 * steps.min()).sum() < 4:
+        return False
     interval, start = np.polyfit(np.arange(len(distinct)), distinct, 1)
-    on_a_line = abs(distinct - start - interval * np.arange(len(distinct))).max() < 0.42 * interval
-    return (np.searchsorted(distinct, time), interval) if on_a_line else None
+    return bool(abs(distinct - start - interval * np.arange(len(distinct))).max() < 0.42 * interval)
 
 
-def _interval(steps: Floats) -> float:
+def _interval(steps: Floats) -> float | None:
+    """The step of which nearly all are multiples, if there is one."""
     usual = np.median(steps[steps < 1.5 * np.quantile(steps, _STRAYS, method="lower")])
     counts = np.rint(steps / usual)
     regular = (abs(steps / usual - counts) <= _JITTER) & (counts > 0)
-    if regular.mean() < 1 - _STRAYS:
-        raise MotiwError(
-            f"The times are not evenly spaced: steps of {usual:g} and of {steps[~regular][0]:g} both occur. "
-            "Add a column of frame numbers, or keep a stretch with one interval."
-        )
-    return float(steps[regular].sum() / counts[regular].sum())
+    return float(steps[regular].sum() / counts[regular].sum()) if regular.mean() >= 1 - _STRAYS else None
 
 
 def _agreed(intervals: Floats) -> Floats:
@@ -110,4 +192,4 @@ def _agreed(intervals: Floats) -> Floats:
     if np.isnan(intervals).all():
         return intervals
     usual = np.nanquantile(intervals, 0.5, method="lower")
-    return np.array([float(f"{value:.9g}") for value in np.where(abs(intervals / usual - 1) > 0.01, intervals, usual)])
+    return np.array([rounded(value) for value in np.where(abs(intervals / usual - 1) > TOLERANCE, intervals, usual)])

@@ -29,10 +29,11 @@ _USUAL = {
     "dose": "dose concentration conc pertdose mmolesperliter",
     "gene": "gene genesymbol genename targetgene",
     "role": "role controltype welltype perttype",
-    "movie_id": "movieid movie moviename video videoid",
+    "movie_id": "movieid movie moviename video videoid sheet sheetname",
     "file": "file filename filepath path",
     "pixel_size": "pixelsize pixelwidth umperpixel umperpx micronsperpixel",
     "frame_interval": "frameinterval timeinterval interval",
+    "z_step": "zstep zspacing voxeldepth",
     "track_id": "trackid track tracks trackno tracknr tracknum tracknumber trackn trackindex trackingid idoftrack "
     "tid particle particleid trajectory trajectoryid traj trajid trackletid tracklet trackname uniqueid cellid "
     "cell cellno cellnumber cellname id objectid object label",
@@ -44,6 +45,13 @@ _USUAL = {
     "label": "label segid masklabel",
     "radius": "radius",
     "name": "name",
+    "area": "volume area areashapearea objectarea0",
+    "mean_intensity": "meanintensity intensitymean intensity meanintensitych1 meanintensity0 mean brightness",
+    "eccentricity": "eccentricity",
+    "orientation": "orientation",
+    "reason": "reason comment comments note notes remark why",
+    "movie_track": "movietrack",
+    "source_id": "sourceid",
     "row": "row wellrow platerow",
     "column": "column col wellcolumn wellcol platecolumn",
 }
@@ -65,7 +73,7 @@ def simplified(name: object) -> str:
 
 def usual_names(wanted: Iterable[str], columns: Columns = None) -> list[str]:
     """Every name that the columns we want may have."""
-    overrides, names = _overrides(columns), []
+    overrides, names = overrides_of(columns), []
     for ours in wanted:
         names += USUAL_NAMES[ours]
         if theirs := overrides.get(ours):
@@ -94,14 +102,14 @@ def find_columns(
     layout.
     """
     free, wanted, found = [str(name) for name in names], list(wanted), {}
-    for ours, theirs in _overrides(columns).items():
+    for ours, theirs in overrides_of(columns).items():
         alike = _called(free, theirs)
         if not theirs:
             wanted = [name for name in wanted if name != ours]
         elif alike and ours in wanted:
             found[ours] = alike[0]
         elif not alike and not missing_ok:
-            raise MotiwError(f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, free)}")
+            raise no_such_column(ours, theirs, free)
     simple = {name: simplified(name) for name in free if name not in found.values()}
     present = set(simple.values())
     for ours in [name for name in wanted if name not in found]:
@@ -111,15 +119,37 @@ def find_columns(
         if chosen := next((name for wish in usual for name in simple if simple[name] == wish), None):
             found[ours] = chosen
             del simple[chosen]
-    if "replicate" in wanted and simplified(found.get("plate", "")) == "experiment":
+    if (
+        "replicate" in wanted
+        and overrides_of(columns).get("replicate") != ""
+        and simplified(found.get("plate", "")) == "experiment"
+    ):
         found.setdefault("replicate", found["plate"])
     return {ours: found[ours] for ours in wanted if ours in found}
+
+
+def unmatched(names: Iterable[object], columns: Columns) -> dict[str, str]:
+    """The overrides that name none of these columns."""
+    known = [str(name) for name in names]
+    return {
+        ours: theirs
+        for ours, theirs in overrides_of(columns).items()
+        if theirs and not _called(known, theirs) and not all(_called(known, part.strip()) for part in theirs.split("+"))
+    }
+
+
+def no_such_column(ours: str, theirs: str, names: Sequence[str]) -> MotiwError:
+    if names and all(name.startswith("Unnamed: ") for name in names):
+        return MotiwError(f"The table has no header, so name {ours} by its number, from 1 to {len(names)}.")
+    return MotiwError(
+        f"There is no column {theirs!r} to use as {ours}. {suggestion(theirs, names) if names else 'Leave it out.'}"
+    )
 
 
 def with_combined(table: pd.DataFrame, columns: Columns) -> pd.DataFrame:
     """Add the columns that a mapping such as `condition=drug+cell line` asks for."""
     names = list(table.columns)
-    for theirs in (columns or {}).values():
+    for theirs in overrides_of(columns).values():
         parts = [_called(names, part.strip())[:1] for part in theirs.split("+")]
         if len(parts) > 1 and all(parts) and theirs not in names:
             first, *others = (table[name].astype("str") for (name,) in parts)
@@ -142,12 +172,16 @@ def rename_columns(
 
 
 def _called(names: list[str], theirs: str) -> list[str]:
+    """A table with no header has its columns called by number, from 1."""
+    if theirs.isdecimal() and theirs not in names:
+        return [name for name in names if name == f"Unnamed: {int(theirs) - 1}"]
     return [name for name in names if name == theirs] or [n for n in names if simplified(n) == simplified(theirs)]
 
 
-def _overrides(columns: Columns) -> dict[str, str]:
+def overrides_of(columns: Columns) -> dict[str, str]:
+    """A user's mapping, checked and with our names in full."""
     short = {"track": "track_id", "movie": "movie_id", "t": "time"}
-    overrides = {short.get(ours.lower(), ours.lower()): theirs for ours, theirs in (columns or {}).items()}
+    overrides = {short.get(ours.lower(), ours.lower()): str(theirs or "") for ours, theirs in (columns or {}).items()}
     for ours in overrides.keys() - USUAL_NAMES.keys():
         raise MotiwError(
             f"MotIW has no column called {ours!r}; a mapping is written OURS=THEIRS. {suggestion(ours, USUAL_NAMES)}"

@@ -1,58 +1,66 @@
-"""The files that lie beside a table of spots and belong with it.
+"""The files that lie beside a table of spots and may belong with it. Their readers check that they do.
 
 Each of a screen's thousands of files asks about the same folder, so a folder is searched once.
 """
 
 import os
+import re
 import time
-from bisect import bisect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Set
-from difflib import SequenceMatcher
 from functools import cache, lru_cache
-from os.path import commonprefix
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import is_hidden
+from motiwlib.io.files import file_stem, is_hidden
 from motiwlib.io.tables.columns import simplified
 from motiwlib.io.tables.parse import header_names
 from motiwlib.io.tables.sheets import Sheet, open_sheets
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".gz", ".xz", ".bz2"}
-_MOST_CANDIDATES = 5
+# What tools add to a movie's name to say which of its exports a file is.
+_EXPORT_WORDS = re.compile(
+    r"spots?|edges?|links?|track(?:mate|ing|s)?|graph|statistics|export|table|results?|\b(?:all|in|from)\b|[\W_]"
+)
+# Up to so many files can each be tried, whatever their names.
+_FEW = 5
 # Some file systems keep times to two seconds, so a folder changed since may change again unnoticed.
 _SETTLED_SECONDS = 2
 
 HeaderTest = Callable[[Set[str]], bool]
 
 
-class Lookalikes:
-    """File names, sorted from the front and from the back to find those that start or end like another."""
+def movie_name(file_name: str) -> str:
+    """What is left of a name such as `A01_spots.csv` without its ending and the kind of export."""
+    return _EXPORT_WORDS.sub("", file_stem(Path(file_name.casefold())))
+
+
+class Exports:
+    """File names by the movie that they name, and by their numbers."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self.forwards = sorted((_stem(name), name) for name in names)
-        self.backwards = sorted((stem[::-1], name) for stem, name in self.forwards)
+        self._names = sorted(names)
+        self._by_key = defaultdict(list)
+        for name in self._names:
+            for key in _keys(name):
+                self._by_key[key].append(name)
 
     def of(self, name: str) -> list[str]:
-        """The few names that are most like this one, best first."""
-        stem, near = _stem(name), set()
-        for listed, key in ((self.forwards, stem), (self.backwards, stem[::-1])):
-            at = bisect(listed, (key, ""))
-            near |= {other for _, other in listed[max(at - _MOST_CANDIDATES, 0) : at + _MOST_CANDIDATES]}
-
-        def likeness(other: str) -> tuple[int, float]:
-            ends = len(commonprefix([stem, _stem(other)])) + len(commonprefix([stem[::-1], _stem(other)[::-1]]))
-            return ends, SequenceMatcher(None, name, other).ratio()
-
-        return sorted(sorted(near - {name}), key=likeness, reverse=True)[:_MOST_CANDIDATES]
+        """The others that name the same movie, then those with the same numbers, and then all if they are few."""
+        groups = [*(self._by_key.get(key, []) for key in _keys(name)), self._names]
+        return [
+            other
+            for other in dict.fromkeys(n for group in groups if len(group) <= _FEW for n in group)
+            if other != name
+        ]
 
 
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] or name
+def _keys(name: str) -> tuple[object, object]:
+    return movie_name(name), tuple(re.findall(r"\d+", file_stem(Path(name))))
 
 
 def files_beside(path: Path, wanted: Callable[[Path], bool]) -> list[Path]:
-    """The `wanted` files of the same folder that are named most like this one."""
+    """The `wanted` files of the same folder that may be exports of the same movie."""
     folder = path.absolute().parent
     changed = folder.stat().st_mtime
     search = _search if abs(time.time() - changed) > _SETTLED_SECONDS else _search.__wrapped__
@@ -60,16 +68,27 @@ def files_beside(path: Path, wanted: Callable[[Path], bool]) -> list[Path]:
 
 
 @lru_cache(maxsize=64)
-def _search(folder: Path, changed: float, wanted: Callable[[Path], bool]) -> Lookalikes:
+def _search(folder: Path, changed: float, wanted: Callable[[Path], bool]) -> Exports:
     with os.scandir(folder) as entries:
         names = [entry.name for entry in entries if entry.is_file() and not is_hidden(entry.name)]
-    return Lookalikes(name for name in names if wanted(folder / name))
+    return Exports(name for name in names if wanted(folder / name))
 
 
 def sheets_beside(sheet: Sheet, workbook: list[Sheet], wanted: HeaderTest) -> list[Path | Sheet]:
     """The workbook's other sheets, then the folder's other files, whose simplified header is `wanted`."""
     own = [other for other in workbook if other is not sheet and wanted(simple_header(other))]
     return [*own, *files_beside(sheet.path, _with_header(wanted))]
+
+
+def named_beside(sheet: Sheet, workbook: list[Sheet], prefix: str, table: str) -> Sheet | None:
+    """For tools that name their tables: the sheet called `table`, or the file called `prefix` and then `table`."""
+    for other in workbook:
+        if other.name and simplified(other.name) == simplified(table):
+            return other
+    ending = sheet.path.name.removeprefix(file_stem(sheet.path))
+    names = (prefix + spelling + ending for spelling in (table, table.replace("_", " "), table.lower()))
+    path = next(filter(Path.is_file, map(sheet.path.with_name, names)), None)
+    return None if path is None else opened(path)
 
 
 @cache

@@ -1,7 +1,7 @@
-"""A table's further columns that say what was filmed, such as a substrate or a cell line."""
+"""What was filmed, beyond a table's keys: further columns such as a substrate, and folders of replicates."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from motiwlib.io.tables.parse import as_text
 
 # Both are matched against `simplified` names.
 _VARIABLE = re.compile(
-    "cellline|line|celltype|genotype|strain|clone|substrate|coating|matrix|ecm|stiffness|medium|serum|sex|tissue"
+    "cellline|celltype|genotype|strain|clone|substrate|coating|matrix|ecm|stiffness|medium|serum|sex|tissue"
 )
 _TECHNICAL = re.compile(
     r".*units?|category|collection|variable|channel.*|.*colou?r|.*(file|path)name.*|file(location)?|url.*|unnamed.*|"
@@ -20,6 +20,12 @@ _TECHNICAL = re.compile(
     r"nframes|size[xyztc]|visibility|quality|dummy|state|fate|root|generation|.*radius|.*diameter|.*(frame|time).*"
 )
 _SAMPLE_ROWS = 1000
+_REPLICATE = re.compile(
+    r"(?:(?:bio(?:logical)?[ _-]?)?rep(?:eat|licate?)?|exp(?:t|eriment)?|donor|patient|subject|mouse|animal|day|"
+    r"run|trial|batch|r|n)[ _.#=-]*0*(\d+|(?<=[ _-])[a-z])",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d|\d\d([-_.])\d\d\2(?:20)?\d\d")
 
 
 def is_variable(name: object) -> bool:
@@ -52,3 +58,26 @@ def movie_constants(
 def _is_constant(column: pd.Series, movie: Integers, first: Integers, rows: Integers | None, most: int) -> bool:
     codes = pd.factorize(column[:most] if rows is None else column.take(rows[:most]))[0]
     return np.array_equal(codes, codes[first[movie[:most]]])
+
+
+def replicate_number(name: str) -> str:
+    """`R1`, `rep 01` and `1` are one replicate."""
+    match = _REPLICATE.fullmatch(name)
+    return match[1] if match else name
+
+
+def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> pd.DataFrame:
+    """The outermost folder of each path that is one of the `known` replicates, or is named like one or by a date.
+
+    There is no column unless every path has such a folder, and they differ.
+    """
+
+    def is_replicate(folder: str) -> bool:
+        return folder in known or bool(_REPLICATE.fullmatch(folder) or _DATE.fullmatch(folder))
+
+    folders = pd.Series([name.rpartition("/")[0] for name in names], dtype="str")
+    found = {folder: list(filter(is_replicate, folder.split("/"))) for folder in folders.unique()}
+    for level in zip(*found.values(), strict=False):
+        if len(set(level)) > 1:
+            return pd.DataFrame({"replicate": folders.map(dict(zip(found, level, strict=True)))})
+    return pd.DataFrame()

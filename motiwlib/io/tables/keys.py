@@ -1,8 +1,7 @@
 """The columns that say where a row comes from and how it was treated."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,8 @@ from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.columns import KEYS, simplified
 from motiwlib.io.tables.parse import as_text, recoded
-from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, ROLES, normalize_well, well_name
+from motiwlib.io.tables.spellings import one_spelling
+from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, ROLES, normalize_well, well_name, wells_in
 
 _ROLE_WORDS = {
     "negative": r"neg|negative.*|neg(con|ctrl|ctl).*|(control|ctrl|ctl)s?|nc|(ctl)?vehicle.*|"
@@ -24,8 +24,11 @@ _ROLE_WORDS = {
 _WITH_FIELD = re.compile(r"(.+?) ?\(fld (\d+)\)")
 
 
-def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
-    """Keys as categorical text: wells as `A01`, roles by standard names, one spelling per condition."""
+def tidy_keys(table: pd.DataFrame, notes: list[str], *, fill_down: bool = True) -> pd.DataFrame:
+    """Keys as categorical text: wells as `A01`, roles by standard names, one spelling per condition.
+
+    Spellings that were merged, or that look alike and were not, are added to `notes`.
+    """
     keys = {name: as_text(table[name]) for name in KEYS if name in table}
     if fill_down:
         keys |= {name: filled_down(keys[name]) for name in keys.keys() - {"dose", "gene", "role"}}
@@ -41,10 +44,17 @@ def tidy_keys(table: pd.DataFrame, *, fill_down: bool = True) -> pd.DataFrame:
         role = keys["role"].cat.remove_unused_categories()
         role = recoded(role, map(_standard_role, role.cat.categories))
         keys["role"] = role.cat.set_categories(list(ROLES)).fillna("test")
-    for name, fold in (("plate", _plain), ("condition", _caseless), ("gene", _plain), ("dose", _amount)):
-        if name in keys:
-            keys[name] = _one_spelling(keys[name], fold)
+    for name in [name for name in ("plate", "replicate", "condition", "gene", "dose") if name in keys]:
+        keys[name] = one_spelling(keys[name], name, notes)
     return table.assign(**keys)
+
+
+def with_each_well(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each well of a list or block such as `A1-A6`."""
+    if "well" not in table:
+        return table.reset_index(drop=True)
+    wells = as_text(table["well"]).astype("str").map(wells_in, na_action="ignore")
+    return table.assign(well=wells).explode("well", ignore_index=True)
 
 
 def filled_down(column: pd.Series) -> pd.Series:
@@ -111,31 +121,3 @@ def _wells(rows: pd.Series, columns: pd.Series) -> pd.Series | None:
         numbered = str(row).isdecimal()
         names.append(well_name(int(row) - 1, int(column) - 1) if numbered else normalize_well(f"{row}{column}"))
     return recoded(pd.Series(pd.Categorical.from_codes(number, range(len(names))), index=rows.index), names)
-
-
-def _one_spelling(column: pd.Series, fold: Callable[[str], object]) -> pd.Series:
-    """Names that `fold` makes equal take the commonest spelling, and on a tie the one with capitals."""
-    before = column.cat.categories.tolist()
-    after = [unicodedata.normalize("NFC", name).replace("\u00a0", " ") for name in before]
-    folded = list(map(fold, after))
-    if len(set(folded)) < len(folded):
-        counts = column.value_counts(sort=False)
-        ranked = sorted(zip(-counts.to_numpy(), after, strict=True), reverse=True)
-        usual = {fold(name): name for _, name in ranked}
-        after = [usual[key] for key in folded]
-    return column if after == before else recoded(column, after)
-
-
-def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).split())
-
-
-def _caseless(name: str) -> str:
-    """Very short names, such as `a` and `A`, may well be meant to differ."""
-    return _plain(name).lower() if len(name) > 2 else name
-
-
-def _amount(dose: str) -> object:
-    """Equal for `1 µM` and `1.0uM`."""
-    match = re.fullmatch(r"(\d+(?:\.\d*)?|0,\d+) ?(\D*)", _plain(dose))
-    return (float(match[1].replace(",", ".")), match[2].replace("μ", "u")) if match else dose

@@ -14,12 +14,13 @@ import pyarrow as pa
 import pyarrow.csv
 
 from motiwlib.compute import map_threads
-from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.io.files import decoding
 from motiwlib.io.tables.columns import simplified
 from motiwlib.io.tables.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
 from motiwlib.io.tables.sheets import Sheet, as_csv, open_sheets, size_limit
 from motiwlib.io.tables.units import is_unit
+from motiwlib.notes import notes_to_json
 from motiwlib.storage import PathLike
 
 MAX_COLUMNS = 20_000
@@ -72,6 +73,11 @@ def header_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
     return sheet.top[header_row(sheet, expect)]
 
 
+def column_names(sheet: Sheet, expect: Iterable[str] = ()) -> list[str]:
+    """The names that `parse_sheet` gives the columns, which are distinct even with no header."""
+    return header_names(sheet) if sheet.is_parquet else _names(sheet, header_row(sheet, expect))[0]
+
+
 def header_row(sheet: Sheet, expect: Iterable[str] = ()) -> int:
     """The first row that is about as full as the fullest, and names what is expected if any does."""
     expected, filled = _simplified_set(tuple(expect)), sheet.filled
@@ -102,7 +108,7 @@ def parse_sheet(
     text, ids = tuple(text), _simplified_set(tuple(ids))
     if sheet.is_parquet:
         return _with_text(_parse_parquet(sheet), text)
-    sheet = _without_footer(sheet)
+    sheet, notes = _without_footer(sheet)
     header = header_row(sheet, [*expect, *text])
     names, start = _names(sheet, header)
     text_names = [name for name in names if simplified(name) in _simplified_set(text)]
@@ -115,13 +121,13 @@ def parse_sheet(
     text_names += [
         names[i] for i in numeric if simplified(names[i]) in ids and any(map(_SPELT.fullmatch, first_rows[i]))
     ]
-    parsed = _parse(sheet, body, names, text_names, mark).columns
+    parsed = _parse(sheet, body, names, text_names, mark, notes).columns
     only_numbers = all(_is_number(column) and not column.null_count for column in parsed)
     columns = (map_threads if len(parsed[0]) > MANY_ROWS else map)(_to_pandas, parsed)
     table = pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
     del parsed
     if not only_numbers:
-        table = _without_clutter(_with_text(table, text_names), sheet.top[header])
+        table = _without_clutter(_with_text(table, text_names), sheet.top[header], notes)
         table = _without_repeated_subheaders(table, sheet.top[start:body], first_rows)
         for name in [name for name, dtype in table.dtypes.items() if dtype == "str"]:
             table[name] = _as_numbers_if_all_are(table[name], mark)
@@ -129,6 +135,8 @@ def parse_sheet(
         table = table.drop(columns=unnamed) if unnamed else table
     if body > start:
         table.attrs["units"] = dict(zip(names, sheet.top[body - 1], strict=False))
+    if notes:
+        table.attrs |= notes_to_json(notes)
     return table
 
 
@@ -183,12 +191,12 @@ def _parquet_metadata(sheet: Sheet) -> Any:
         return parquet.read_metadata(pa.BufferReader(sheet.data))
 
 
-def _without_footer(sheet: Sheet) -> Sheet:
+def _without_footer(sheet: Sheet) -> tuple[Sheet, list[str]]:
     """Drop rows of totals or means below the data, which would pass for one more cell."""
     last_lines = sheet.data[-(2**14) :].split(b"\n")[-12:]
     footer = _FOOTER.search(sheet.data, len(sheet.data) - len(b"\n".join(last_lines)))
     if footer is None:
-        return sheet
+        return sheet, []
     # A condition may be called Total. A summary has one word, and empty cells or numbers above that word.
     rows = [row for row in Sheet(sheet.path, sheet.data[footer.start() :]).top if any(row)]
     above = sheet.data[: footer.start()][-(2**14) :].rstrip(b"\r\n,;\t ").splitlines() or [b""]
@@ -198,7 +206,15 @@ def _without_footer(sheet: Sheet) -> Sheet:
         and (below_numbers or "" in row or len(row) == 1)
         for row in rows
     )
-    return replace(sheet, data=sheet.data[: footer.start()]) if is_footer and any(above) else sheet
+    if not (is_footer and any(above)):
+        return sheet, []
+    return replace(sheet, data=sheet.data[: footer.start()]), _left_out([next(filter(None, row)) for row in rows])
+
+
+def _left_out(starts: list[str]) -> list[str]:
+    """A note on the rows, known by how they start, that are totals or remarks and no data."""
+    shown = listing((start[:30] for start in starts), 3)
+    return [f"Left out {counted(len(starts), 'row')} of totals or remarks: {shown}."] if starts else []
 
 
 def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
@@ -226,6 +242,8 @@ def _count_subheaders(rows: list[list[str]], numeric: list[int]) -> int:
     """How many rows of long names and units lie between the header and the numbers."""
     cells = [{i: row[i] for i in numeric if i < len(row) and row[i] not in MISSING} for row in rows[:9]]
     numbers = [{index for index, cell in row.items() if NUMBER.fullmatch(cell)} for row in cells]
+    if not any(numbers) and len(rows) < 9:  # A table with no data at all.
+        return len(rows) if any(sum(map(is_unit, row.values())) >= 2 for row in cells) else 0
     # pandas numbers such rows when it saves a table again, so a few numbers do not yet make a row data.
     count = next((count for count, row in enumerate(numbers) if 2 * len(row) > max(map(len, numbers))), 0)
     above = [row[i] for row, own in zip(cells[:count], numbers, strict=False) for i in numbers[count] - own if i in row]
@@ -237,7 +255,7 @@ def _count_subheaders(rows: list[list[str]], numeric: list[int]) -> int:
     return 0
 
 
-def _parse(sheet: Sheet, body: int, names: list[str], text: list[str], mark: str | None) -> pa.Table:
+def _parse(sheet: Sheet, body: int, names: list[str], text: list[str], mark: str | None, notes: list[str]) -> pa.Table:
     def parse(data: pa.Buffer, separator: str, quoted: bool) -> pa.Table:
         block = max(2**22, 4096 * len(names))
         return pyarrow.csv.read_csv(
@@ -256,12 +274,12 @@ def _parse(sheet: Sheet, body: int, names: list[str], text: list[str], mark: str
             return parse(pa.py_buffer(sheet.data)[start:], sheet.separator, False)
         except pa.ArrowInvalid:
             pass  # Uneven rows or line breaks within cells, which the slower way below mends or explains.
-    return parse(pa.py_buffer(as_csv(_even_rows(sheet, body, len(names)))), "\t", True)
+    return parse(pa.py_buffer(as_csv(_even_rows(sheet, body, len(names), notes))), "\t", True)
 
 
-def _even_rows(sheet: Sheet, body: int, width: int) -> Iterator[list[str]]:
+def _even_rows(sheet: Sheet, body: int, width: int, notes: list[str]) -> Iterator[list[str]]:
     """Rows padded or trimmed to the header's width."""
-    short = 0
+    short, remarks = 0, []
     row: list[str] = []
     for line, row in enumerate(sheet.rows(body), body + 1):
         if any(row[width:]):
@@ -269,9 +287,12 @@ def _even_rows(sheet: Sheet, body: int, width: int) -> Iterator[list[str]]:
                 f"{sheet}: line {line:,} has {len(row)} cells, but the header has {width}. Correct the line; "
                 "text or numbers that contain the separator need quotes."
             )
-        if any(row) and not row[0].startswith("# "):
+        if any(row) and row[0].startswith("# "):
+            remarks.append(row[0])
+        elif any(row):
             short += len(row) < width
             yield row[:width] + [""] * (width - len(row))
+    notes += _left_out(remarks)
     is_remark = len(row) == 1 and " " in row[0]
     if short == 1 and any(row) and len(row) < width and not is_remark and sheet.data[-1:] not in b"\r\n":
         raise MotiwError(f"{sheet} is cut short in the middle of line {line:,}. Copy or export it again.")
@@ -287,7 +308,7 @@ def _is_number(column: pa.ChunkedArray) -> bool:
     return pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
 
 
-def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
+def _without_clutter(table: pd.DataFrame, header: list[str], notes: list[str]) -> pd.DataFrame:
     """Drop empty rows, repeats of the header, and remarks that have a row to themselves."""
     last = table.iloc[:, -1]
     if last.dtype.kind in "iuf" and not last.hasnans:
@@ -298,6 +319,7 @@ def _without_clutter(table: pd.DataFrame, header: list[str]) -> pd.DataFrame:
         return table
     filled = (~suspects.isin(["", "-"])).sum(axis=1)
     remark = (filled == 1) & suspects.iloc[:, 0].str.contains(r"^#|\w \S+ ") & (table.shape[1] > 2)
+    notes += _left_out(suspects.iloc[:, 0][remark].tolist())
     repeat = (suspects.iloc[:, -len(header) :] == header).all(axis=1)
     return table.drop(index=suspects.index[(filled == 0) | remark | repeat]).reset_index(drop=True)
 

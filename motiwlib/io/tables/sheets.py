@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -67,9 +67,10 @@ class Sheet:
 
     @cached_property
     def separator(self) -> str:
-        """The character that splits the most lines, and splits them most evenly. A comma loses ties."""
-        lines = list(filter(str.strip, self._top_lines))[-30:]
-        present = list(filter("".join(lines).__contains__, "\t;|,"))
+        """The character that splits the most lines, and splits them most evenly. Then the header decides."""
+        every_line = list(filter(str.strip, self._top_lines))
+        lines = every_line[-30:]
+        present = list(filter("".join(lines).__contains__, "\t;,|"))
         if len(present) == 1 and sum(present[0] in line for line in lines) > len(lines) / 2:
             return present[0]
 
@@ -77,8 +78,15 @@ class Sheet:
             widths = Counter(width for row in self._split(lines, separator) if (width := len(row)) > 1)
             return widths.total() + max(widths.values(), default=0)
 
+        def reach(separator: str) -> int:
+            """How far up the lines go on being split. A sign that only the cells hold stops below the header."""
+            return len(list(takewhile(lambda row: len(row) > 1, list(self._split(every_line, separator))[::-1])))
+
         scores = {separator: score(separator) for separator in present or ","}
-        best = max(scores, key=scores.__getitem__)
+        rivals = [separator for separator in scores if scores[separator] >= 0.75 * max(scores.values())]
+        # A title may hold any sign, so only a separator that misses a line of names is out.
+        rivals = [rival for rival in rivals if not _misses_header(every_line, reach(rival), rivals)] or rivals
+        best = max(rivals, key=scores.__getitem__)
         is_rare = scores[best] <= len(lines) / 2 and not any(best in line for line in lines[-1:])
         return " " if is_rare and score(" ") > 1.5 * len(lines) else best
 
@@ -112,6 +120,14 @@ class Sheet:
                 yield list(map(str.strip, row))
         except csv.Error as error:
             raise MotiwError(f"{self} is not a table ({error}). Check that it is the right file.") from error
+
+
+def _misses_header(lines: list[str], reach: int, separators: list[str]) -> bool:
+    """Whether the line above the last `reach` lines is split like them by another of the `separators`."""
+    if not 0 < reach < len(lines):
+        return False
+    above, first = lines[-reach - 1], lines[-reach]
+    return any(above.count(sign) == first.count(sign) > 0 for sign in separators)
 
 
 def open_sheets(path: PathLike, *, peek: bool = False) -> list[Sheet]:

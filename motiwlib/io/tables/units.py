@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from motiwlib.arrays import Floats
 from motiwlib.io.tables.numbers import numbers
 
 _LENGTHS = {
@@ -64,6 +65,15 @@ def in_one_unit(column: pd.Series, unit: str | None) -> tuple[pd.Series, str | N
             values = numbers(parts[0].where(sizes.notna(), column.astype("str")).rename(column.name))
             return values * sizes.fillna(size_of(unit) or sizes.mode()[0]).rename(column.name), standard
     return column, unit
+
+
+def measures(column: pd.Series, name: str, unit: str | None) -> Floats:
+    """A column of pixel sizes, z steps or intervals in µm or minutes, with its `unit` or with one in each cell."""
+    if column.dtype.kind not in "iuf":
+        # None of these runs into thousands, so a comma is a decimal mark.
+        column, unit = in_one_unit(column.astype("str").str.replace(",", "."), unit)
+    size_of = minutes if name == "frame_interval" else microns
+    return numbers(column) * (size_of((unit or "").partition("/")[0]) or 1)
 
 
 def split_unit(name: str) -> tuple[str, str | None]:
