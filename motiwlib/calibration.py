@@ -1,8 +1,9 @@
 """How a movie was filmed: the size of its pixels and the times of its frames."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,25 +55,34 @@ class Calibration:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise MotiwError(f"The {name.replace('_', ' ')} is {value}. Give a number above zero.")
-        if self.pixel_size is None or self.pixel_height is None:
+        if self.pixel_size is None or self.pixel_height is None or not self.oblong:
             object.__setattr__(self, "pixel_height", self.pixel_size)
 
     @property
     def oblong(self) -> bool:
         return not agree(self.pixel_size, self.pixel_height)
 
+    @property
+    def aspect(self) -> float:
+        """A pixel's height over its width."""
+        return self.pixel_height / self.pixel_size if self.pixel_height and self.pixel_size else 1.0
+
     def stamped(self, minutes: Sequence[float] | Floats) -> "Calibration":
         """With each frame's recorded time, which beats a nominal interval: the interval becomes the median step.
 
-        Stamps that are missing or do not rise, as where a writer fills in zeros, are no record and change nothing.
+        Stamps that do not rise, as where a writer fills in zeros, are no record and change nothing. A frame
+        whose stamp is NaN is placed in line with the others.
         """
         stamps = np.asarray(minutes, np.float64)
-        steps = np.diff(stamps)
-        if len(steps) == 0 or not np.isfinite(steps).all() or (steps <= 0).any():
+        frames, known = np.arange(len(stamps)), np.flatnonzero(np.isfinite(stamps))
+        steps = np.diff(stamps[known]) / np.diff(known)
+        if len(steps) == 0 or (steps <= 0).any():
             return self
-        interval = rounded(float(np.median(steps)))
-        elapsed = stamps - stamps[0]
-        even = np.abs(elapsed - interval * np.arange(len(stamps))).max() <= EVEN_TIMES * interval
+        interval = float(f"{np.median(steps):.7g}")  # A clock that counts from 1970 leaves noise beyond that.
+        delay = np.interp(frames, known, stamps[known] - interval * known)
+        delay -= delay[0]
+        even = np.abs(delay).max() <= EVEN_TIMES * interval
+        elapsed = (interval * frames + delay).round(8)
         return replace(self, frame_interval=interval, times=None if even else tuple(elapsed.tolist()))
 
     def of_frames(self, frames: range) -> "Calibration":
@@ -101,8 +111,8 @@ class Calibration:
             if not agree(told, stored):
                 notes.append(contradiction(name.replace("_", " "), told, stored, unit, source))
         result = given.filled_from(self)
-        if given.pixel_size and self.pixel_size and self.pixel_height and self.oblong and not given.oblong:
-            result = replace(result, pixel_height=self.pixel_height * given.pixel_size / self.pixel_size)
+        if given.pixel_size and not given.oblong:
+            result = replace(result, pixel_height=given.pixel_size * self.aspect)
         if self.times and not given.times and agree(given.frame_interval, self.frame_interval):
             result = replace(result, times=self.times)
         return result, notes
@@ -117,6 +127,12 @@ class Calibration:
         if self.frame_interval:
             parts.append(f"{self.frame_interval:g} min/frame{' by time stamps' if self.times else ''}")
         return ", ".join(parts) or "uncalibrated"
+
+
+def pixel_along(axis: str, movie: Mapping[str, Any]) -> float:
+    """A pixel's size along x, y or z, from the known values in a row of `Tracks.movies`. It is 1 if unknown."""
+    width = movie.get("pixel_size", 1.0)
+    return {"x": width, "y": movie.get("pixel_height", width), "z": movie.get("z_step", 1.0)}[axis]
 
 
 def rounded(value: float) -> float:

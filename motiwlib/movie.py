@@ -1,7 +1,7 @@
 """A movie: one channel's frames, produced one at a time, with their calibration."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ class Movie:
     `movie[t]` reads or computes one frame, and may be called from several threads. `movie[a:b:step]` is
     another lazy movie, and `np.asarray(movie)` loads it whole. Sizes are in µm and the interval in minutes;
     each is None where unknown. `notes` say what was assumed or repaired on the way here.
+    `missing` are the frames that were never scanned, which are blank.
     """
 
     read_frame: Callable[[int], Image]
@@ -30,6 +31,7 @@ class Movie:
     calibration: Calibration = field(default_factory=Calibration)
     name: str = "movie"
     notes: tuple[str, ...] = ()
+    missing: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, frames: "Movie | ArrayLike") -> "Movie":
@@ -51,6 +53,23 @@ class Movie:
         given = Calibration(pixel_size, z_step if self.ndim == 4 else None, frame_interval)
         calibration, notes = self.calibration.overridden(given, self.name)
         return replace(self, calibration=calibration, notes=(*self.notes, *notes))
+
+    def with_gaps(self, missing: Sequence[int]) -> "Movie":
+        """With a blank frame inserted to become each of `missing`, so that frame numbers go on counting time."""
+        if not missing:
+            return self
+        count = len(self) + len(missing)
+        present = np.delete(np.arange(count), missing)
+        source = {int(frame): t for t, frame in enumerate(present)}
+
+        def read_frame(t: int) -> Image:
+            return self.read_frame(source[t]) if t in source else np.zeros(self.shape[1:], self.dtype)
+
+        calibration = self.calibration
+        if calibration.times:
+            calibration = calibration.stamped(np.interp(np.arange(count), present, calibration.times))
+        shape = (count, *self.shape[1:])
+        return replace(self, read_frame=read_frame, shape=shape, calibration=calibration, missing=tuple(missing))
 
     @property
     def pixel_size(self) -> float | None:
@@ -85,6 +104,7 @@ class Movie:
             read_frame=lambda t: self.read_frame(chosen[t]),
             shape=(len(chosen), *self.shape[1:]),
             calibration=self.calibration.of_frames(chosen),
+            missing=tuple(sorted(chosen.index(t) for t in self.missing if t in chosen)),
         )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Image:

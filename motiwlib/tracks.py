@@ -19,7 +19,17 @@ TRACKS_FILES = table_files(["movies", "spots", "links"])
 MAX_FRAME = 10_000_000
 DEFAULT_MOVIE = "movie"
 # The columns of `movies` that say how a movie was filmed. All others say what was filmed.
-FILMING = ("pixel_size", "z_step", "frame_interval", "n_frames", "depth", "height", "width", *scaling.UNAPPLIED)
+FILMING = (
+    "pixel_size",
+    "pixel_height",
+    "z_step",
+    "frame_interval",
+    "n_frames",
+    "depth",
+    "height",
+    "width",
+    *scaling.UNAPPLIED,
+)
 
 SpaceUnit = Literal["µm", "px"]
 TimeUnit = Literal["min", "frame"]

@@ -168,6 +168,8 @@ def detect_candidates(movie: Movie) -> pd.DataFrame:
     apart = 0.5 if len(movie) > 2 else 1.3
 
     def detect(frame: int) -> Floats:
+        if frame in movie.missing:
+            return np.empty((0, len(COLUMNS)))
         return Detector(checked_stack(movie, frame), voxel_of(movie)).candidates(apart)
 
     # Once it has freed a block this large, glibc keeps its memory from frame to frame, which is faster.

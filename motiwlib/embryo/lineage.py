@@ -1,6 +1,7 @@
 """An embryo's named lineage, from its movie or from a table of its nuclei."""
 
 import logging
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.calibration import Calibration
-from motiwlib.embryo.calibration import VoxelSize, calibrated, movie_table, pixel_and_z_step
+from motiwlib.embryo.calibration import VoxelSize, calibrated, egg_doubts, given_voxel, movie_table
 from motiwlib.embryo.detection import detect_candidates
 from motiwlib.embryo.linking import Lineage, link_candidates
 from motiwlib.embryo.naming import name_cells
 from motiwlib.errors import MotiwError, counted, listing, suggestion
+from motiwlib.imaging.filming import as_filmed
 from motiwlib.io.plain import spots_from_table
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
@@ -54,14 +56,16 @@ def trace_lineage(
     if method == "paper" and (movie is None or corrections is not None):
         raise MotiwError("The paper's method needs a movie and takes no corrections. Use the default method.")
     if movie is None:
-        tracks = _link_table(_unlinked(spots, voxel_size), corrections)
-    elif method == "paper":
-        from motiwlib.embryo.paper import trace_with_particles
-
-        tracks = trace_with_particles(calibrated(movie, voxel_size), seed=seed)
+        tracks = _link_table(_unlinked(spots, voxel_size), corrections).calibrated(frame_interval=frame_interval)
     else:
-        tracks = _trace_movie(calibrated(movie, voxel_size), corrections)
-    return name_cells(tracks.calibrated(frame_interval=frame_interval))
+        movie = calibrated(movie, voxel_size).calibrated(frame_interval=frame_interval)
+        if method == "paper":
+            from motiwlib.embryo.paper import trace_with_particles
+
+            tracks = trace_with_particles(movie, seed=seed)
+        else:
+            tracks = _trace_movie(movie, corrections)
+    return name_cells(tracks.noting(*egg_doubts(tracks)))
 
 
 def _trace_movie(movie: Movie, corrections: pd.DataFrame | None) -> Tracks:
@@ -71,10 +75,10 @@ def _trace_movie(movie: Movie, corrections: pd.DataFrame | None) -> Tracks:
         raise MotiwError(f"No nuclei were found in {movie!r}. Check the channel and the voxel size.")
     lineage = link_candidates(candidates[candidates["frame"].isin(shown)], corrections)
     notes = []
-    if len(blank := np.setdiff1d(range(len(movie)), shown)):
+    if len(blank := np.setdiff1d(range(len(movie)), [*shown, *movie.missing])):
         notes.append(f"No nuclei show in frame {listing(blank)} (counted from 0): skipped as blank.")
         log.warning(notes[-1])
-    return _tracks(lineage, movie_table(movie), notes, space_unit="µm").calibrated(frame_interval=movie.frame_interval)
+    return as_filmed(_tracks(lineage, movie_table(movie), notes, space_unit="µm"), movie)
 
 
 def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: VoxelSize | None) -> Tracks:
@@ -86,8 +90,10 @@ def _unlinked(spots: pd.DataFrame | Tracks, voxel_size: VoxelSize | None) -> Tra
     if len(spots.movies) > 1:
         raise MotiwError(f"The spots belong to the movies {listing(spots.movies['movie_id'])}. Trace one at a time.")
     if voxel_size is not None:
-        pixel_size, z_step = pixel_and_z_step(voxel_size, spots.ndim)
-        return spots.calibrated(pixel_size, z_step=z_step)
+        voxel = given_voxel(voxel_size, spots.ndim)
+        if spots.space_unit == "px":
+            spots = replace(spots, spots=spots.spots.assign(y=spots.spots["y"] * voxel.aspect))
+        return spots.calibrated(voxel.pixel_size, z_step=voxel.z_step)
     extent = spots.positions().std(axis=0)
     if spots.space_unit == "px" and spots.ndim == 3 and 0 < extent[2] < 0.2 * extent[:2].min():
         raise MotiwError(

@@ -16,6 +16,7 @@ from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.embryo.calibration import calibrated, checked_stack, movie_table, voxel_of
 from motiwlib.errors import MotiwError
+from motiwlib.imaging.filming import as_filmed
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
 
@@ -61,12 +62,13 @@ class Stacks:
         """`nuclei` are rows of z, y, x and radius in these stacks, and `links` are pairs of rows."""
         movie = self.movie
         spots = pd.DataFrame(nuclei + [*self.origin, 0], columns=["z", "y", "x", "radius"]).assign(frame=frames)
-        return Tracks.from_links(
+        tracks = Tracks.from_links(
             spots if movie.ndim == 4 else spots.drop(columns="z"),
             pd.DataFrame(links.reshape(-1, 2), columns=["source", "target"]),
             movie_table(movie),
             space_unit="µm",
-        ).calibrated(frame_interval=movie.frame_interval)
+        )
+        return as_filmed(tracks, movie)
 
 
 def binned(stack: NDArray[np.generic], factor: int) -> Volume:

@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.descriptors import GROUPS, describe
-from motiwlib.imaging.regions import as_movie, find_runs, number_objects, region_intensities, region_moments
+from motiwlib.imaging.filming import paired
+from motiwlib.imaging.regions import (
+    as_movie,
+    check_labels_distinct,
+    find_runs,
+    number_objects,
+    region_intensities,
+    region_moments,
+)
 from motiwlib.movie import Image, Movie
 
 GEOMETRY = ("area", "major_axis", "minor_axis", "orientation", "eccentricity")
@@ -51,6 +59,7 @@ def measure_frame(
         )
     names = feature_names(features, image is not None, mask.ndim)
     labels, owner, start, length = runs = find_runs(mask)
+    check_labels_distinct(mask, len(labels))
     size, centre, covariance = region_moments(owner, start, length, len(labels), *mask.shape[-2:])
     keys = {"label": labels, "x": centre[:, 2], "y": centre[:, 1]}
     if mask.ndim == 3:
@@ -91,6 +100,8 @@ def measure_objects(
     Arrays are (y, x), (t, y, x) or (t, z, y, x).
     """
     labelled, images = number_objects(as_movie(masks)), None if movie is None else as_movie(movie)
+    if images is not None:
+        labelled, images = paired(labelled, images)
     if len(labelled) == 0 or (images is not None and len(images) != len(labelled)):
         raise MotiwError(
             f"The masks have {counted(len(labelled), 'frame')} and the movie {len(images or ())}. "

@@ -12,6 +12,9 @@ from motiwlib.compute import kernel
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Image, Movie
 
+# A label that is now and then in two pieces is no sign that labels ran out.
+_MOST_PIECES = 1.05
+
 
 class Runs(NamedTuple):
     """Stretches of one label along x. `start` indexes the flattened frame and `owner` indexes `labels`."""
@@ -107,8 +110,35 @@ def sample_frames(movie: Movie, count: int) -> list[Image]:
     return [movie[int(t)] for t in times]
 
 
+def _unwrapped(masks: Movie) -> Movie:
+    """Labels past a signed type's limit wrap round to negative values, and are the same bits read unsigned."""
+    unsigned = np.dtype(f"u{masks.dtype.itemsize}")
+
+    def read(t: int) -> Image:
+        mask = masks[t]
+        lowest = mask.min()
+        # A negative background, or -1 for what is unlabelled, is no wrapped label.
+        if lowest == -1 or (lowest < 0 and np.count_nonzero(mask == lowest) > np.count_nonzero(mask == 0)):
+            raise MotiwError(f"{masks.name} holds the negative value {lowest}. Give masks with 0 for background.")
+        return mask.astype(unsigned)
+
+    return replace(masks, read_frame=read, dtype=unsigned)
+
+
+def check_labels_distinct(mask: Image, n_labels: int) -> None:
+    """Saving more than 255 objects in 8 bits gives distant ones the same label."""
+    if n_labels != np.iinfo(np.uint8).max or mask.dtype != np.uint8:
+        return
+    from skimage.measure import label
+
+    if (pieces := label(mask).max()) > _MOST_PIECES * n_labels:
+        raise MotiwError(f"A frame of the masks has {pieces:,} objects and only 255 labels. Save the masks in 16 bits.")
+
+
 def number_objects(masks: Movie) -> Movie:
-    """Give each connected piece of black-and-white masks its own label. Label images pass unchanged."""
+    """Give each connected piece of black-and-white masks its own label. Label images keep their objects."""
+    if masks.dtype in (np.int8, np.int16):
+        masks = _unwrapped(masks)
     values: set[int] = set()
     for t in sorted({0, len(masks) // 2, len(masks) - 1}) if len(masks) else ():
         values.update(find_runs(masks[t]).labels[:2].tolist())

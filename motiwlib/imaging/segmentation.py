@@ -12,6 +12,7 @@ from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.imaging import network
 from motiwlib.imaging.contrast import WORKING_DIAMETER, filmed_part, network_input, remove_background, resize
+from motiwlib.imaging.filming import projected
 from motiwlib.imaging.flows import enlarge_labels, flow_agreement, group_pixels
 from motiwlib.imaging.regions import as_movie, sample_frames
 from motiwlib.movie import Image, Movie
@@ -22,6 +23,7 @@ _LEAST_FIT = 0.03
 _TRIAL_SIDE = 192  # Size is estimated on windows of this many working pixels.
 _STRIP = 1_000_000  # Working pixels given to the network at a time, which bounds its memory.
 _REACH = 32  # How far the network sees.
+MOST_PROJECTED_PLANES = 9
 
 
 class Scale(NamedTuple):
@@ -40,16 +42,18 @@ def segment(movie: Movie | Image, *, diameter: float | None = None) -> Movie | I
 
     A `Movie` gives a lazy `Movie` with the same calibration: a frame is segmented each time it is read. An
     array (y, x) or (t, y, x) gives an array. `diameter`, a typical nucleus's width in pixels, is estimated
-    unless given.
+    unless given. A stack of up to 9 planes is projected first.
     """
     if not isinstance(movie, Movie):
         masks = segment(as_movie(movie), diameter=diameter)
-        return np.stack(list(map_threads(masks.read_frame, range(len(masks))))).reshape(np.shape(movie))
+        labels = np.stack(list(map_threads(masks.read_frame, range(len(masks)))))
+        return labels[0] if np.ndim(movie) == 2 else labels
     return segment_at(movie, estimate_scale(movie, diameter))
 
 
 def segment_at(movie: Movie, scale: Scale) -> Movie:
     """`segment`, with the scale already known."""
+    movie = _flat(movie)
     crowded = math.prod(movie.shape[1:]) / (scale.diameter / 3) ** 2 > 2**16
     dtype = np.dtype(np.int32 if crowded else np.uint16)
 
@@ -79,6 +83,7 @@ def _maps(inputs: Image) -> Image:
 
 def estimate_scale(movie: Movie, diameter: float | None = None) -> Scale:
     """From a few frames, so that every frame is treated alike."""
+    movie = _flat(movie)
     _check(movie, diameter)
     # The middle of three frames is enough, unless it is empty.
     for count, side in ((3, 1536), (12, max(movie.shape[1:]))):
@@ -92,12 +97,19 @@ def estimate_scale(movie: Movie, diameter: float | None = None) -> Scale:
     return Scale(diameter, float(np.median([level for level in levels if level] or [0])))
 
 
-def _check(movie: Movie, diameter: float | None) -> None:
-    if movie.ndim == 4:
+def _flat(movie: Movie) -> Movie:
+    """A few planes through one layer of cells, as plate imagers take to stay in focus, are projected."""
+    if movie.ndim == 3:
+        return movie
+    if movie.shape[1] > MOST_PROJECTED_PLANES:
         raise MotiwError(
             f"{movie.name} is 3D ({' x '.join(map(str, movie.shape))}), and segmentation works on 2D frames. "
             "For an embryo use `motiw lineage`; otherwise give 3D masks from another tool, or a projection."
         )
+    return projected(movie)
+
+
+def _check(movie: Movie, diameter: float | None) -> None:
     if movie.shape[-1] in (3, 4) and movie.shape[-2] > 4:
         raise MotiwError(f"The last axis of {movie.shape} looks like colours. Choose the nuclear channel.")
     if 0 in movie.shape or movie.dtype.kind not in "buif":

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.imaging.filming import as_filmed
 from motiwlib.io.files import naming
 from motiwlib.io.plain import require_ids, table_reading
 from motiwlib.io.spots.assemble import assemble
@@ -49,7 +50,7 @@ def read_ctc(path: PathLike) -> Tracks:
             reading.notes.append(f"{name}: {file.name} runs to frame {last.max()}, but the objects end at {final}.")
         reading.families = label[parent > 0], parent[parent > 0]
         tracks = assemble(reading)
-    return tracks if masks is None else tracks.calibrated(masks.pixel_size, masks.frame_interval, masks.z_step)
+    return tracks if masks is None else as_filmed(tracks, masks)
 
 
 def ctc_masks(path: PathLike) -> Movie | None:

@@ -89,7 +89,8 @@ def _voxel_size(tracks: Tracks, known: pd.Series, masks: Movie | None) -> np.nda
         busiest = tracks.positions()[tracks.spots["frame"] == tracks.spots["frame"].mode()[0]]
         nearest = np.quantile(KDTree(busiest).query(busiest, [2])[0], 0.1, method="lower")
         pixel = float(f"{np.clip(nearest / 5, 0.1, 1):.1g}")
-    return np.array([known.get("z_step", (masks and masks.z_step) or pixel), pixel, pixel][-tracks.ndim :])
+    step = known.get("z_step", (masks and masks.z_step) or pixel)
+    return np.array([step, known.get("pixel_height", pixel), pixel][-tracks.ndim :])
 
 
 def _calibration(tracks: Tracks, known: pd.Series, sizes: np.ndarray) -> dict:

@@ -1,13 +1,15 @@
 """The nuclei and links that CellCognition stores with a CellH5 movie."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.imaging.filming import with_calibration
 from motiwlib.io.files import decoding
-from motiwlib.io.movie.cellh5 import PRIMARY, calibration, open_file, position_of, positions, stored_table
+from motiwlib.io.movie.cellh5 import calibration, fields, open_file, position_of, primary_region, stored_table
 from motiwlib.io.movie.stack import split_field
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
@@ -20,19 +22,21 @@ def read_cellh5_tracks(path: PathLike) -> Tracks:
     """
     source, field = split_field(Path(path))
     with decoding(source), open_file(source) as file:
-        fields = [field] if field else list(positions(source, file))
-        tracks = Tracks.concat([_field_tracks(source, file, name) for name in fields])
-        known = pd.DataFrame([calibration(source, file, position_of(source, file, name)) for name in fields])
-    complete = known.dropna(axis="columns")
-    return tracks.calibrated(complete.get("pixel_size"), complete.get("frame_interval"))
+        names = [field] if field else fields(source, file)
+        parts = [_field_tracks(source, file, name) for name in names]
+        known = [calibration(source, file, position_of(source, file, name)) for name in names]
+    if not all(own.frame_interval for own in known):  # Fields share one unit of time.
+        known = [replace(own, frame_interval=None, times=None) for own in known]
+    return Tracks.concat([with_calibration(part, own) for part, own in zip(parts, known, strict=True)])
 
 
 def _field_tracks(path: Path, file: Any, field: str) -> Tracks:
     position = position_of(path, file, field)
-    if f"object/{PRIMARY}" not in position or f"feature/{PRIMARY}/center" not in position:
+    nuclei = primary_region(position.get("object", ()))
+    if f"feature/{nuclei}/center" not in position:
         raise MotiwError(f"{path / field} holds no nuclei with positions. Track its images or masks instead.")
-    objects = stored_table(path, position, f"object/{PRIMARY}")
-    centres = stored_table(path, position, f"feature/{PRIMARY}/center")
+    objects = stored_table(path, position, f"object/{nuclei}")
+    centres = stored_table(path, position, f"feature/{nuclei}/center")
     spots = pd.DataFrame({"frame": objects["time_idx"], "label": objects["obj_label_id"], "movie_id": field})
     spots = spots.assign(x=centres["x"].astype(float), y=centres["y"].astype(float))
     edges = stored_table(path, position, "object/tracking")

@@ -2,20 +2,25 @@
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from motiwlib.calibration import pixel_along
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots.assemble import assemble
 from motiwlib.io.spots.reading import Reading
 from motiwlib.io.tables.companions import files_beside
+from motiwlib.notes import Doubt
 from motiwlib.tracks import DEFAULT_MOVIE, Tracks
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]
 Graph = Mapping[Any, int | list[int]]
+_FEATURES = ("label", "radius", "name")
 _MAX_GRAPH_BYTES = 200 * 2**20
 
 
@@ -30,7 +35,10 @@ def to_napari(tracks: Tracks) -> list[LayerData]:
 
 
 def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
-    """Take back a Tracks layer, a tuple from `to_napari`, or rows of (id, t, [z], y, x) and a graph."""
+    """Take back a Tracks layer, a tuple from `to_napari`, or rows of (id, t, [z], y, x) and a graph.
+
+    napari empties a layer's graph and features when its `data` is assigned. Those of `to_napari` are restored.
+    """
     if isinstance(layer, tuple):
         data, options = layer[:2]
     elif hasattr(layer, "graph"):
@@ -43,16 +51,44 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
     names = ["track_id", "frame", *"zyx"[5 - data.shape[1] :]]
     columns = {name: pd.Series(values, name=name) for name, values in zip(names, data.T, strict=True)}
     features = pd.DataFrame(options.get("features")).reset_index(drop=True)
-    columns |= {
-        name: features[name] for name in ("label", "radius", "name") if name in features and len(features) == len(data)
-    }
     about = options.get("metadata", {}).get("motiw", {})
     reading = Reading(columns, options.get("name", DEFAULT_MOVIE), first_frame=0, movie=dict(about.get("movie", {})))
-    reading.families = _pairs(options.get("graph") or {} if graph is None else graph)
+    parents = options.get("graph") or {} if graph is None else graph
+    if "spots" in about and "spot_id" not in features:
+        features = _restored_features(pd.DataFrame(columns), about["spots"])
+        parents = parents if graph is not None else _restored_graph(parents, about["graph"], reading)
+    columns |= {name: features[name] for name in _FEATURES if name in features and len(features) == len(data)}
+    reading.families = _pairs(parents)
     if about.get("space_unit") == "µm":
         reading.length_unit = "µm"
         columns |= {axis: columns[axis] * size for axis, size in zip(names[2:], about["scale"], strict=True)}
-    return assemble(reading)
+    tracks = assemble(reading)
+    if not about.get("times"):
+        return tracks
+    frames, times = zip(*sorted(about["times"].items()), strict=True)
+    return replace(
+        tracks, spots=tracks.spots.assign(time=np.interp(tracks.spots["frame"], frames, times, np.nan, np.nan))
+    )
+
+
+def _restored_features(rows: pd.DataFrame, before: pd.DataFrame) -> pd.DataFrame:
+    """A point is known by its place if it changed its track, and by its track if it moved."""
+
+    def matched(keys: list[str]) -> pd.DataFrame:
+        return rows[keys].merge(before.drop_duplicates(keys), how="left").filter(_FEATURES)
+
+    return matched(list(rows.columns.drop("track_id"))).combine_first(matched(["track_id", "frame"]))
+
+
+def _restored_graph(graph: Graph, before: Graph, reading: Reading) -> Graph:
+    """A graph that was set after the data stands. Otherwise the first one does."""
+    if not graph:
+        return before
+    if lost := (before.keys() - graph.keys()) & set(reading.columns["track_id"].astype(int)):
+        reading.notes.append(
+            Doubt(f"The tracks {listing(sorted(lost))} lost their parents. Assigning layer.data empties layer.graph.")
+        )
+    return graph
 
 
 def add_graph_beside(reading: Reading, path: Path) -> None:
@@ -86,17 +122,21 @@ def _layer(tracks: Tracks) -> LayerData:
     known = tracks.movies.iloc[0].dropna().to_dict()
     axes = tracks.axes[::-1]
     in_microns = tracks.space_unit == "µm"
-    scale = [known.get("z_step" if axis == "z" else "pixel_size", 1.0) if in_microns else 1.0 for axis in axes]
+    scale = [pixel_along(axis, known) if in_microns else 1.0 for axis in axes]
     data = tracks.spots[["track_id", "frame", *axes]].to_numpy(float) / [1, 1, *scale]
     parent, child = (tracks.spots["track_id"].to_numpy()[rows] for rows in tracks.link_rows())
     graph: dict[int, list[int]] = {}
     for mother, daughter in zip(parent[parent != child].tolist(), child[parent != child].tolist(), strict=True):
         graph.setdefault(daughter, []).append(mother)
+    features = tracks.spots.filter(["spot_id", *_FEATURES])
+    spots = pd.DataFrame(data, columns=["track_id", "frame", *axes]).join(features)
+    times = dict(zip(tracks.spots["frame"], tracks.times(), strict=True)) if "time" in tracks.spots else None
+    about = {"space_unit": tracks.space_unit, "scale": scale, "movie": known, "times": times}
     options = {
         "name": known["movie_id"],
         "graph": graph,
         "scale": (1.0, *scale),
-        "features": tracks.spots[[name for name in ("label", "radius", "name") if name in tracks.spots]],
-        "metadata": {"motiw": {"space_unit": tracks.space_unit, "scale": scale, "movie": known}},
+        "features": features,
+        "metadata": {"motiw": {**about, "graph": deepcopy(graph), "spots": spots}},
     }
     return data, options, "tracks"

@@ -117,7 +117,7 @@ def _write_movie(
     elif to == "trackmate":
         from motiwlib.io.trackmate_export import write_trackmate_xml
 
-        write_trackmate_xml(tracks, path, None if image is None else Path(image))
+        return write_trackmate_xml(tracks, path, None if image is None else Path(image))
     else:
         write_acetree(tracks, path, image=None if image is None else str(image))
     return []

@@ -150,6 +150,7 @@ def _pixel(tracks: Tracks, movie: Movie) -> float:
 
 def _in_pixels(tracks: Tracks, movie: Movie) -> dict[str, np.ndarray]:
     x, y = tracks.positions().T[:2] / _pixel(tracks, movie)
+    y = y / movie.calibration.aspect if tracks.space_unit == "µm" else y
     return {"t": tracks.spots["frame"].to_numpy(), "x": x, "y": y}
 
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
 from motiwlib.embryo.baseline import trace_with_baseline
-from motiwlib.embryo.calibration import calibrated, pixel_and_z_step
+from motiwlib.embryo.calibration import calibrated, given_voxel
 from motiwlib.embryo.comparison import compare_with_wild_type
 from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
 from motiwlib.embryo.lineage import trace_lineage
@@ -61,7 +61,8 @@ def own_embryo(
     channel: str | None = None,
 ) -> list[Embryo]:
     """A user's movie, with its curated lineage if there is one. `voxel_size` is z, y, x in µm."""
-    pixel_size, z_step = (None, None) if voxel_size is None else pixel_and_z_step(voxel_size, 3)
+    voxel = None if voxel_size is None else given_voxel(voxel_size, 3)
+    pixel_size, z_step = (voxel.pixel_size, voxel.z_step) if voxel else (None, None)
     images = read_movie(movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval)
     images = calibrated(images)
     curated = None

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from motiwlib.calibration import Calibration
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
+from motiwlib.imaging.filming import as_filmed, paired, size_doubts
 from motiwlib.imaging.objects import IMAGE_FEATURES, feature_names, measure_frame
 from motiwlib.imaging.regions import as_movie, number_objects
 from motiwlib.io.plain import spots_from_table
@@ -57,6 +58,8 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
         labels = segment(images)
     else:
         labels = number_objects(as_movie(masks))
+    if images is not None:
+        labels, images = paired(labels, images)
     if len(labels) == 0 or (images is not None and images.shape != labels.shape):
         raise MotiwError(
             f"The masks have the shape {labels.shape} and the movie {images and images.shape}. "
@@ -82,20 +85,20 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
     frames = list(map_threads(measure, range(len(labels))))
     objects = pd.DataFrame({name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]})
 
-    def known(name: str) -> Any:
-        return (images and getattr(images, name)) or getattr(labels, name)
-
-    ndim, pixel_size, z_step = labels.ndim - 1, known("pixel_size"), known("z_step")
+    # Lengths are in pixel widths from here on.
+    ndim, pixel_size, z_step, aspect = labels.ndim - 1, labels.pixel_size, labels.z_step, labels.calibration.aspect
     depth = z_step / pixel_size if ndim == 3 and pixel_size and z_step else 1.0
     objects = objects.sort_values(["frame", "x", "y"], ignore_index=True)
     spots = objects.filter(["frame", "x", "y", "z", "label", "mean_intensity"])
-    spots["radius"] = (objects["area"] * depth / _unit_ball(ndim)) ** (1 / ndim)
+    objects = objects.assign(y=objects["y"] * aspect, area=objects["area"] * aspect * depth)
+    spots["radius"] = (objects["area"] / _unit_ball(ndim)) ** (1 / ndim)
     if ndim == 3:
-        objects = objects.assign(z=objects["z"] * depth, area=objects["area"] * depth)
+        objects["z"] *= depth
     shape = dict(zip(("width", "height", "depth"), labels.shape[:0:-1], strict=False))
-    movies = pd.DataFrame([{"movie_id": known("name"), "n_frames": len(labels), **shape}])
-    unlinked = _unlinked(spots, movies).calibrated(pixel_size, known("frame_interval"), z_step)
-    return Scene(unlinked, objects, (labels.shape[-1] - 1, labels.shape[-2] - 1))
+    movies = pd.DataFrame([{"movie_id": labels.name, "n_frames": len(labels), **shape}])
+    unlinked = as_filmed(_unlinked(spots, movies), labels)
+    unlinked = unlinked.noting(*size_doubts(unlinked))
+    return Scene(unlinked, objects, (labels.shape[-1] - 1, (labels.shape[-2] - 1) * aspect))
 
 
 def _scattered(mask: Image) -> bool:

@@ -12,7 +12,7 @@ def test_time_stamps_beat_a_nominal_interval() -> None:
     nominal = Calibration(frame_interval=1)
     assert nominal.stamped([7, 10, 13, 22]) == Calibration(frame_interval=3, times=(0, 3, 6, 15))
     assert nominal.stamped([7, 10, 13]) == Calibration(frame_interval=3)
-    for no_record in ([0, 0, 0], [0, np.nan, 2], [3, 2, 4], [5]):
+    for no_record in ([0, 0, 0], [0, np.nan, np.nan], [3, 2, 4], [5]):
         assert nominal.stamped(no_record) == nominal
 
 

@@ -110,7 +110,7 @@ def test_calibration_and_channels_come_from_the_file(tmp_path):
     same(tmp_path / "o.ome.tif", SOLID, channel="Tubulin")
     with pytest.raises(mw.MotiwError, match="Did you mean 'tubulin'"):
         mw.read_movie(tmp_path / "o.ome.tif", channel="tublin")
-    with pytest.raises(mw.MotiwError, match="above 0"):
+    with pytest.raises(mw.MotiwError, match="above zero"):
         mw.read_movie(tmp_path / "o.ome.tif", pixel_size=0)
 
 

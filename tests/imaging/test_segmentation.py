@@ -118,7 +118,7 @@ def test_the_convolution_matches_scipy(side, stride):
 @pytest.mark.parametrize(
     ("shape", "diameter", "message"),
     [
-        ((2, 5, 30, 30), None, "motiw lineage"),
+        ((2, 12, 30, 30), None, "motiw lineage"),
         ((30, 30, 3), None, "colours"),
         ((0, 30, 30), None, "no image"),
         ((30, 30), 0.5, "or more"),

@@ -3,17 +3,19 @@
 A field is `plate/well/position`, and `plate/well/position/masks` is its primary segmentation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, import_extra, suggestion
-from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, in_microns
 from motiwlib.movie import Image
 
-PRIMARY = "primary__primary"  # The nuclei.
+# Where a position is stored, up to CellCognition 1.6 and from 1.7.
+_LAYOUTS = {"sample/0/plate": "sample/0/plate/{}/experiment/{}/position/{}", "data": "data/{}/{}/{}"}
 _MAX_ROWS = 50_000_000
 
 
@@ -21,28 +23,34 @@ def open_file(path: Path) -> Any:
     return import_extra("h5py", "formats").File(path, "r", locking=False)
 
 
-def positions(path: Path, file: Any) -> dict[str, str]:
-    if "sample/0/plate" not in file:
-        raise MotiwError(f"{path} is HDF5 but not CellH5: it has no /sample/0/plate. Export it as a TIFF.")
-    return {
-        f"{plate}/{well}/{position}": f"sample/0/plate/{plate}/experiment/{well}/position/{position}"
-        for plate, wells in file["sample/0/plate"].items()
-        for well, sites in wells["experiment"].items()
-        for position in sites["position"]
-    }
+def fields(path: Path, file: Any) -> list[str]:
+    plates = next((file[top] for top in _LAYOUTS if top in file), None)
+    if not hasattr(plates, "items"):
+        raise MotiwError(f"{path} is HDF5 but not CellH5: it has no /sample/0/plate or /data. Export it as a TIFF.")
+    return [
+        f"{plate}/{well}/{position}"
+        for plate, wells in plates.items()
+        for well, sites in wells.get("experiment", wells).items()
+        for position in sites.get("position", sites)
+    ]
 
 
 def position_of(path: Path, file: Any, field: str) -> Any:
-    if field.count("/") == 2:
-        name = "sample/0/plate/{}/experiment/{}/position/{}".format(*field.split("/"))
-        if name in file:
+    for layout in _LAYOUTS.values() if field.count("/") == 2 else ():
+        if (name := layout.format(*field.split("/"))) in file:
             return file[name]
-    raise MotiwError(f"{path} has no field {field!r}. {suggestion(field, positions(path, file))}")
+    raise MotiwError(f"{path} has no field {field!r}. {suggestion(field, fields(path, file))}")
 
 
 def cellh5_fields(path: Path) -> list[str]:
     with open_file(path) as file:
-        return list(positions(path, file))
+        return fields(path, file)
+
+
+def primary_region(names: Iterable[str]) -> str | None:
+    """The nuclei: the segmentation of the primary channel, which the user may have named."""
+    found = [name for name in names if name.removeprefix("region___").startswith("primary__")]
+    return min(found, key=lambda name: not name.endswith("__primary"), default=None)
 
 
 def stored_table(path: Path, group: Any, name: str) -> Image:
@@ -51,19 +59,13 @@ def stored_table(path: Path, group: Any, name: str) -> Image:
     return group[name][()] if name in group else np.empty(0)
 
 
-def calibration(path: Path, file: Any, position: Any) -> dict[str, Any]:
+def calibration(path: Path, file: Any, position: Any) -> Calibration:
     """CellCognition leaves the voxel size at zero where it is unknown. Time stamps are in seconds."""
-    channels, times = (
-        stored_table(path, file, "definition/image/channel"),
-        stored_table(path, position, "image/time_lapse"),
-    )
-    known = {}
-    if len(channels) and "voxel_size" in (channels.dtype.names or ()):
-        x, y, z = map(in_microns, channels["voxel_size"][0])
-        known = {"pixel_size": square_pixel(x, y), "z_step": z}
-    if len(times) > 1:
-        known["frame_interval"] = in_minutes(np.median(np.diff(times["timestamp_rel"])))
-    return known
+    channels = stored_table(path, file, "definition/image/channel")
+    times = stored_table(path, position, "image/time_lapse")
+    has_sizes = len(channels) and "voxel_size" in (channels.dtype.names or ())
+    x, y, z = map(in_microns, channels["voxel_size"][0] if has_sizes else (0, 0, 0))
+    return Calibration(x, z, pixel_height=y).stamped(times["timestamp_rel"] / 60 if len(times) else ())
 
 
 def open_cellh5(path: Path, field: str) -> Stack:
@@ -87,6 +89,6 @@ def open_cellh5(path: Path, field: str) -> Stack:
             return file[name][tuple(index)]
 
     if not masks:
-        return Stack(read, "CTZYX", shape, dtype, tuple(names), **known)
-    region = next((i for i, text in enumerate(names) if text.endswith(PRIMARY)), 0)
-    return Stack(lambda index: read([region, *index]), "TZYX", shape[1:], dtype, **known)
+        return Stack(read, "CTZYX", shape, dtype, tuple(names), calibration=known)
+    region = names.index(nuclei) if (nuclei := primary_region(names)) else 0
+    return Stack(lambda index: read([region, *index]), "TZYX", shape[1:], dtype, calibration=known)

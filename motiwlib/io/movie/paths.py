@@ -15,8 +15,9 @@ from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.io.files import decoding, is_hidden, natural
 from motiwlib.io.movie.bioio import bioio_fields, open_bioio
 from motiwlib.io.movie.cellh5 import cellh5_fields, open_cellh5
+from motiwlib.io.movie.harmony import find_index
+from motiwlib.io.movie.names import PLANE_FOLDER, TIME_FOLDER, Series, channel_folders, group_files, matching_files
 from motiwlib.io.movie.pictures import open_picture, open_video
-from motiwlib.io.movie.series import TIME_FOLDER, Series, group_files, matching_files, open_series
 from motiwlib.io.movie.stack import Stack, split_field
 from motiwlib.io.movie.tiff import open_tiff, tiff_fields, tiff_parts
 from motiwlib.io.movie.zarr import is_zarr, open_zarr, zarr_images
@@ -36,7 +37,7 @@ _FORMATS = {
     **dict.fromkeys([".ch5", ".h5", ".hdf5"], _Format(open_cellh5, cellh5_fields)),
     **dict.fromkeys([".nd2", ".czi", ".lif"], _Format(open_bioio, bioio_fields)),
 }
-_THUMBNAIL = re.compile(r"_[A-P]\d\d(_s\d+)?(_w\d)?_[Tt]humb")
+_THUMBNAIL = re.compile(r"(_[A-P]\d\d(_s\d+)?|_w\d.*)_[Tt]humb")
 _CHALLENGE_EXTRA = re.compile(r"_(GT|ST|RES|ERR_SEG)$")
 
 
@@ -64,28 +65,30 @@ def movie_files(path: PathLike) -> list[Path]:
         return [path]
     if is_zarr(path):
         return sorted(file for file in path.rglob("*") if file.is_file())
-    # A folder with no frames of its own stands for the one movie below it.
-    return _frame_files(path) or [file for movie in _below(path) for file in movie_files(movie)]
+    files = _frame_files(path)[1]
+    if not files:  # A folder with no frames of its own stands for the one movie below it.
+        return [file for movie in _below(path) for file in movie_files(movie)]
+    return [*files, *filter(None, [find_index(files[0])])]
 
 
-def open_stack(path: Path, solid: bool = False) -> Stack:
-    """`solid` says that the movie is 3D, so that numbered stacks are its frames."""
+def locate(path: Path, solid: bool = False) -> Stack | Series:
+    """Open the movie at a path, or list its numbered files. `solid` says that numbered stacks are 3D frames."""
     file, field = split_field(path)
     if file.is_file():
-        return _open_file(file, field)
+        return open_file(file, field)
     if is_zarr(path):
         return open_zarr(_only(path, zarr_images(path)))
-    if not path.is_dir() and "*" not in path.parent.name + path.name:
+    if not path.is_dir() and "*" not in str(path):
         raise MotiwError(f"{path} does not exist. Check the path.")
-    files = _frame_files(path)
+    folder, files = _frame_files(path)
     if not files:
-        return open_stack(_only(path, _below(path)), solid)
-    groups = group_files(files)
+        return locate(_only(path, _below(path)), solid)
+    groups = group_files(folder, files)
     groups = [series for series in groups if series.pattern == path] or groups
     groups = [series for series in groups if len(series.files) > 1] or groups
     if len(groups) == 1 and _is_one_movie(groups[0], solid):
-        return open_series(groups[0], _open_file)
-    return open_stack(_only(path, list(_movies(groups)) or files), solid)
+        return groups[0]
+    return locate(_only(path, list(_movies(groups)) or files), solid)
 
 
 def _below(path: Path) -> list[Path]:
@@ -105,11 +108,15 @@ def _is_movie_file(path: Path) -> bool:
     return path.suffix.lower() in _FORMATS and not is_hidden(path.name) and not _THUMBNAIL.search(path.name)
 
 
-def _frame_files(path: Path) -> list[Path]:
-    return list(filter(_is_movie_file, matching_files(path / "*" if path.is_dir() else path)))
+def _frame_files(path: Path) -> tuple[Path, list[Path]]:
+    """The movie files of a folder or pattern, and the folder where their names start."""
+    folder, files = matching_files(path / "*" if path.is_dir() else path)
+    while TIME_FOLDER.fullmatch(folder.name) or PLANE_FOLDER.fullmatch(folder.name):
+        folder = folder.parent
+    return folder, list(filter(_is_movie_file, files))
 
 
-def _open_file(path: Path, field: str = "") -> Stack:
+def open_file(path: Path, field: str = "") -> Stack:
     kind = _FORMATS.get(path.suffix.lower())
     if kind is None:
         raise MotiwError(f"{path} is not a movie. The formats are OME-Zarr and {', '.join(_FORMATS)}.")
@@ -137,15 +144,15 @@ def _fields(file: Path) -> list[Path]:
 
 def _is_one_movie(series: Series, solid: bool = False) -> bool:
     """Whether numbered files are parts of one movie, or each a movie. The first readable one tells."""
-    files = [series.files[key] for key in sorted(series.files)]
+    files = [series.files[place] for place in sorted(series.files, key=lambda place: place[:3])]
     kind = _FORMATS[files[0].suffix.lower()]
     if len(files) == 1 or kind is not _TIFF:
         return len(files) > 1 and kind is _PICTURE
     for file in files[:3]:
         with suppress(MotiwError, OSError):
-            stack = _open_file(file)
-            if len(series.numbers(0)) == 1:  # Channels or planes, perhaps of a whole movie each.
-                return all(stack.size(axis) == 1 for i, axis in enumerate("TCZ") if len(series.numbers(i)) > 1)
+            stack = open_file(file)
+            if len(series.values("T")) == 1:  # Channels or planes, perhaps of a whole movie each.
+                return all(stack.size(axis) == 1 for axis in "CZ" if len(series.values(axis)) > 1)
             return stack.size("T") == 1 and (stack.size("Q") == 1 or series.named_time or solid)
     return series.named_time
 
@@ -171,13 +178,21 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     with os.scandir(folder) as entries:
         is_folder = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
     files = [folder / name for name in is_folder if not is_folder[name]]
-    for name in [name for name in is_folder if is_folder[name] and TIME_FOLDER.fullmatch(name)]:
-        if inside := [file for file in (folder / name).iterdir() if _is_movie_file(file)]:
+    folders = [name for name in is_folder if is_folder[name]]
+    for name in [*filter(TIME_FOLDER.fullmatch, folders), *channel_folders(folders)]:
+        if inside := _part_files(folder / name):
             files += inside
             del is_folder[name]
-    movies = list(_movies(group_files(filter(_is_movie_file, files))))
+    movies = list(_movies(group_files(folder, filter(_is_movie_file, files))))
     yield from [folder] if len(movies) == 1 and "*" in movies[0].name and movies[0].parent == folder else movies
     for name in is_folder:
         sequence = _CHALLENGE_EXTRA.sub("", name)
         if is_folder[name] and (sequence == name or sequence not in is_folder):
             yield from _walk(folder / name, seen)
+
+
+def _part_files(folder: Path) -> list[Path]:
+    """The images of one time point or channel. MetaXpress keeps a projection beside the folders of its planes."""
+    entries = list(folder.iterdir())
+    planes = [entry for entry in entries if PLANE_FOLDER.fullmatch(entry.name)]
+    return list(filter(_is_movie_file, [file for plane in planes for file in plane.iterdir()] or entries))

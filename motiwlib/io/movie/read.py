@@ -1,7 +1,6 @@
 """Open a movie of any format: settle its axes and choose its channel."""
 
 import logging
-import math
 import os
 import re
 from dataclasses import replace
@@ -9,17 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from motiwlib.calibration import Calibration
-from motiwlib.errors import MotiwError, suggestion
+from motiwlib.calibration import Calibration, agree, why_no_pixel_size
+from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.regions import sample_frames
 from motiwlib.io.files import decoding
-from motiwlib.io.movie.paths import open_stack
+from motiwlib.io.movie.names import Series
+from motiwlib.io.movie.paths import locate, open_file
+from motiwlib.io.movie.series import open_series
 from motiwlib.io.movie.stack import COLOURS, Stack, check_size
 from motiwlib.movie import Image, Movie
+from motiwlib.notes import Doubt
 from motiwlib.storage import PathLike
 
 log = logging.getLogger(__name__)
 
+# Time stamps outside these multiples of the interval that was set may be in another unit than they claim.
+_OVERRUNS = (0.5, 500)
 _NUCLEAR_STAIN = re.compile("^primary$|h2b|histone|dapi|hoechst|draq5|sir.?dna|nucle[iau]", re.IGNORECASE)
 
 
@@ -35,17 +39,21 @@ def read_movie(
 
     `path` is a file, a folder of frames, a pattern such as `A01_t*.tif`, or one of `find_movies`. `channel`
     is a name or a number from 0. `pixel_size` and `z_step` (µm) and `frame_interval` (minutes) override the
-    file's own. Pages that a file does not name are frames, or one frame's planes if `z_step` is given.
+    file's own, and `notes` say so where they differ from it. Pages that a file does not name are frames, or
+    one frame's planes if `z_step` is given. A scan that an instrument missed is a blank frame.
     """
     path = Path(path)
-    given = {"pixel size": pixel_size, "z step": z_step, "frame interval": frame_interval}
-    for name, value in given.items():
-        if value is not None and not 0 < value < math.inf:
-            raise MotiwError(f"The {name} is {value}, but it must be a number above 0.")
+    given = Calibration(pixel_size, z_step, frame_interval)
+    notes: list[str] = []
     with decoding(path):
-        stack = _name_axes(path, open_stack(path, z_step is not None), channel is not None, z_step is not None)
+        found = locate(path, z_step is not None)
+        if isinstance(found, Series) and len(found.values("C")) > 1:
+            found, channel = _one_channel(path, found, channel, notes), None
+        stack = open_series(found, open_file) if isinstance(found, Series) else found
+        stack = _name_axes(path, stack, channel is not None, z_step is not None)
         check_size(path, stack.axes, stack.shape)
-        chosen = _choose_channel(path, stack, channel)
+        chosen = _stack_channel(path, stack, channel, notes)
+        calibration = _trusted_calibration(stack, given, notes)
     solid = stack.size("Z") > 1
 
     def read_frame(t: int) -> Image:
@@ -53,13 +61,29 @@ def read_movie(
             frame = stack.frame(int(t), chosen)
         return frame if solid else frame[0]
 
-    return Movie(
-        read_frame,
-        tuple(stack.size(axis) for axis in ("TZYX" if solid else "TYX")),
-        stack.dtype.newbyteorder("="),
-        Calibration(stack.pixel_size, stack.z_step if solid else None, stack.frame_interval),
-        _name(path),
-    ).calibrated(pixel_size, frame_interval, z_step)
+    name = _name(path)
+    if stack.missing:
+        scans = counted(len(stack.missing), "missed scan")
+        notes.append(f"{name} has {scans}, left as a gap. The first is frame {stack.missing[0]}, counted from 0.")
+    shape = tuple(stack.size(axis) for axis in ("TZYX" if solid else "TYX"))
+    movie = Movie(read_frame, shape, stack.dtype.newbyteorder("="), calibration, name, tuple(notes))
+    return movie.with_gaps(stack.missing).calibrated(pixel_size, frame_interval, z_step)
+
+
+def _trusted_calibration(stack: Stack, given: Calibration, notes: list[str]) -> Calibration:
+    """What the file declares, without a pixel size that is none, and with the recorded times."""
+    declared = stack.calibration if stack.size("Z") > 1 else replace(stack.calibration, z_step=None)
+    size, nominal = declared.pixel_size, declared.frame_interval
+    if size and (reason := why_no_pixel_size(size, bare_tag=stack.bare_tag)):
+        declared = replace(declared, pixel_size=None)
+        if not given.pixel_size:
+            notes.append(f"The stored pixel size, {size:.4g} µm, is {reason}. Give the true one with --pixel-size.")
+    stamps = stack.stamps() if stack.size("T") > 1 else ()
+    recorded = declared.stamped(stamps) if len(stamps) == stack.size("T") else declared
+    if nominal and (interval := recorded.frame_interval) and not agree(nominal, interval):
+        note = f"Frames were set to be {nominal:g} min apart. Their time stamps, {interval:.3g} min apart, were used."
+        notes.append(note if _OVERRUNS[0] < interval / nominal < _OVERRUNS[1] else Doubt(note))
+    return recorded
 
 
 def _name(path: Path) -> str:
@@ -77,7 +101,7 @@ def _name_axes(path: Path, stack: Stack, has_channel: bool, has_z_step: bool) ->
     free = [axis for axis in "TZC" if stack.size(axis) == 1]
     if len(unnamed) < len(free) and not has_channel and "C" in free:
         free.remove("C")
-    if len(unnamed) == 1 and has_z_step and free[:2] == ["T", "Z"] and not stack.frame_interval:
+    if len(unnamed) == 1 and has_z_step and free[:2] == ["T", "Z"] and not stack.calibration.frame_interval:
         log.info("%s: reading its %d pages as one 3D frame, as a z step is given.", path, stack.size("Q"))
         free.remove("T")
     axes = list(stack.axes)
@@ -99,33 +123,51 @@ def _name_axes(path: Path, stack: Stack, has_channel: bool, has_z_step: bool) ->
     return replace(stack, axes="".join(axes))
 
 
-def _choose_channel(path: Path, stack: Stack, channel: int | str | None) -> int:
-    """By name or by number from 0. With neither, only where the file leaves no doubt."""
-    count = stack.size("C")
-    names = [*stack.channels, *map(str, range(len(stack.channels), count))][:count]
-    choices = ", ".join(name if name == str(i) else f"{i} ({name})" for i, name in enumerate(names[:12]))
-    if channel is not None:
-        wanted = str(channel).strip().casefold()
-        if wanted.isdecimal() and int(wanted) < count:
-            return int(wanted)
-        matches = [i for i, name in enumerate(names) if wanted == name.casefold()]
-        if not matches:
-            hint = f"The choices are {choices}." if wanted.isdecimal() else suggestion(wanted, names)
-            raise MotiwError(f"{path} has no channel {channel!r}. {hint}")
-        return matches[0]
-    if count == 1:
-        return 0
-    candidates = [i for i, name in enumerate(names) if _NUCLEAR_STAIN.search(name)]
-    if stack.channels == COLOURS:  # Grey, or one stain shown in one colour.
+def _one_channel(path: Path, series: Series, channel: int | str | None, notes: list[str]) -> Series:
+    """Chosen before the files are joined, since channels need not share their frames and planes."""
+    labels = series.values("C")
+    samples = {place.channel: file for place, file in series.files.items()}
+    names = []
+    for label in labels:
+        inside = open_file(samples[label]).channels if re.fullmatch(r"c\d+", label) else ()
+        names.append(f"{label} {inside[0]}" if len(inside) == 1 else label)
+    chosen = labels[_choose_channel(path, names, channel, notes)]
+    return replace(series, files={place: file for place, file in series.files.items() if place.channel == chosen})
+
+
+def _stack_channel(path: Path, stack: Stack, channel: int | str | None, notes: list[str]) -> int:
+    if channel is None and stack.channels == COLOURS:  # Grey, or one stain shown in one colour.
         planes = [stack.frame(stack.size("T") // 2, c).astype(np.float32) for c in range(3)]
         spread = [float(plane.std()) for plane in planes]
         best = int(np.argmax(spread))
         shown = [c for c in range(3) if spread[c] > 0.05 * spread[best]]
         if all((planes[c] - planes[best]).std() <= 0.05 * spread[best] for c in shown):
             return best
+    count = stack.size("C")
+    names = [*stack.channels, *map(str, range(len(stack.channels), count))][:count]
+    return _choose_channel(path, names, channel, notes)
+
+
+def _choose_channel(path: Path, names: list[str], channel: int | str | None, notes: list[str]) -> int:
+    """By number from 0, by name, or by a word of it. With none, only where the names leave no doubt."""
+    choices = ", ".join(name if name == str(i) else f"{i} ({name})" for i, name in enumerate(names[:12]))
+    if channel is not None:
+        wanted = str(channel).strip().casefold()
+        if wanted.isdecimal() and int(wanted) < len(names):
+            return int(wanted)
+        whole = [i for i, name in enumerate(names) if wanted == name.casefold()]
+        word = re.compile(rf"(?<![^\W_]){re.escape(wanted)}(?![^\W_])")
+        partly = [i for i, name in enumerate(names) if word.search(name.casefold())]
+        if not whole and len(partly) != 1:
+            hint = f"The choices are {choices}." if wanted.isdecimal() else suggestion(wanted, names)
+            raise MotiwError(f"{path} has no channel {channel!r}. {hint}")
+        return (whole or partly)[0]
+    if len(names) == 1:
+        return 0
+    candidates = [i for i, name in enumerate(names) if _NUCLEAR_STAIN.search(name)]
     if len(candidates) != 1:
-        raise MotiwError(f"{path} has {count} channels: {choices}. Choose the nuclear one with --channel.")
-    log.info("%s: reading the channel %s.", path, names[candidates[0]])
+        raise MotiwError(f"{path} has {len(names)} channels: {choices}. Choose the nuclear one with --channel.")
+    notes.append(f"Of the channels {listing(names)}, {names[candidates[0]]!r} was read as the nuclei.")
     return candidates[0]
 
 
@@ -138,7 +180,7 @@ def is_label_movie(movie: Movie) -> bool:
         values, owner, counts = np.unique(rows[:, :-1][filled], return_inverse=True, return_counts=True)
         if len(values) == 0 or plane.min() == plane.max():
             continue
-        if values.dtype != bool and (values[0] < 0 or (np.floor(values) != values).any()):
+        if values.dtype != bool and (np.floor(values) != values).any():
             return False
         repeats = np.bincount(owner, (rows[:, :-1] == rows[:, 1:])[filled])
         return bool(np.median(repeats / counts) > 0.45)

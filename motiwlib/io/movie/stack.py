@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from motiwlib.calibration import Calibration, rounded
 from motiwlib.errors import MotiwError
 from motiwlib.io.tables.units import microns, minutes
 from motiwlib.movie import Image
@@ -24,6 +26,8 @@ class Stack:
     """Pixels in any order of axes. `read` takes one index or whole slice per axis, as an array would.
 
     `axes` has a letter for each entry of `shape`: T, C, Z, Y, X, or Q where the file does not say.
+    `calibration` is as the file declares it, and `bare_tag` says that a resolution tag is all it rests on.
+    `stamps` looks up each frame's recorded time in minutes. `missing` are the frames that were never scanned.
     """
 
     read: Callable[[Sequence[int | slice]], Image]
@@ -31,9 +35,10 @@ class Stack:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     channels: tuple[str, ...] = ()
-    pixel_size: float | None = None
-    z_step: float | None = None
-    frame_interval: float | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    stamps: Callable[[], Sequence[float]] = tuple
+    bare_tag: bool = False
+    missing: tuple[int, ...] = ()
 
     def size(self, axis: str) -> int:
         return math.prod(n for letter, n in zip(self.axes, self.shape, strict=True) if letter == axis)
@@ -75,19 +80,18 @@ def split_field(path: Path) -> tuple[Path, str]:
 
 def _converted(value: Any, factor: float | None) -> float | None:
     amount = float(value) * factor if factor and value is not None else 0.0
-    return float(f"{amount:.9g}") if 0 < amount < math.inf else None
+    return rounded(amount) if 0 < amount < math.inf else None
 
 
 def in_microns(value: Any, unit: Any = "um") -> float | None:
-    """None if the unit is no length, or the size is that of a printed page's dots."""
-    size = _converted(value, 1e6 if unit == "m" else microns(str(unit)))
-    return size if size and size < 80 else None
+    """None if the unit is no length, or the value is missing or zero."""
+    return _converted(value, 1e6 if unit == "m" else microns(str(unit)))
 
 
 def in_minutes(value: Any, unit: Any = "s") -> float | None:
     return _converted(value, 1.0 if unit == "m" else minutes(str(unit)))
 
 
-def square_pixel(width: float | None, height: float | None) -> float | None:
-    """The pixel size, or None if pixels are oblong and so have no one size."""
-    return width if width and math.isclose(width, height or width, rel_tol=0.01) else None
+def clock_minutes(moment: datetime) -> float:
+    """Minutes since 1970, whatever this computer's time zone."""
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 60

@@ -13,65 +13,85 @@ import tifffile
 from defusedxml import ElementTree
 
 from motiwlib.io.files import damaged
-from motiwlib.io.movie.stack import COLOURS, Stack, check_size, in_microns, in_minutes, square_pixel
+from motiwlib.io.movie.harmony import with_index
+from motiwlib.io.movie.stack import COLOURS, Stack, check_size
+from motiwlib.io.movie.tiff_metadata import with_metadata
 from motiwlib.movie import Image
 
 
 def tiff_fields(path: Path) -> list[str]:
     """The stage positions that start in this file, numbered from 0. One OME-TIFF may span several files."""
-    with tifffile.TiffFile(path) as tiff:
-        images = _ome_pixels(tiff)
-        own = ElementTree.fromstring(tiff.ome_metadata).get("UUID") if images else None
-    starts = [pixels.findtext("{*}TiffData/{*}UUID") for pixels in images] or [None]
+    root = _ome(path)
+    if root is None:
+        return ["0"]
+    starts = [image.findtext("{*}Pixels/{*}TiffData/{*}UUID") for image in root.findall("{*}Image")]
+    own = root.get("UUID")
     return [str(number) for number, start in enumerate(starts) if own is None or start in (None, "", own)]
 
 
 def tiff_parts(path: Path) -> list[Path]:
     """The files that an OME-TIFF names as holding its planes, and the file itself."""
-    with tifffile.TiffFile(path) as tiff:
-        parts = [part for pixels in _ome_pixels(tiff) for part in pixels.findall("{*}TiffData/{*}UUID")]
+    root = _ome(path)
+    parts = [] if root is None else root.findall("{*}Image/{*}Pixels/{*}TiffData/{*}UUID")
     named = {path.parent / part.get("FileName", path.name) for part in parts}
     return sorted(filter(Path.is_file, named | {path}))
 
 
 def open_tiff(path: Path, field: str) -> Stack:
-    tiff = tifffile.TiffFile(path, is_mmstack=False)  # Micro-Manager's files are read as the OME-TIFF they are.
+    root, pixels, text = _ome(path), None, None
+    if root is not None:
+        # tifffile would open the files of every position, so it is told of this one alone.
+        images = root.findall("{*}Image")
+        continued_here = (image for image in images if root.get("UUID") in image.itertext())
+        image = images[int(field)] if field else next(continued_here, images[0])
+        root[:] = [part for part in root if part is image or part not in images]
+        pixels, text = image.find("{*}Pixels"), ElementTree.tostring(root, encoding="unicode")
+    tiff = tifffile.TiffFile(path, omexml=text, is_mmstack=False)
     try:
-        stack = _describe(path, tiff, int(field or 0))
+        stack = _describe(path, tiff, pixels)
     except BaseException:
         tiff.close()
         raise
     weakref.finalize(stack.read, tiff.close)
-    return stack
+    return with_index(stack, path)
 
 
-def _describe(path: Path, tiff: tifffile.TiffFile, field: int) -> Stack:
+def _describe(path: Path, tiff: tifffile.TiffFile, ome: Any) -> Stack:
     if not tiff.pages:
         raise damaged(path, "it has no page")
     first = tiff.pages.first
     check_size(path, first.axes, first.shape)
-    ome = _ome_pixels(tiff)
-    declared = _declared_shape(tiff, ome[field] if ome else None)
+    declared = _declared_shape(tiff, ome)
     check_size(path, "Q" * len(declared) + "YX", (*declared, 1, 1))
-    series = tiff.series[field]
-    if not ome and len(tiff.series) > 1:
-        series = _join_pages(path, tiff)
+    series = _join_pages(path, tiff) if ome is None and len(tiff.series) > 1 else tiff.series[0]
     axes, shape = _axes(tiff, series), series.shape
     check_size(path, axes, shape)
     planes = series.size // (first.imagelength * first.imagewidth)
     if planes < math.prod(declared):
         raise damaged(path, f"it should hold {math.prod(declared):,} planes")
     colours = COLOURS if "S" in series.axes and "C" in axes and first.photometric == 2 else ()
-    known: dict[str, Any] = {"channels": colours}
-    known |= _ome_calibration(ome[field]) if ome else _calibration(tiff)
-    return Stack(_reader(path, tiff, series), axes, shape, series.dtype, **known)
+    return with_metadata(Stack(_reader(path, tiff, series), axes, shape, series.dtype, colours), tiff, series, ome)
 
 
-def _ome_pixels(tiff: tifffile.TiffFile) -> list[Any]:
-    """The description of each image. ImageJ keeps stale OME text when it saves a part of a movie."""
-    if not tiff.pages or not tiff.is_ome or tiff.is_imagej:
-        return []
-    return ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels")
+def _ome(path: Path) -> Any:
+    """The OME description of a file's images, or None. It may be in another file, which this one names."""
+    text = _ome_text(path)
+    if text is None:
+        return None
+    root = ElementTree.fromstring(text)
+    pointer = root.find("{*}BinaryOnly")
+    if pointer is not None and (holder := path.parent / Path(pointer.get("MetadataFile", "")).name).is_file():
+        own = root.get("UUID", "")
+        root = ElementTree.fromstring(holder.read_bytes() if holder.suffix == ".ome" else _ome_text(holder))
+        root.set("UUID", own)
+    return None if root.find("{*}Image/{*}Pixels") is None else root
+
+
+def _ome_text(path: Path) -> str | None:
+    """ImageJ keeps stale OME text after its own when it saves a part of a movie."""
+    with tifffile.TiffFile(path, is_mmstack=False) as tiff:
+        stale = not tiff.pages or tiff.pages.first.description.startswith("ImageJ=")
+        return None if stale else tiff.ome_metadata
 
 
 def _declared_shape(tiff: tifffile.TiffFile, ome: Any) -> list[int]:
@@ -167,33 +187,3 @@ def _check_last_page(path: Path, tiff: tifffile.TiffFile) -> None:
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise damaged(path, f"pages after page {len(tiff.pages):,} are missing")
-
-
-def _ome_calibration(pixels: Any) -> dict[str, Any]:
-    x, y, z = (in_microns(pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "um")) for a in "XYZ")
-    interval = in_minutes(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"))
-    starts = {
-        int(plane.get("TheT")): in_minutes(plane.get("DeltaT"), plane.get("DeltaTUnit", "s")) or 0.0
-        for plane in pixels.findall("{*}Plane[@DeltaT][@TheZ='0'][@TheC='0']")
-    }
-    if len(starts) > 1 and not interval:
-        interval = in_minutes(np.median(np.diff([starts[t] for t in sorted(starts)])), "min")
-    names = tuple(channel.get("Name") for channel in pixels.findall("{*}Channel"))
-    named = {"channels": names} if all(names) and len(names) == int(pixels.get("SizeC", 1)) else {}
-    return {"pixel_size": square_pixel(x, y), "z_step": z, "frame_interval": interval, **named}
-
-
-def _calibration(tiff: tifffile.TiffFile) -> dict[str, Any]:
-    """Resolution tags count only in a metric unit: dots per inch are a printer's setting."""
-    first = tiff.pages.first
-    if tiff.is_stk and (stk := tiff.stk_metadata or {}).get("SpatialCalibration"):
-        x, y = (in_microns(stk.get(f"{axis}Calibration"), stk.get("CalibrationUnits")) for axis in "XY")
-        return {"pixel_size": square_pixel(x, y)}
-    header = tiff.imagej_metadata or {}
-    unit = header.get("unit") or {3: "cm", 4: "mm", 5: "um"}.get(first.resolutionunit)
-    x, y = (in_microns(1 / dots, unit) if dots else None for dots in first.resolution)
-    return {
-        "pixel_size": square_pixel(x, y) if "XResolution" in first.tags else None,
-        "z_step": in_microns(header.get("spacing"), header.get("zunit", unit)),
-        "frame_interval": in_minutes(header.get("finterval"), header.get("tunit", "s")),
-    }

@@ -29,14 +29,19 @@ def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike 
     dtype = np.dtype(np.uint8) if movie.dtype == bool else movie.dtype.newbyteorder("=")
     big = math.prod(movie.shape) * dtype.itemsize > 3.9e9
     one_stack = movie.ndim == 4 and len(movie) == 1  # As ImageJ slices, it would read back as a 2D movie.
-    ome = big or one_stack or dtype.char not in "BHf" or path.stem.lower().endswith(".ome")
-    size, step, interval = movie.pixel_size, movie.z_step, movie.frame_interval
+    size, height, step = movie.pixel_size, movie.calibration.pixel_height, movie.z_step
+    interval, times = movie.frame_interval, movie.calibration.times
+    ome = bool(big or one_stack or times or dtype.char not in "BHf" or path.stem.lower().endswith(".ome"))
+    header: dict[str, object]
     if ome:
         dtype = np.dtype(np.int32) if dtype.kind in "iu" and dtype.itemsize == 8 else dtype
-        known = {"PhysicalSizeX": size, "PhysicalSizeY": size, "PhysicalSizeZ": step}
-        header = {**known, "TimeIncrement": interval, "TimeIncrementUnit": interval and "min"}
+        known = {"PhysicalSizeX": size, "PhysicalSizeY": height, "PhysicalSizeZ": step}
+        stamps = times and {"DeltaT": np.repeat(60 * np.array(times), math.prod(movie.shape[1:-2])).tolist()}
+        header = {**known, "TimeIncrement": interval, "TimeIncrementUnit": interval and "min", "Plane": stamps}
     else:
-        units = {"unit": size and "um", "zunit": step and "um", "tunit": interval and "min"}
+        # Without a unit of its own, an unknown spacing would read back as 1 µm.
+        z_unit = movie.ndim == 4 and ("um" if step else "pixel")
+        units = {"unit": size and "um", "zunit": z_unit, "tunit": interval and "min"}
         header = {"spacing": step, "finterval": interval, **units}
     # Masks shrink a hundredfold. Noisy images hardly do, and would be slower to read.
     first = np.ascontiguousarray(movie[0], dtype)
@@ -66,6 +71,6 @@ def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike 
             photometric="minisblack",
             compression="zlib" if compress else None,
             rowsperstrip=movie.shape[-2],
-            resolution=(1 / size, 1 / size) if size and not ome else None,
+            resolution=(1 / size, 1 / height) if size and height and not ome else None,
             metadata={"axes": "TZYX" if movie.ndim == 4 else "TYX"} | {k: v for k, v in header.items() if v},
         )

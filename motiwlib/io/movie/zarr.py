@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from motiwlib.calibration import Calibration
 from motiwlib.errors import import_extra
 from motiwlib.io.files import decoding
-from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes, square_pixel
+from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray")
 
@@ -47,17 +48,17 @@ def open_zarr(folder: Path) -> Stack:
     found = _attributes(folder)
     if "multiscales" not in found:
         array = zarr.open_array(folder, mode="r")
-        axes, known = "Q" * (array.ndim - 2) + "YX", {}
+        axes, channels, calibration = "Q" * (array.ndim - 2) + "YX", (), Calibration()
     else:
         pyramid = found["multiscales"][0]
         array = zarr.open_array(folder / pyramid["datasets"][0]["path"], mode="r")
         listed = _axes(pyramid)
-        axes, known = "".join(map(_letter, listed)), _calibration(pyramid, listed)
+        axes, calibration = "".join(map(_letter, listed)), _calibration(pyramid, listed)
         names = tuple(channel.get("label") for channel in found.get("omero", {}).get("channels", []))
-        known["channels"] = names if all(names) else ()
+        channels = names if all(names) else ()
     check_size(folder, axes, array.shape)
     check_size(folder, axes, array.chunks)
-    return Stack(lambda index: array[tuple(index)], axes, array.shape, array.dtype, **known)
+    return Stack(lambda index: array[tuple(index)], axes, array.shape, array.dtype, channels, calibration)
 
 
 def _axes(pyramid: dict[str, Any]) -> list[dict[str, str]]:
@@ -71,7 +72,7 @@ def _letter(axis: dict[str, str]) -> str:
     return letter if letter in tuple("TCZYX") else "Q"
 
 
-def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> dict[str, Any]:
+def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> Calibration:
     """A scale counts only with a unit. Writers also fill in 1 for what they do not know."""
     scale = dict.fromkeys(map(_letter, axes), 1.0)
     unit = {_letter(axis): axis.get("unit") for axis in axes}
@@ -84,4 +85,4 @@ def _calibration(pyramid: dict[str, Any], axes: list[dict[str, str]]) -> dict[st
     x, y, z = (in_microns(scale.get(axis), unit.get(axis)) for axis in "XYZ")
     default_time = scale.get("T") == 1 and unit["T"] in ("millisecond", "second")
     interval = None if default_time else in_minutes(scale.get("T"), unit.get("T"))
-    return {"pixel_size": square_pixel(x, y), "z_step": z, "frame_interval": interval}
+    return Calibration(x, z, interval, y)
