@@ -72,8 +72,8 @@ def _note_typed_calibration(reading: Reading, x: Floats, y: Floats, distance: Fl
     moved = (step > 0) & (distance > 0) & (velocity > 0)
     if not moved.any():
         return
-    size, interval = np.median(distance[moved] / step[moved]), np.median(distance[moved] / velocity[moved])
-    size, interval = float(f"{size:.3g}"), float(f"{interval:.2g}")
+    size = float(f"{np.median(distance[moved] / step[moved]):.3g}")
+    interval = float(f"{np.median(distance[moved] / velocity[moved]):.2g}")
     reading.hints.append(
         f"Manual Tracking saves X and Y in pixels. Its dialog was set to about {size:g} per pixel and "
         f"{interval:g} per frame, which is applied only if you give it."

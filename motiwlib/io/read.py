@@ -158,7 +158,8 @@ def _joined(readers: dict[str, Callable[[], Tracks]], *, rename: bool = False) -
             for name, part in parts.items()
             for movie in part.movies["movie_id"]
         ]
-    tracks, notes = Tracks.concat(list(parts.values()), ids), []
+    tracks = Tracks.concat(list(parts.values()), ids)
+    notes: list[str] = []
     if empty := [name for name in readers if name not in parts]:
         notes.append(Doubt(f"These movies have no tracks: {listing(empty, 5)}."))
     movies = without_categories(tidy_keys(tracks.movies, notes, fill_down=False))

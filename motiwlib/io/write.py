@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.acetree import config_file, write_acetree
 from motiwlib.io.ctc import MAX_FRAME_FILES
-from motiwlib.io.tables.columns import KEYS
 from motiwlib.movie import Movie
 from motiwlib.storage import Output, PathLike, seen_from, write_csv
 from motiwlib.tracks import TRACKS_FILES, Tracks
@@ -166,13 +165,13 @@ def _flat_table(tracks: Tracks) -> pd.DataFrame:
     """One row per spot, with the keys, the parent track and the units in the headings."""
     spots = tracks.spots
     movies = tracks.movies.take(spots["movie_id"].cat.codes).reset_index(drop=True)
-    table = movies[[name for name in KEYS if name in movies]].assign(track_id=spots["track_id"])
+    table = movies.drop(columns=list(FILMING), errors="ignore").assign(track_id=spots["track_id"])
     mother, daughter = (spots["track_id"].to_numpy()[rows] for rows in tracks.link_rows())
     parent = np.full(tracks.n_tracks, -1)
     parent[daughter[mother != daughter]] = mother[mother != daughter]
     table = table.assign(parent_track_id=parent[spots["track_id"]], frame=spots["frame"])
     if tracks.time_unit == "min":
-        table["time (min)"] = spots["frame"] * movies["frame_interval"]
+        table["time (min)"] = tracks.times()
     unit = "um" if tracks.space_unit == "µm" else "px"
     lengths = {f"{name} ({unit})": spots[name] for name in (*tracks.axes, "radius") if name in spots}
     return table.assign(**lengths, **{name: spots[name] for name in ("label", "name") if name in spots})

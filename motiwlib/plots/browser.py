@@ -29,7 +29,7 @@ def browse(results: ScreenResults) -> widgets.VBox:
 
     def choose_well(_: object) -> None:
         if well.value is not None:
-            track.options = ["all", *results.features_of([well.value])["track_id"].tolist()]
+            track.options = ["all", *results.features_of([well.value])["movie_track"].tolist()]
             track.index = 0
             draw(None)
 
@@ -41,7 +41,7 @@ def browse(results: ScreenResults) -> widgets.VBox:
         movie = described[described["movie_id"] == well.value]
         Image.fromarray(movie_pictures(results, movie, 760, only)[well.value]).save(png, format="png")
         picture.value = png.getvalue()
-        rows = features if only is None else features[features["track_id"] == only]
+        rows = features if only is None else features[features["movie_track"] == only]
         medians = rows.filter(SHOWN[:-1] if only is None else SHOWN).median()
         lead = f"Medians of {len(rows)} tracks" if only is None else f"Track {only}"
         about.value = f"{lead} ({', '.join(results.units)}): " + ", ".join(

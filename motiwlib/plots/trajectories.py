@@ -125,7 +125,7 @@ def movie_pictures(
 ) -> dict[str, NDArray[np.uint8]]:
     """For some rows of `results.movies`: the tracks over the last frame, or on white where there is none.
 
-    Each track has its cluster's colour, and those that get furthest carry their `track_id`. `only` picks one.
+    Each track has its cluster's colour, and those that get furthest carry their `movie_track`. `only` picks one.
     """
     ids = movies["movie_id"].tolist()
     tracks, features, pictures = results.tracks(ids), results.features_of(ids), {}
@@ -144,20 +144,20 @@ def movie_pictures(
                 np.zeros(2),
                 width / frame.shape[-1] / (movie["pixel_size"] if tracks.space_unit == "µm" else 1),
             )
-        labelled = set(rows.nlargest(SHOWN_TRACKS, "effective_length")["track_id"])
-        for path, cluster, track_id in zip(
-            own, rows.get("cluster", rows["track_id"] * 0), rows["track_id"], strict=True
+        labelled = set(rows.nlargest(SHOWN_TRACKS, "effective_length")["movie_track"])
+        for path, cluster, number in zip(
+            own, rows.get("cluster", rows["track_id"] * 0), rows["movie_track"], strict=True
         ):
             colour = 255 * np.array(to_rgb(PALETTE[cluster % len(PALETTE)]))
-            if only not in (None, track_id):
+            if only not in (None, number):
                 continue
             line, ink = (
                 ((path - corner) * zoom).astype(np.int32),
                 (colour if frame is None else 0.7 * colour + 76).tolist(),
             )
             cv2.polylines(canvas, [line], False, ink, 1 + (only is not None), cv2.LINE_AA)
-            if track_id in labelled or only is not None:
-                write(canvas, str(track_id), (line[-1] + 4).tolist(), ink)
+            if number in labelled or only is not None:
+                write(canvas, str(number), (line[-1] + 4).tolist(), ink)
         draw_scale_bar(canvas, zoom, tracks.space_unit, [255.0 * (frame is not None)] * 3)
         pictures[movie["movie_id"]] = canvas
     return pictures

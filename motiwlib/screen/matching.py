@@ -12,9 +12,10 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.tables.columns import no_such_column
-from motiwlib.io.tables.design import replicate_number
+from motiwlib.io.tables.design import replicate_number, replicates_by_folder
 from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
+from motiwlib.screen.naming import keys_by_convention, keys_by_folder, plates_of_files, wells_of_fields
 from motiwlib.tracks import FILMING, Tracks
 
 CALIBRATION = ("pixel_size", "frame_interval", "z_step")
@@ -170,10 +171,52 @@ def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
     return replace(tracks, movies=tracks.movies.assign(**keys)).calibrated(**given)
 
 
+def placed_movies(
+    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, controls: Sequence[str], notes: list[str]
+) -> pd.DataFrame:
+    """Find each movie's place and condition, from the layout or else from the path of its source, `names`."""
+    found = pd.DataFrame()
+    paths = movies["movie_id"].tolist() if len(set(names)) < len(names) else names
+    if "well" in movies and "plate" not in movies and len(set(names)) > 1:
+        found = plates_of_files(names, movies["well"], layout)
+    elif layout is not None and "well" in layout and "well" not in movies and {"movie_id", "file"}.isdisjoint(layout):
+        found = keys_by_convention(paths, layout)
+    if layout is None and "condition" not in movies:
+        found = found.combine_first(keys_by_folder(paths, controls))
+        found = found if "well" in movies else found.join(wells_of_fields(paths))
+    if new := [key for key in found if key not in movies]:
+        movies = movies.join(found[new])
+        notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")
+    if "replicate" not in movies:
+        movies = with_replicates(movies, paths, layout, notes)
+    if layout is None:
+        return movies
+    if "file" in layout and ("well" not in movies or "well" not in layout) and "movie_id" not in layout:
+        return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
+    return with_layout(movies, layout, rows_by_place(movies, layout))
+
+
+def with_replicates(
+    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, notes: list[str]
+) -> pd.DataFrame:
+    """Take the replicates from the folders, unless those are the conditions or the layout gives its own."""
+    listed: set[str] = set()
+    if layout is not None and "replicate" in layout:
+        if not needs_replicate(layout, [*PLACES, "file"]):
+            return movies
+        listed = set(layout["replicate"])
+    found = replicates_by_folder(names, listed)
+    if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
+        return movies
+    notes.append(f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
+    return movies.join(found)
+
+
 def _placed(places: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
-    by_file = "file" in layout and "movie_id" in places and "well" not in places
-    rows = rows_by_file(places["movie_id"].tolist(), layout) if by_file else rows_by_place(places, layout)
-    return with_layout(places, layout, rows)
+    """Movies that were read without the layout. Their ids are paths, unless they were made from their keys."""
+    if "movie_id" not in places or "well" in places:
+        return with_layout(places, layout, rows_by_place(places, layout))
+    return placed_movies(places, places["movie_id"].astype("str").tolist(), layout, (), [])
 
 
 def expected_wells(found: pd.DataFrame, layout: pd.DataFrame | None) -> pd.DataFrame:

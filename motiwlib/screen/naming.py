@@ -104,6 +104,24 @@ def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFram
     return keys.assign(plate=["/".join(parts[:level]) for parts in paths]) if level else keys
 
 
+def wells_of_fields(names: Sequence[str]) -> pd.DataFrame:
+    """With no layout, the wells and fields of paths that name both, so that fields do not pass for wells."""
+    rows = []
+    for name in names:
+        try:
+            well, start, end = _find_well(name, (), name)
+        except MotiwError:
+            return pd.DataFrame()
+        field = _FIELD.search(name[end:])
+        rows.append((well, field and field[1], name[:start]))
+    keys = pd.DataFrame(rows, columns=["well", "field", "before"], dtype="str")
+    if keys["field"].isna().any() or not keys.duplicated(["before", "well"]).any():
+        return pd.DataFrame()
+    if keys.groupby("well")["before"].nunique().max() > 1:
+        keys["well"] = keys["before"] + keys["well"]
+    return keys[["well", "field"]]
+
+
 def _finder(words: Collection[str]) -> re.Pattern[str]:
     """Finds any of the words, whole, the longest first."""
     choices = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"

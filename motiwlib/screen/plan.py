@@ -13,26 +13,19 @@ import pyarrow.parquet as pq
 from motiwlib.calibration import agree
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.files import file_stem
-from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.matching import (
     CALIBRATION,
     design_columns,
-    needs_replicate,
+    placed_movies,
     rows_by_file,
-    rows_by_place,
     unreserved,
     with_layout,
+    with_replicates,
 )
-from motiwlib.screen.naming import (
-    compiled_pattern,
-    keys_by_convention,
-    keys_by_folder,
-    keys_by_pattern,
-    plates_of_files,
-)
+from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
 from motiwlib.screen.sources import Source, check_columns, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
 from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
@@ -91,7 +84,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
         keys = with_layout(keys.assign(source=names), layout, rows)
         if "replicate" not in keys:
-            keys = _with_replicates(keys, names, layout, notes)
+            keys = with_replicates(keys, names, layout, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(Doubt(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}."))
     elif placed:
@@ -139,44 +132,11 @@ def _movie_ids(names: Sequence[str]) -> list[str]:
 
 
 def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: list[str]) -> pd.DataFrame:
-    """Find each movie's place and condition, from the layout or else from its path, `names`."""
-    layout, found = inputs.layout, pd.DataFrame()
-    paths = movies["movie_id"].tolist() if len(set(names)) < len(names) else names
-    if "well" in movies and "plate" not in movies and len(set(names)) > 1:
-        found = plates_of_files(names, movies["well"], layout)
-    elif layout is not None and "well" in layout and "well" not in movies and "movie_id" not in layout:
-        found = keys_by_convention(paths, layout)
-    if layout is None and "condition" not in movies:
-        try:
-            found = found.combine_first(keys_by_folder(paths, inputs.controls))
-        except MotiwError as error:
-            likely = [file for file in sorted(data_root(inputs.data).iterdir()) if _LAYOUT.search(file.name)]
-            raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely else error from None
-    if new := [key for key in found if key not in movies]:
-        movies = movies.join(found[new])
-        notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")
-    if "replicate" not in movies:
-        movies = _with_replicates(movies, names, layout, notes)
-    if layout is None:
-        return movies
-    if "file" in layout and not {"well", "movie_id"} & set(layout.columns):
-        # One table holds every movie, and the layout's files are the movies in it.
-        return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
-    return with_layout(movies, layout, rows_by_place(movies, layout))
-
-
-def _with_replicates(
-    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, notes: list[str]
-) -> pd.DataFrame:
-    """Take the replicates from the folders, unless those are the conditions or the layout gives its own."""
-    listed = layout is not None and "replicate" in layout
-    if layout is not None and listed and not needs_replicate(layout, ["plate", "well", "field", "movie_id", "file"]):
-        return movies
-    found = replicates_by_folder(names, set(layout["replicate"]) if layout is not None and listed else ())
-    if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
-        return movies
-    notes.append(f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
-    return movies.join(found)
+    try:
+        return placed_movies(movies, names, inputs.layout, inputs.controls, notes)
+    except MotiwError as error:
+        likely = [file for file in sorted(data_root(inputs.data).iterdir()) if _LAYOUT.search(file.name)]
+        raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely and inputs.layout is None else error from None
 
 
 def _plates(movies: pd.DataFrame) -> pd.Series | str:

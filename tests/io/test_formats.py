@@ -335,3 +335,51 @@ def test_an_acetree_zip_that_was_unpacked(file, tmp_path):
     )
     for path in (tmp_path, tmp_path / "embryo", tmp_path / "embryo/nuclei"):
         assert read_tracks(path).counts()["divisions"] == 1
+
+
+LABELLED = "ImageNumber,ObjectNumber,Location_Center_X,Location_Center_Y,TrackObjects_ParentObjectNumber"
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "n_movies"),
+    [([1, 2, 4, 5], None, 1), ([1, 2, 3, 4], None, 2), ([1, 2, 3, 4], [1, 1, 2, 2], 1), ([1, 2, 4, 5], [1] * 4, 2)],
+    ids=["an empty frame", "a new movie", "every cell lost", "a new movie that starts empty"],
+)
+def test_cellprofiler_starts_a_movie_only_where_tracking_does(file, images, labels, n_movies):
+    rows = [f"{image},1,{image},0,{parent}" for image, parent in zip(images, [0, 1, 0, 1], strict=True)]
+    if labels:
+        rows = [f"{row},{label}" for row, label in zip(rows, labels, strict=True)]
+    tracks = read_tracks(file("\n".join([LABELLED + ",TrackObjects_Label" * bool(labels), *rows])))
+    assert (len(tracks.movies), len(tracks.links)) == (n_movies, 2)
+
+
+def test_cellprofilers_filter_is_honoured(file):
+    text = LABELLED + ",TrackObjects_Label\n1,1,9,9,0,nan\n1,2,1,0,0,1\n2,1,9,8,1,nan\n2,2,2,0,2,1\n"
+    assert read_tracks(file(text)).spots["x"].tolist() == [1, 2]
+
+
+def test_tracks_in_blocks_or_with_no_header(workbook, file):
+    cells = [[[t, 2 * t, y] for t in range(5)] for y in (0, 50)]
+    icy = [
+        row
+        for n, cell in enumerate(cells)
+        for row in [["track #", n], [None, "t", "x", "y"], *([None, *p] for p in cell), []]
+    ]
+    diper = [[None] * 3 + row for row in [["Frame", "X", "Y"], *cells[0], *cells[1]]]
+    bare = file("".join(f"{y} {t} {x} {y}\n" for cell in cells for t, x, y in cell), "bare.txt")
+    with pytest.raises(MotiwError, match="by number"):
+        read_tracks(bare)
+    for tracks in (
+        read_tracks(workbook({"Tracks": icy})),
+        read_tracks(workbook({"DiPer": diper})),
+        read_tracks(bare, columns={"track_id": 1, "frame": 2, "x": 3, "y": 4}),
+    ):
+        assert tracks.spots[["frame", "x", "y"]].to_numpy().tolist() == cells[0] + cells[1]
+        assert tracks.n_tracks == 2
+
+
+def test_an_empty_export_is_a_movie_with_no_tracks(file, tmp_path):
+    with pytest.raises(MotiwError, match="has no tracks"):
+        read_tracks(file("".join(trackmate_7().splitlines(keepends=True)[:4]), "empty.csv"))
+    file(trackmate_7(), "full.csv"), file(EDGES, "full_edges.csv")
+    assert "no tracks: 'empty'" in read_tracks(tmp_path).summary()

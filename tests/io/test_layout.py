@@ -182,3 +182,63 @@ def test_rising_numbers_in_a_long_table_are_no_grid(file):
 
 def test_a_column_that_stands_in_for_the_condition_has_one_spelling(file):
     assert set(read_layout(file("well,group\nA1,ctrl\nA2,CTRL\nA3,ctrl\n"))["condition"]) == {"ctrl"}
+
+
+@pytest.mark.parametrize(
+    "names", [("Myc", "MYC"), ("A/a", "a/a"), ("10⁶", "106"), ("siRac1", "siRAC1"), ("1 mM", "1 MM")]
+)
+def test_case_and_superscripts_tell_conditions_apart(names):
+    layout = read_layout(pd.DataFrame({"well": ["A1", "A2"], "condition": names}))
+    assert tuple(layout["condition"]) == names
+    assert bool(layout.attrs["doubts"]) == (names[0].lower() == names[1].lower())
+
+
+@pytest.mark.parametrize(
+    "names", [("DMSO", "dmso"), ("Taxol", "taxol"), ("NOCODAZOLE", "nocodazole"), ("5 µM", "5  μM")]
+)
+def test_spellings_of_one_thing_are_merged_aloud(names):
+    layout = read_layout(pd.DataFrame({"well": ["A1", "A2"], "condition": names}))
+    assert layout["condition"].nunique() == 1
+    assert "taken for one condition" in layout.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("written", "doses"),
+    [
+        (["500", "1,500"], ["500", "1500"]),
+        (["0.5 nM", "1,250 nM"], ["0.5 nM", "1250 nM"]),
+        (["6,25", "3,125"], ["6.25", "3.125"]),
+        (["0,5", "1.500"], ["0.5", "1500"]),
+    ],
+)
+def test_the_doses_together_show_what_a_comma_means(written, doses):
+    table = pd.DataFrame({"well": ["A1", "A2"], "drug": "x", "dose": written})
+    assert read_layout(table)["dose"].tolist() == doses
+    with pytest.raises(MotiwError, match="decimal mark or may group"):
+        read_layout(table.assign(dose=["5", "1,125"]))
+
+
+@pytest.mark.parametrize("sign", ["|", ";", "|b|"])
+@pytest.mark.parametrize("n_wells", [2, 45])
+def test_a_sign_within_every_cell_is_no_separator(file, sign, n_wells):
+    layout = read_layout(file("well,condition\n" + "".join(f"A{n + 1},a{sign}{n}\n" for n in range(n_wells))))
+    assert layout["condition"].tolist() == [f"a{sign}{n}" for n in range(n_wells)]
+
+
+def test_an_incucyte_plate_map(file):
+    def well(column, *items):
+        listed = "".join(
+            f'<wellItem type="{kind}" {dose}><referenceItem displayName="{name}"/></wellItem>'
+            for kind, name, dose in items
+        )
+        return f'<well row="1" col="{column}"><items>{listed}</items></well>'
+
+    cells, dose = ("CellType", "HeLa", ""), 'concentration="5" concentrationUnits="µM"'
+    a, b = ("Compound", "a", dose), ("Compound", "b", dose)
+    wells = '<well row="0" col="0"/>' + well(1, cells) + well(2, cells, a) + well(3, cells, b, a)
+    layout = read_layout(file(f'<?xml version="1.0"?><plateMap><wells>{wells}</wells></plateMap>'))
+    assert layout.fillna("").to_numpy().tolist() == [
+        ["B02", "untreated", "", "HeLa"],
+        ["B03", "a", "5 µM", "HeLa"],
+        ["B04", "a 5 µM + b 5 µM", "", "HeLa"],
+    ]

@@ -208,3 +208,15 @@ def test_a_data_frame_of_features_is_tidied_like_a_file(file):
 def test_fields_within_well_names_are_not_wells(file):
     table = read_features(file("Well,Area\nB - 2(fld 1),5\nB - 2(fld 2),6\n"))
     assert table[["well", "field"]].to_numpy().tolist() == [["B02", "1"], ["B02", "2"]]
+
+
+def test_rows_that_are_no_data_are_noted(file):
+    assert "2 rows of totals or remarks: 'Total', 'Mean'" in read_features(file(SAVED_AS["totals"])).attrs["notes"][0]
+    assert "exported on" in read_features(file(SAVED_AS["remark"])).attrs["notes"][0]
+
+
+def test_every_sheet_of_cells_is_read(workbook):
+    by_condition = read_features(workbook({"ctrl": [["speed", "area"], [1, 2]], "KD": [["speed", "area"], [3, 4]]}))
+    assert by_condition[["condition", "speed"]].to_numpy().tolist() == [["ctrl", 1], ["KD", 3]]
+    by_plate = read_features(workbook({day: [["drug", "speed"], ["a", 1], ["b", 2]] for day in ("mon", "tue")}))
+    assert by_plate["plate"].tolist() == ["mon", "mon", "tue", "tue"]

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 
 import motiwlib as mw
 from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
 from motiwlib.screen.naming import keys_by_pattern
+from motiwlib.screen.sources import find_sources
 
 
 def walks(seed=0, **columns):
@@ -78,3 +80,60 @@ def test_a_screen_keeps_the_variables_of_the_layout_and_of_the_files(tmp_path):
     design = load_movies(tmp_path / "out", listed).design()
     assert design.loc[1, ["replicate", "coat", "source (given)", "cell line"]].tolist() == ["2", "FN", "ATCC", "HeLa"]
     assert "source" not in design
+
+
+@pytest.mark.parametrize(
+    ("sheets", "pattern"), [(["ctrl", "KD 0.5"], None), (["ctrl_1", "KD 0.5_1"], "{condition}_{field}")]
+)
+def test_sheets_are_the_conditions(tmp_path, sheets, pattern):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for seed, name in enumerate(sheets):
+            walks(seed).to_excel(book, sheet_name=name, index=False)
+    results = mw.run_screen(tmp_path / "book.xlsx", control="ctrl", pattern=pattern, out=tmp_path / "out")
+    assert results.movies["condition"].tolist() == ["ctrl", "KD 0.5"]
+
+
+def test_fields_of_a_well_are_known_without_a_layout(tmp_path):
+    files = {f"{folder}_s{field}.csv": {} for folder in ("ctrl/B2", "KO/B3") for field in (1, 2)}
+    assert screened(tmp_path, files)["well"].tolist() == ["B02", "B02", "B03", "B03"]
+
+
+def test_a_folder_of_tracks_meets_a_layout_of_wells_in_the_library_too(tmp_path):
+    for name in ("R1/B2.csv", "R2/B2.csv"):
+        (tmp_path / name).parent.mkdir()
+        walks().to_csv(tmp_path / name, index=False)
+    layout = mw.read_layout(pd.DataFrame({"repeat": [2, 1], "well": "B02", "condition": ["a", "b"]}))
+    design = tracks_with_layout(mw.read_tracks(tmp_path), layout).design()
+    assert design[["replicate", "well", "condition"]].to_numpy().tolist() == [["R1", "B02", "b"], ["R2", "B02", "a"]]
+
+
+def test_a_column_that_neither_the_data_nor_the_layout_has_is_an_error(tmp_path):
+    files = {"A1.csv": {"Donor": 1}, "A2.csv": {"Donor": 1}}
+    layout = pd.DataFrame({"well": ["A1", "A2"], "stimulus": ["ctrl", "x"], "coat": "FN"})
+    assert (
+        screened(tmp_path, files, layout, columns={"plate": "Donor", "condition": "stimulus"})["plate"].iloc[0] == "1"
+    )
+    misspelt = {"plate": "Donnor", "condition": "stimulus"}
+    with pytest.raises(mw.MotiwError, match="'Donnor'.*Did you mean 'Donor'"):
+        screened(tmp_path, files, layout, columns=misspelt)
+    with pytest.raises(mw.MotiwError, match="'Donnor'"):
+        mw.call_hits(pd.DataFrame({"well": ["A1", "A2"], "speed": 1.0}), "ctrl", layout=layout, columns=misspelt)
+
+
+def test_a_tracks_number_must_name_one_movie(tmp_path):
+    files = {f"{well}_s{field}.csv": {} for well in ("A1", "A2") for field in (1, 2)}
+    layout = pd.DataFrame({"well": ["A1", "A2"], "condition": ["ctrl", "x"]})
+    with pytest.raises(mw.MotiwError, match="any of the movies"):
+        screened(tmp_path, files, layout, exclude=pd.DataFrame({"well": ["A1"], "track": [3]}))
+    movies = screened(tmp_path, files, layout, exclude=pd.DataFrame({"Well": ["a1"], "Site": ["02"], "Track": [3.0]}))
+    assert movies["struck_out"].tolist() == [0, 1, 0, 0]
+
+
+def test_tracks_and_movies_are_not_mixed(tmp_path):
+    for well in ("A1", "A2"):
+        walks().to_csv(tmp_path / f"{well}_spots.csv", index=False)
+        tifffile.imwrite(tmp_path / f"{well}.tif", np.zeros((5, 8, 8), np.uint8))
+    assert [source.name for source in find_sources(tmp_path, None, [])[0]] == ["A1_spots.csv", "A2_spots.csv"]
+    (tmp_path / "A2.tif").rename(tmp_path / "A3.tif")
+    with pytest.raises(mw.MotiwError, match="both track files.*'A3.tif'"):
+        find_sources(tmp_path, None, [])

@@ -84,6 +84,7 @@ def test_a_damaged_file_and_an_empty_well_are_reported(folder):
         (lambda t: t, {"min_points": 50}, "kept 0 of 120"),
         (lambda t: t, {"exclude": pd.DataFrame({"well": ["H12"]})}, "matches no movie"),
         (lambda t: t, {"exclude": pd.DataFrame({"well": ["B1"], "trak": [3]})}, "cannot go by 'trak'"),
+        (lambda t: t, {"exclude": pd.DataFrame({"well": ["B1"], "movie_track": [15]})}, "matches no track"),
     ],
 )
 def test_a_broken_design_is_an_error(folder, spoil, options, message):
@@ -128,9 +129,9 @@ def test_the_widget_browses_wells_and_tracks(folder):
     _, well, track = controls.children
     whole = bytes(picture.value)
     well.index = 3
-    track.value = 47
+    track.value = 2
     assert "fast (hit)" in well.label
-    assert about.value.startswith("Track 47")
+    assert about.value.startswith("Track 2 ")
     assert bytes(picture.value) != whole
 
 

@@ -64,7 +64,7 @@ def _jumps(tracks: Tracks, axes: list[Floats], long_step: float, usual_step: flo
     starts = range(0, len(track), _CHUNK)
     rows = np.concatenate(list((map_threads if len(starts) > 1 else map)(suspects, starts)))
     steps = _per_frame(tracks, axes, rows)
-    if not (count := np.count_nonzero(steps > limit)):
+    if not (count := int(np.count_nonzero(steps > limit))):
         return []
     worst = tracks.spots.iloc[rows[steps.argmax()] + 1]
     movie = f" of {worst['movie_id']}" if len(tracks.movies) > 1 else ""

@@ -97,7 +97,7 @@ def is_far_from_even(frames: Integers, stamps: Floats, intervals: Floats, track:
     """Whether the steps, as multiples of their rows' intervals, spread by more than a microscope's jitter."""
     rows = np.flatnonzero((track[1:] == track[:-1]) & (np.diff(frames) > 0) & np.isfinite(stamps[1:]))
     rates = (stamps[rows + 1] - stamps[rows]) / (frames[rows + 1] - frames[rows]) / intervals[rows]
-    return len(rates) > 0 and np.ptp(np.quantile(rates, [_STRAYS, 1 - _STRAYS])) > _JITTER
+    return len(rates) > 0 and bool(np.ptp(np.quantile(rates, [_STRAYS, 1 - _STRAYS])) > _JITTER)
 
 
 def _movie_rows(movie: Integers) -> dict[int, slice]:
