@@ -13,7 +13,7 @@ from motiwlib.io.acetree import config_file, write_acetree
 from motiwlib.io.ctc import MAX_FRAME_FILES
 from motiwlib.movie import Movie
 from motiwlib.storage import Output, PathLike, seen_from, write_csv
-from motiwlib.tracks import TRACKS_FILES, Tracks
+from motiwlib.tracks import FILMING, TRACKS_FILES, Tracks
 
 FORMATS = ("motiw", "csv", "geff", "ctc", "trackmate", "acetree")
 _SUFFIXES = {"geff": ".geff", "ctc": "_RES", "trackmate": ".xml", "acetree": ".zip"}
