@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, Columns, FrameInterval, OutFolder, PixelSize, Seed, app, pairs, say, simulate_app
+from motiwlib.cli.app import (
+    Channel,
+    Columns,
+    FrameInterval,
+    OutFolder,
+    PixelSize,
+    Seed,
+    ZStep,
+    app,
+    pairs,
+    say,
+    simulate_app,
+)
 from motiwlib.errors import MotiwError, counted
 
 VOXEL_SIZE = typer.Option(metavar="Z Y X", help="Distance between planes and size of a pixel, in µm.")
@@ -20,6 +32,7 @@ def lineage(
     spots: Annotated[Path | None, typer.Option(metavar="TABLE", help="Nuclei to link, in place of a movie.")] = None,
     voxel_size: Annotated[tuple[float, float, float] | None, VOXEL_SIZE] = None,
     pixel_size: PixelSize = None,
+    z_step: ZStep = None,
     frame_interval: FrameInterval = None,
     channel: Channel = None,
     column: Columns = None,
@@ -39,8 +52,12 @@ def lineage(
     from motiwlib.storage import Output, write_csv
     from motiwlib.tracks import TRACKS_FILES
 
-    if voxel_size and pixel_size is not None:
-        raise MotiwError("Give --voxel-size for 3D data or --pixel-size for 2D data, but not both.")
+    if voxel_size and (pixel_size is not None or z_step is not None):
+        raise MotiwError("Give --voxel-size, or --pixel-size and --z-step, but not both.")
+    if spots and z_step is not None:
+        if pixel_size is None:
+            raise MotiwError("A table's z step needs its pixel size too. Add --pixel-size.")
+        voxel_size = (z_step, pixel_size, pixel_size)
     if movie and movie.suffix.casefold() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet"):
         raise MotiwError(f"{movie} is a table, not a movie. Give it as --spots {movie}.")
     inputs = [spots, corrections, *(movie_files(movie) if movie else [])]
@@ -55,7 +72,7 @@ def lineage(
     table = read_spots(spots, columns=pairs(column)) if spots else None
     images = None
     if movie:
-        z_step = voxel_size[0] if voxel_size else None
+        z_step = voxel_size[0] if voxel_size else z_step
         images = read_movie(
             movie, channel=channel, pixel_size=voxel_size[2] if voxel_size else pixel_size, z_step=z_step
         )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from motiwlib.cli.app import Channel, FrameInterval, OutFile, PixelSize, app, say
+from motiwlib.cli.app import Channel, FrameInterval, OutFile, PixelSize, ZStep, app, say
 
 
 @app.command()
@@ -17,6 +17,7 @@ def segment(
         float | None, typer.Option(help="Width of a typical nucleus, in pixels. Estimated unless given.")
     ] = None,
     pixel_size: PixelSize = None,
+    z_step: ZStep = None,
     frame_interval: FrameInterval = None,
 ) -> None:
     """Outline the fluorescent nuclei of a 2D movie, and write them as a TIFF of label images."""
@@ -31,7 +32,7 @@ def segment(
     from motiwlib.storage import atomic_file
 
     with atomic_file(out, movie_files(movie), "masks") as partial:
-        images = read_movie(movie, channel=channel, pixel_size=pixel_size, frame_interval=frame_interval)
+        images = read_movie(movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval)
         print(images)
         scale = segmentation.estimate_scale(images, diameter)
         masks, counts = segmentation.segment_at(images, scale), np.zeros(len(images), int)

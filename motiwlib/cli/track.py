@@ -109,6 +109,7 @@ def train(
     ] = "network",
     channel: Channel = None,
     pixel_size: PixelSize = None,
+    z_step: ZStep = None,
     frame_interval: FrameInterval = None,
     column: Columns = None,
     seed: Seed = 0,
@@ -123,7 +124,7 @@ def train(
     check_file(out, inputs)
     if any(given and len(given) != len(truth) for given in (masks, movie)):
         raise MotiwError(f"There are {len(truth)} truths. Give --masks and --movie once for each, in the same order.")
-    calibration: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval}
+    calibration: dict[str, Any] = {"pixel_size": pixel_size, "z_step": z_step, "frame_interval": frame_interval}
     examples = []
     for k, path in enumerate(truth):
         mask_path, movie_path = (given[k] if given else None for given in (masks, movie))

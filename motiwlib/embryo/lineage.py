@@ -112,6 +112,10 @@ def _link_table(given: Tracks, corrections: pd.DataFrame | None) -> Tracks:
     lineage = link_candidates(candidates[~repeated], corrections)
     if others := [name for name in spots if name not in (*lineage.spots, "movie_id", "track_id", "name")]:
         lineage = lineage._replace(spots=lineage.spots.join(spots[others]))
+    if "time" in spots:  # Spots that were filled in take the time of their frame.
+        stamps = spots.groupby("frame")["time"].median()
+        of_frame = pd.Series(np.interp(lineage.spots["frame"], stamps.index, stamps), lineage.spots.index)
+        lineage = lineage._replace(spots=lineage.spots.fillna({"time": of_frame}))
     notes = [*given.notes]
     if repeated.any():
         notes.append(f"Left out {counted(repeated.sum(), 'spot')} with the frame and position of an earlier one.")

@@ -1,5 +1,6 @@
 """What a screen's data folder holds: track files, or movies with or without masks."""
 
+import fnmatch
 import os
 import re
 from collections import defaultdict
@@ -126,11 +127,19 @@ def _with_masks(paths: Mapping[str, str]) -> list[Source]:
     if not masks:
         return [Source(name, path, True) for name, path in paths.items()]
 
+    def words(name: str) -> str:
+        return " ".join(re.findall(r"(?:[^\W_]|\*)+", _IMAGE_MARK.sub("", _MASK_MARK.sub("", name))))
+
     def core(name: str) -> tuple[str, ...]:
-        return tuple(re.findall(r"[^\W_]+", _IMAGE_MARK.sub("", _MASK_MARK.sub("", name))))
+        return tuple(words(name).replace("*", " ").split())
 
     images = {core(name): name for name in paths.keys() - masks}
     pairs = {images[core(name)]: name for name in masks if core(name) in images}
+    # A movie of several channels has a * where its masks name the one that they were made from.
+    unpaired = {words(name): name for name in set(masks) - set(pairs.values())}
+    for name in set(images.values()) - pairs.keys() if unpaired else ():
+        if len(found := fnmatch.filter(unpaired, words(name))) == 1:
+            pairs[name] = unpaired[found[0]]
     paired_masks = set(pairs.values())
     return [
         Source(name, paths[pairs[name]], True, path) if name in pairs else Source(name, path, True)

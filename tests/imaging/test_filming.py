@@ -136,3 +136,10 @@ def test_a_lineage_honours_oblong_pixels_times_and_missed_scans(embryo):
 def test_an_egg_of_the_wrong_size_is_a_doubt(embryo, voxel, cause):
     spots = pd.concat([embryo[1][["x", "y", "z"]].assign(frame=t) for t in range(3)])
     assert f"Check the {cause}." in doubts(mw.trace_lineage(spots=spots, voxel_size=voxel).notes)[0]
+
+
+def test_a_filled_spot_has_the_time_of_its_frame(embryo):
+    spots = pd.concat([embryo[1][["x", "y", "z"]].assign(frame=t, time_min=at) for t, at in enumerate(MINUTES**2)])
+    spots = spots.reset_index(drop=True).drop(index=3 * len(embryo[1]))
+    lineage = mw.trace_lineage(spots=spots, voxel_size=(1, 1, 1))
+    assert lineage.times()[lineage.spots["filled"]].tolist() == [MINUTES[3] ** 2]

@@ -14,6 +14,7 @@ from motiwlib.calibration import Calibration
 from motiwlib.io.movie import find_movies, movie_files
 from motiwlib.io.movie.names import group_files
 from motiwlib.notes import doubts
+from motiwlib.screen.sources import find_sources
 
 PIXELS = np.random.default_rng(0).integers(1, 255, (2, 2, 5, 8, 8), np.uint8)  # movie, channel, t, y, x
 FRAMES = PIXELS[0, 0]
@@ -53,6 +54,17 @@ def test_a_channel_named_by_a_word_is_no_movie_of_its_own(tmp_path, kind):
         np.testing.assert_array_equal(mw.read_movie(path), pixels[1])
         np.testing.assert_array_equal(mw.read_movie(path, channel=words[0].lower()), pixels[0])
         assert len(movie_files(path)) == 10
+
+
+@pytest.mark.parametrize("name", [CHANNELS_BY_WORD[kind] for kind in ("Cytation", "ScanR", "MetaMorph")])
+def test_masks_of_one_channel_belong_to_the_movie_of_all(tmp_path, name):
+    for m, t in np.ndindex(2, 3):
+        for c, word in enumerate(("Tubulin", "DAPI"), 1):
+            image = save(tmp_path / name.format(m=m + 2, c=c, w=word, t=t + 1))
+        save(image.with_stem(f"{image.stem}_cp_masks"))
+    sources = find_sources(tmp_path, None, [])[0]
+    assert [source.images for source in sources] == [str(m) for m in find_movies(tmp_path) if "masks" not in m.name]
+    assert all(len(mw.read_movie(source.path)) == 3 and "masks" in source.path for source in sources)
 
 
 def test_channels_need_not_share_their_frames(tmp_path):

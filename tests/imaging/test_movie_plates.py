@@ -1,5 +1,6 @@
 """Formats that hold many fields. The files are written here, by each format's published layout."""
 
+import re
 import struct
 
 import h5py
@@ -114,6 +115,16 @@ def test_cellh5_objects_and_tracks(cellh5):
     assert everything.movies["well"].tolist() == ["00001", "00002"]
 
 
+def test_cellh5_from_cellcognition_1_7_with_a_named_region(cellh5):
+    with h5py.File(cellh5, "r+") as file:
+        file.move("sample/0/plate/LT01/experiment/00002/position/1", position := "data/LT01/A02/1")
+        del file["sample"]
+        for group in ("object", "feature"):
+            file.move(f"{position}/{group}/primary__primary", f"{position}/{group}/primary__nuclei")
+    assert find_movies(cellh5) == [cellh5 / "LT01/A02/1"]
+    assert (len(mw.read_tracks(cellh5).links), mw.read_movie(cellh5).frame_interval) == (3, 30)
+
+
 def test_a_cut_cellh5_file_is_listed_and_then_refused(cellh5):
     cellh5.write_bytes(cellh5.read_bytes()[:5000])
     assert find_movies(cellh5.parent) == [cellh5]
@@ -133,10 +144,16 @@ def test_czi_through_bioio(tmp_path):
     assert find_movies(tmp_path) == [path]
     movie = mw.read_movie(path)
     np.testing.assert_array_equal(np.asarray(movie), PIXELS[:, 1, 0])
-    assert movie.pixel_size == 0.65
+    assert (movie.pixel_size, movie.frame_interval) == (0.65, None)
+    # The writer gives planes an id where ZEN gives them a time, which fits in the same bytes.
+    minutes = iter((0, 0, 2, 2, 4, 4, 15, 15))
+    stamp = b"<AcquisitionTime>2024-01-01T00:%02d:00.00000Z</AcquisitionTime>"
+    path.write_bytes(re.sub(rb"<RetilingId>.{36}</RetilingId>", lambda _: stamp % next(minutes), path.read_bytes()))
+    assert mw.read_movie(path).calibration.times == (0, 2, 4, 15)
 
 
-def test_lif_through_bioio(tmp_path):
+@pytest.mark.parametrize("minutes", [(), (0, 2, 4, 15)])
+def test_lif_through_bioio(tmp_path, minutes):
     pytest.importorskip("bioio_lif", reason="needs the bioio extra")
     pixels = PIXELS[:, 0, 0]
     axes = "".join(
@@ -144,12 +161,14 @@ def test_lif_through_bioio(tmp_path):
         f'Unit="{unit}" BitInc="0" BytesInc="{stride}"/>'
         for axis, n, step, unit, stride in [(1, 16, 0.65e-6, "m", 1), (2, 12, 0.65e-6, "m", 16), (4, 4, 300, "s", 192)]
     )
+    stamps = " ".join(f"{133 * 10**15 + 6 * 10**8 * minute:x}" for minute in minutes)  # Windows' file times
     header = (
         '<LMSDataContainerHeader Version="2"><Element Name="a"><Children><Element Name="b"><Data><Image>'
         '<ImageDescription><Channels><ChannelDescription DataType="0" ChannelTag="0" Resolution="8" Min="0" '
         'Max="255" NameOfMeasuredQuantity="" Unit="" LUTName="Gray" IsLUTInverted="0" BytesInc="0" '
         'BitInc="0"/></Channels>'
-        f'<Dimensions>{axes}</Dimensions></ImageDescription></Image></Data><Memory Size="{pixels.nbytes}" '
+        f"<Dimensions>{axes}</Dimensions></ImageDescription><TimeStampList>{stamps}</TimeStampList>"
+        f'</Image></Data><Memory Size="{pixels.nbytes}" '
         'MemoryBlockID="m"/></Element></Children></Element></LMSDataContainerHeader>'
     )
     start = struct.pack("<IIBI", 0x70, 2 * len(header) + 5, 0x2A, len(header)) + header.encode("utf-16-le")
@@ -157,4 +176,5 @@ def test_lif_through_bioio(tmp_path):
     (tmp_path / "a.lif").write_bytes(start + block + pixels.tobytes())
     movie = mw.read_movie(tmp_path / "a.lif")
     np.testing.assert_array_equal(np.asarray(movie), pixels)
-    assert (movie.pixel_size, movie.frame_interval) == (0.65, 5)
+    assert movie.pixel_size == 0.65
+    assert (movie.frame_interval, movie.calibration.times) == ((2, minutes) if minutes else (5, None))

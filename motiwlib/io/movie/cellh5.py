@@ -25,7 +25,7 @@ def open_file(path: Path) -> Any:
 
 def fields(path: Path, file: Any) -> list[str]:
     plates = next((file[top] for top in _LAYOUTS if top in file), None)
-    if not hasattr(plates, "items"):
+    if plates is None or not hasattr(plates, "items"):
         raise MotiwError(f"{path} is HDF5 but not CellH5: it has no /sample/0/plate or /data. Export it as a TIFF.")
     return [
         f"{plate}/{well}/{position}"
