@@ -24,7 +24,6 @@ METHODS = ("default", "paper")
 GIVEN_SCORE = 7.0
 # Noise alone gives no candidate as sure as this.
 CLEAR_SCORE = 2.0
-NO_LINKS = pd.DataFrame({"source": [], "target": []})
 
 log = logging.getLogger(__name__)
 

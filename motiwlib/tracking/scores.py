@@ -183,7 +183,8 @@ def _unit_ratio(found: Tracks, truth: Tracks) -> Floats:
     if found.space_unit == truth.space_unit:
         return np.ones((1, found.ndim))
     calibrated = found if found.space_unit == "µm" else truth
-    sizes = calibrated.movies.reindex(columns=["pixel_size", "pixel_size", "z_step"][: found.ndim])
+    sizes = calibrated.movies.reindex(columns=["pixel_size", "pixel_height", "z_step"][: found.ndim])
+    sizes = sizes.fillna({"pixel_height": sizes["pixel_size"]})
     size = np.unique(sizes.to_numpy(float), axis=0)
     if len(size) != 1 or np.isnan(size).any():
         raise MotiwError(

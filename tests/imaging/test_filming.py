@@ -40,6 +40,9 @@ def velocities(tracks):
 def test_tracks_have_the_true_times_and_both_pixel_sizes(tmp_path):
     tracks = mw.track(MASKS, filmed(IMAGES, Calibration(0.5, pixel_height=0.8).stamped(MINUTES)))
     np.testing.assert_allclose(velocities(tracks), [[0.5, 0.8]] * 30)
+    in_pixels = mw.track(MASKS)
+    in_pixels = replace(in_pixels, spots=in_pixels.spots.drop(columns="label"))
+    assert repr(mw.score_tracks(tracks, in_pixels)) == repr(mw.score_tracks(tracks, tracks))
     assert list(tracks.design()) == ["movie_id"]
     np.testing.assert_allclose(mw.to_napari(tracks)[0][0][0, 2:], STARTS[0])
     np.testing.assert_allclose(velocities(mw.from_napari(mw.to_napari(tracks)[0])), [[0.5, 0.8]] * 30)

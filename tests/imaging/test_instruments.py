@@ -34,6 +34,7 @@ CHANNELS_BY_WORD = {
     "Cytation, a read step per channel": "B{m}_0{c}_1_1_{w}_00{t}.tif",
     "ScanR": "B{m}--W0001{m}--P00001--Z00000--T0000{t}--{w}.tif",
     "IN Cell": "C - {m}(fld 1 wv {w} - {w}- time {t} - {t}00000 ms).tif",
+    "IN Cell, no times": "C - {m}(fld 1 wv {w} - {w} time {t}).tif",
     "MetaMorph": "exp1_w{c}{w}_s{m}_t{t}.TIF",
     "MetaMorph, long names": "exp1_w{c}CSU 488_{w}_s{m}_t{t}.TIF",
     "Micro-Manager 1": "Pos{m}/img_00000000{t}_{w}_000.tif",
@@ -76,6 +77,17 @@ def test_channels_need_not_share_their_frames(tmp_path):
     assert find_movies(tmp_path) == [tmp_path]
     np.testing.assert_array_equal(mw.read_movie(tmp_path), FRAMES)
     assert len(mw.read_movie(tmp_path, channel="c2")) == 3
+
+
+def test_metamorph_channels_may_be_named_by_their_laser(tmp_path):
+    for c, t in np.ndindex(2, 5):
+        save(tmp_path / f"a_w{c + 1}{(488, 561)[c]}_t{t + 1}.tif", PIXELS[0, c, t])
+    np.testing.assert_array_equal(mw.read_movie(tmp_path, channel="561"), PIXELS[0, 1])
+
+
+def test_folders_named_like_channels_keep_their_subfolders(tmp_path):
+    movies = [save(tmp_path / name, FRAMES) for name in ("Blue/a.tif", "Blue/day2/a.tif", "Red/b.tif")]
+    assert find_movies(tmp_path) == movies
 
 
 def test_stacks_are_channels_unless_a_protein_leads_the_name(tmp_path):

@@ -35,6 +35,8 @@ _ROLE_AFTER = {
     "C": r"(c|ch|channel)[-_=]?|w",
     "M": r"(pos|position|xy|fld|field|site|well|plate|scene|series)[-_= ]?",
 }
+# 2 is the channel c2. MetaMorph puts a name or a laser's wavelength after it: 2GFP is "c2 GFP", and 2561 "c2 561".
+_CHANNEL_NUMBER = r"^[1-9](?=\D|[4-7]\d\d$)|^\d+$"
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # Names that those rules would get wrong. A group's first letter is its role, and the rest is the movie's name.
 _INSTRUMENTS = {
@@ -45,9 +47,9 @@ _INSTRUMENTS = {
     "Cytation": r"[a-z]{1,2}\d+(roi\d+)?_(?P<C2>-?\d+)_(?P<F>\d+)_\d+(z(?P<Z>\d+))?_(?P<C>[a-z].*)_(?P<T>\d{3,})",
     "ScanR": r".*--w\d+--p\d+--z(?P<Z>\d+)--t(?P<T>\d+)--(?P<C>.+?)",
     "IN Cell": r".*[a-p] - \d+\((fld \d+)? ?(wv (?P<C>.+?))?( wix (?P<F>\d+))?( ?z (?P<Z>\d+))?"
-    r"( ?- ?time (?P<T>\d+) - (?P<F2>\d+ ms))?\)",
+    r"([ -]*time (?P<T>\d+)( - (?P<F2>\d+ ms))?)?\)",
     "Yokogawa": r".*_t(?P<T>\d{4})f\d+l\d+a(?P<F>\d+)z(?P<Z>\d+)c(?P<C>\d+)",
-    "MetaMorph": r".*_w(?P<C>\d(?=[^_]+[a-z])([^_]*?|[^/]*?(?=_s\d)))(_s\d+)?(_t(?P<T>\d+))?",
+    "MetaMorph": r".*_w(?P<C>\d(?=[^_]+[a-z]|(?<!0)[4-7]\d\d_)([^_]*?|[^/]*?(?=_s\d)))(_s\d+)?(_t(?P<T>\d+))?",
     "Micro-Manager 1": r"img_(?P<T>\d{9})_(?P<C>.*)_(?P<Z>\d{3})",
     "StarryNite": r"(.*[^a-z])?t(?P<T>\d+)[-_]p(?P<Z>\d+)",
 }
@@ -191,8 +193,8 @@ def _place(tokens: list[tuple[str, str]]) -> Place:
             time = int(re.sub(r"\D", "", token)) if stated is None else stated
         elif role == "Z":
             plane = int(re.sub(r"\D", "", token))
-        elif role == "C":  # 2 is c2, and MetaMorph's 2GFP is "c2 GFP".
-            channel.append(re.sub(r"^\d+$|^\d(?=\D)", lambda number: f"c{int(number[0])} ", token).strip())
+        elif role == "C":
+            channel.append(re.sub(_CHANNEL_NUMBER, lambda number: f"c{int(number[0])} ", token).strip())
     return Place(time, " ".join(channel), plane, stamp)
 
 

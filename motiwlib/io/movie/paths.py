@@ -179,7 +179,8 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         is_folder = {entry.name: entry.is_dir() for entry in entries if not is_hidden(entry.name)}
     files = [folder / name for name in is_folder if not is_folder[name]]
     folders = [name for name in is_folder if is_folder[name]]
-    for name in [*filter(TIME_FOLDER.fullmatch, folders), *channel_folders(folders)]:
+    channels = [name for name in channel_folders(folders) if not any(map(Path.is_dir, (folder / name).iterdir()))]
+    for name in [*filter(TIME_FOLDER.fullmatch, folders), *channels]:
         if inside := _part_files(folder / name):
             files += inside
             del is_folder[name]

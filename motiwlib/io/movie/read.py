@@ -92,7 +92,7 @@ def _name(path: Path) -> str:
     stores = [i for i, part in enumerate(parts) if re.search(r"\.(zarr|ch5|nd2|czi|lif|tiff?)$", part, re.I)]
     first, *field = parts[stores[-1] if stores else -1 :]
     stem = re.sub(r"(\.ome)?\.[a-z]\w{1,3}$|[-_]*[a-z]?\*", "", first, flags=re.I)
-    return "/".join([stem or parts[-2], *field])
+    return "/".join([stem or next(part for part in parts[::-1] if "*" not in part), *field])
 
 
 def _name_axes(path: Path, stack: Stack, has_channel: bool, has_z_step: bool) -> Stack:
@@ -131,7 +131,10 @@ def _one_channel(path: Path, series: Series, channel: int | str | None, notes: l
     for label in labels:
         inside = open_file(samples[label]).channels if re.fullmatch(r"c\d+", label) else ()
         names.append(f"{label} {inside[0]}" if len(inside) == 1 else label)
-    chosen = labels[_choose_channel(path, names, channel, notes)]
+    try:
+        chosen = labels[_choose_channel(path, names, channel, notes)]
+    except MotiwError as error:
+        raise MotiwError(f"{error} If these are different movies, rename their files or folders.") from error
     return replace(series, files={place: file for place, file in series.files.items() if place.channel == chosen})
 
 
