@@ -47,6 +47,7 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
     """Count time from 1, and add the real times if they were exported too."""
     reading.columns.pop("parent", None)
     reading.links = None
+    reading.length_unit = reading.length_unit or unit_column(table)
     if "track_id" in reading.columns and simplified(reading.columns["track_id"].name) == "id":
         del reading.columns["track_id"]
     if minutes(reading.time_unit) or "time" not in reading.columns:

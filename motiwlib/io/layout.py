@@ -162,6 +162,7 @@ def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
             tidied = tidy_keys(pd.DataFrame({"condition": table[stand_ins[0]]}), notes, fill_down=False)
             table = table.assign(condition=tidied["condition"].astype("str"))
+            notes.append(f"The layout has no column of conditions, so {stand_ins[0]!r} serves as one.")
         else:
             raise MotiwError(
                 f"There is no condition among the columns {listing(table.columns, 12)}. Name it with "

@@ -32,7 +32,8 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
     # A blank cell means "any", so it is never filled from the row above, nor given the usual role.
     tidied = tidy_keys(table, [], fill_down=False).astype("str")
     table = tidied.assign(role=tidied["role"].where(table["role"].notna())) if "role" in table else tidied
-    table = table.drop(columns=["row", "column"] if "well" in table else [], errors="ignore")
+    remarks = [name for name in table if name != "reason" and simplified(name) in usual_names(["reason"])]
+    table = table.drop(columns=[*remarks, *(["row", "column"] if "well" in table else [])], errors="ignore")
     table = table.assign(reason=table.reindex(columns=["reason"])["reason"].astype("str").fillna("no reason given"))
     if table.drop(columns=["reason", *TRACK_KEYS], errors="ignore").isna().all(axis=1).any():
         raise MotiwError("An exclusion names no plate, well, condition or movie. Fill one in.")
@@ -43,6 +44,10 @@ def split_exclusions(exclusions: pd.DataFrame, movies: pd.DataFrame) -> tuple[pd
     """Why each movie is struck out, if it is; and the rules for single tracks, each with its one movie."""
     places = comparable(movies[["movie_id", *design_columns(movies)]].assign(file=movies["source"]))
     rules = comparable(_by_our_names(exclusions, places)).replace("", None)
+    # A column of whole numbers with blanks in it is often saved as 12.0.
+    rules = rules.assign(
+        **{key: rules[key].str.replace(r"[.,]0+$", "", regex=True) for key in TRACK_KEYS if key in rules}
+    )
     reasons, track_rules = pd.Series(index=movies.index, dtype="str"), []
     for index, rule in rules.iterrows():
         touched = _matches(places, rule.drop(list(TRACK_KEYS), errors="ignore"))

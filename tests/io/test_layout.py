@@ -194,7 +194,7 @@ def test_case_and_superscripts_tell_conditions_apart(names):
 
 
 @pytest.mark.parametrize(
-    "names", [("DMSO", "dmso"), ("Taxol", "taxol"), ("NOCODAZOLE", "nocodazole"), ("5 µM", "5  μM")]
+    "names", [("DMSO", "dmso"), ("Taxol", "taxol."), ("NOCODAZOLE", "nocodazole"), ("5 µM", "5  μM")]
 )
 def test_spellings_of_one_thing_are_merged_aloud(names):
     layout = read_layout(pd.DataFrame({"well": ["A1", "A2"], "condition": names}))
@@ -208,6 +208,7 @@ def test_spellings_of_one_thing_are_merged_aloud(names):
         (["500", "1,500"], ["500", "1500"]),
         (["0.5 nM", "1,250 nM"], ["0.5 nM", "1250 nM"]),
         (["6,25", "3,125"], ["6.25", "3.125"]),
+        (["0,5", "1 500 nM"], ["0.5", "1500 nM"]),
         (["0,5", "1.500"], ["0.5", "1500"]),
     ],
 )

@@ -125,7 +125,7 @@ def test_a_tracks_number_must_name_one_movie(tmp_path):
     layout = pd.DataFrame({"well": ["A1", "A2"], "condition": ["ctrl", "x"]})
     with pytest.raises(mw.MotiwError, match="any of the movies"):
         screened(tmp_path, files, layout, exclude=pd.DataFrame({"well": ["A1"], "track": [3]}))
-    movies = screened(tmp_path, files, layout, exclude=pd.DataFrame({"Well": ["a1"], "Site": ["02"], "Track": [3.0]}))
+    movies = screened(tmp_path, files, layout, exclude=pd.DataFrame({"Well": ["a1"], "Site": ["02"], "Track": ["3.0"]}))
     assert movies["struck_out"].tolist() == [0, 1, 0, 0]
 
 

@@ -49,7 +49,7 @@ _USUAL = {
     "mean_intensity": "meanintensity intensitymean intensity meanintensitych1 meanintensity0 mean brightness",
     "eccentricity": "eccentricity",
     "orientation": "orientation",
-    "reason": "reason comment comments note notes remark why",
+    "reason": "reason comment comments note notes remark remarks why",
     "movie_track": "movietrack",
     "source_id": "sourceid",
     "row": "row wellrow platerow",

@@ -15,7 +15,7 @@ _VARIABLE = re.compile(
     "cellline|celltype|genotype|strain|clone|substrate|coating|matrix|ecm|stiffness|medium|serum|sex|tissue"
 )
 _TECHNICAL = re.compile(
-    r".*units?|category|collection|variable|channel.*|.*colou?r|.*(file|path)name.*|file(location)?|url.*|unnamed.*|"
+    r".*units?|category|collection|variable|channel.*|.*colou?r|(comment|note|remark)s?|.*(file|path)name.*|file(location)?|url.*|unnamed.*|"
     r"(image|group)(number|index|length|width|height)|(original)?(image|component)(name|id)?|series|width|height|depth|"
     r"nframes|size[xyztc]|visibility|quality|dummy|state|fate|root|generation|.*radius|.*diameter|.*(frame|time).*"
 )

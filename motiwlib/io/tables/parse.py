@@ -220,7 +220,9 @@ def _left_out(starts: list[str]) -> list[str]:
 def _names(sheet: Sheet, header: int) -> tuple[list[str], int]:
     """A distinct name for each column, and the row below the header."""
     cells = sheet.top[header]
-    if len(cells) > MAX_COLUMNS or b"\0" in sheet.data[:4096]:
+    if b"\0" in sheet.data[:4096]:
+        raise MotiwError(f"{sheet} is not a table: it holds a zero byte, which no text does. Save it as CSV UTF-8.")
+    if len(cells) > MAX_COLUMNS:
         raise MotiwError(f"{sheet} is not a table of up to {MAX_COLUMNS:,} columns. Check that it is the right file.")
     words = [cell for cell in cells if not (NUMBER.fullmatch(cell) or cell in MISSING)]
     # A remark beside a row of numbers does not make it a header.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables.numbers import decimal_mark
+from motiwlib.io.tables.numbers import MISSING, decimal_mark
 from motiwlib.io.tables.parse import recoded
 from motiwlib.notes import Doubt
 
@@ -24,11 +24,14 @@ _SENTENCE_CASE = re.compile(r"^[A-Z][a-z]{4,}\b")
 # Drugs' names are longer than any gene symbol that is all letters.
 _LONG_WORD = re.compile(r"\b[A-Za-z]{8,}\b")
 _AMOUNT = re.compile(r"(\d[\d.,]*)(?: ?(\D*))")
+_THOUSANDS_SPACE = re.compile(r"(?<=\d)[ '\u202f](?=\d{3}\b)")
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[.,]\d+)?") for mark in ".,"}
 
 
 def one_spelling(column: pd.Series, key: str, notes: list[str]) -> pd.Series:
     """A categorical key in which spellings of one thing take the commonest, and on a tie the one with capitals."""
+    if key == "dose":
+        column = column.cat.remove_categories(column.cat.categories.intersection(MISSING))
     before = column.cat.categories.tolist()
     after = [unicodedata.normalize("NFC", name).replace("\u00a0", " ") for name in before]
     after = _with_decimal_points(after) if key == "dose" else after
@@ -66,7 +69,7 @@ def _plain(name: str) -> str:
 
 
 def _meaning(name: str) -> str:
-    name = _plain(name)
+    name = _plain(name).removesuffix(".")
     for words in (_COMMON_WORDS, _SENTENCE_CASE, _LONG_WORD):
         name = words.sub(lambda word: word[0].lower(), name)
     return name
@@ -74,12 +77,13 @@ def _meaning(name: str) -> str:
 
 def _amount(dose: str) -> object:
     """Equal for `1 µM` and `1.0uM`."""
-    match = re.fullmatch(r"(\d+(?:\.\d*)?) ?(\D*)", _plain(dose))
+    match = re.fullmatch(r"(\d+(?:\.\d*)?(?:[eE][-+]?\d+)?) ?(\D*)", _plain(dose))
     return (float(match[1]), match[2].replace("μ", "u")) if match else dose
 
 
 def _with_decimal_points(doses: list[str]) -> list[str]:
     """`0,5` as 0.5 and `1,500` as 1500. The doses together show what a comma means, or else are refused."""
+    doses = [_THOUSANDS_SPACE.sub("", dose) for dose in doses]
     amounts = {dose: match[1] for dose in doses if (match := _AMOUNT.fullmatch(dose))}
     with_comma = [amount for amount in amounts.values() if "," in amount]
     if not with_comma:
