@@ -35,7 +35,9 @@ def in_microns(tracks: T, pixel_size: ArrayLike | None, z_step: ArrayLike | None
     if sizes is None:
         return tracks if steps is None else tracks.noting(Doubt("The z step was not applied: give a pixel size too."))
     movies, movie = tracks.movies.assign(pixel_size=sizes), tracks.spots["movie_id"].array.codes
-    scaled = {name: tracks.spots[name] * sizes[movie] for name in ("x", "y", "radius") if name in tracks.spots}
+    scaled = {
+        name: tracks.spots[name].to_numpy() * sizes[movie] for name in ("x", "y", "radius") if name in tracks.spots
+    }
     if tracks.ndim == 3:
         if steps is None:
             raise MotiwError(

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shlex
 from functools import reduce
 
 import pandas as pd
@@ -12,7 +11,7 @@ from motiwlib.io.files import naming
 from motiwlib.io.incucyte import read_plate_map
 from motiwlib.io.plate_grid import read_grids
 from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
-from motiwlib.io.tables.design import is_variable
+from motiwlib.io.tables.design import pooled_variables
 from motiwlib.io.tables.keys import tidy_keys, with_each_well
 from motiwlib.io.tables.parse import as_table, as_text, header_names, parse_sheet
 from motiwlib.io.tables.sheets import Sheet, open_sheets
@@ -117,17 +116,9 @@ def _holds_wells(column: pd.Series) -> bool:
 def _unused_variables(table: pd.DataFrame, others: list[str], heading: str | None) -> list[str]:
     """Say so where wells that count as replicates differ in something else, such as their cell line."""
     used = table[table["role"] != "empty"] if "role" in table else table
-    groups = used.groupby([name for name in ("plate", "condition", "dose") if name in used], dropna=False)
-    return [
-        Doubt(
-            f"Wells of one condition differ in {name!r}. To test them apart, give --within {shlex.quote(name)}"
-            + (f" or --column {shlex.quote(f'condition={heading}+{name}')}" if heading else "")
-        )
-        for name in others
-        if not _BOOKKEEPING.search(simplified(name))
-        and 1 < used[name].nunique() <= min(12, len(used) / 2)
-        and groups[name].nunique().max() > 1
-    ]
+    variables = [name for name in others if not _BOOKKEEPING.search(simplified(name))]
+    few_levels = [name for name in variables if 1 < used[name].nunique() <= min(12, len(used) / 2)]
+    return pooled_variables(used, few_levels, heading)
 
 
 def _dates_for_genes(table: pd.DataFrame) -> list[str]:
@@ -159,9 +150,11 @@ def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if "condition" not in table:
         others = [name for name in table if name not in _WANTED and not _BOOKKEEPING.search(simplified(name))]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
+        stand_ins = stand_ins or [name for name in table if name == "replicate"]
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):
             tidied = tidy_keys(pd.DataFrame({"condition": table[stand_ins[0]]}), notes, fill_down=False)
             table = table.assign(condition=tidied["condition"].astype("str"))
+            table = table.drop(columns=[name for name in stand_ins if name == "replicate"])
             notes.append(f"The layout has no column of conditions, so {stand_ins[0]!r} serves as one.")
         else:
             raise MotiwError(
@@ -190,11 +183,12 @@ def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -
             f"The condition {listing(unplaced['condition'], 1)} has a row with no {finest[0]}. Fill it in."
         )
     table = table[placed]
-    if "plate" in table and table["plate"].isna().any():
-        # People write the plate once, above its wells.
-        table = table.assign(plate=table["plate"].ffill())
+    # People write the plate or the replicate once, above its wells.
+    table = table.assign(**{name: table[name].ffill() for name in ("plate", "replicate") if name in table})
     # Rows of one well that differ in a variable contradict each other, as do those that differ in a key.
-    table = table.drop_duplicates([*standard, *filter(is_variable, table.columns)])
+    table = table.drop_duplicates(
+        [name for name in table if name in standard or not _BOOKKEEPING.search(simplified(name))]
+    )
     twice = table[table.duplicated(table.columns.intersection([*places, "replicate"]), keep=False)]
     if len(twice) and set(places) != {"plate"}:
         place = twice[places].fillna("")

@@ -20,9 +20,10 @@ from motiwlib.io.tables.columns import (
     first_present,
     overrides_of,
     simplified,
+    varied_replicate,
     with_combined,
 )
-from motiwlib.io.tables.design import is_variable
+from motiwlib.io.tables.design import is_place, is_variable
 from motiwlib.io.tables.keys import filled_down
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import as_table
@@ -91,7 +92,8 @@ def table_reading(
     if reading.links is None and "track_id" in reading.columns and "track_id" not in columns:
         _doubt_labels(reading)
     others = [name for name in table if name not in found.values()]
-    reading.variables = tuple(name for name in others if is_variable(name) and _holds_for_tracks(reading, table[name]))
+    known = [name for name in others if is_variable(name) or is_place(name)]
+    reading.variables = tuple(name for name in known if _tells_movies_apart(reading, table[name]))
     return reading
 
 
@@ -123,13 +125,19 @@ def _spot_columns(table: pd.DataFrame, columns: dict[str, str], missing_ok: bool
             f"There are several columns {found['x']!r}, as when tracks lie side by side. Put them one below "
             "another with a track id, or choose with --column x=NAME --column y=NAME."
         )
-    found |= _calibrated_columns(table, found, columns)
+    found |= _calibrated_columns(table, found, columns) | varied_replicate(table, found, columns)
+    if {"frame", "time"} <= found.keys() and "frame" not in columns and _stands_still(table[found["frame"]]):
+        found.pop("time" if _stands_still(table[found["time"]]) else "frame")
     when = table[found.get("frame") or found["time"]]
     if "file" in found and _names_frames(table[found["file"]], when):
         del found["file"]
     if "replicate" in found and "replicate" not in columns and _follows_time(table[found["replicate"]], when):
         del found["replicate"]
     return found
+
+
+def _stands_still(column: pd.Series) -> bool:
+    return column[:_SAMPLE_ROWS].nunique() < 2 and column.nunique() < 2
 
 
 def _calibrated_columns(table: pd.DataFrame, found: dict[str, str], columns: dict[str, str]) -> dict[str, str]:
@@ -172,12 +180,14 @@ def _read_traits(reading: Reading, table: pd.DataFrame, columns: dict[str, str])
         reading.traits["orientation"] = (np.pi - reading.traits["orientation"]) % np.pi - np.pi / 2
 
 
-def _holds_for_tracks(reading: Reading, variable: pd.Series) -> bool:
+def _tells_movies_apart(reading: Reading, variable: pd.Series) -> bool:
     """False for a column that changes along a track, as the substrate does under a cell on a pattern."""
-    if "track_id" not in reading.columns:
-        return False
-    names = [name for name in (*KEYS, "row", "column", "track_id") if name in reading.columns]
     when = reading.columns.get("frame", reading.columns.get("time"))
+    if "track_id" not in reading.columns:
+        # Each movie has several frames, whereas a name or a measurement belongs to a row or two.
+        frames = when.groupby(variable, observed=True).nunique()
+        return simplified(variable.name) not in ("substrate", "tissue") and frames.median() > 2
+    names = [name for name in (*KEYS, "row", "column", "track_id") if name in reading.columns]
     rows = pd.DataFrame({name: reading.columns[name] for name in names}).assign(when=when, variable=variable)
     rows = rows[:_SAMPLE_ROWS].dropna(subset="variable")
     changes = rows.drop_duplicates([*names, "variable"]).duplicated(names).any()

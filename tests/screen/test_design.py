@@ -137,3 +137,21 @@ def test_tracks_and_movies_are_not_mixed(tmp_path):
     (tmp_path / "A2.tif").rename(tmp_path / "A3.tif")
     with pytest.raises(mw.MotiwError, match="both track files.*'A3.tif'"):
         find_sources(tmp_path, None, [])
+
+
+def test_a_second_treatment_is_kept_and_pointed_out():
+    parts = [walks(n, siRNA="a", drug=drug).eval(f"track_id = track_id + {9 * n}") for n, drug in enumerate("xy")]
+    tracks = mw.Tracks.from_table(pd.concat(parts))
+    assert tracks.design()["drug"].tolist() == ["x", "y"]
+    assert "condition=siRNA+drug" in tracks.summary()
+
+
+def test_the_replicate_is_the_outermost_column_that_varies():
+    parts = [walks(n, plate="P", experiment="May", donor=n // 2, replicate=n % 2) for n in range(4)]
+    assert mw.Tracks.from_table(pd.concat(parts)).design()["replicate"].tolist() == ["0", "0", "1", "1"]
+    assert mw.read_features(pd.concat(parts[:2]))["replicate"].unique().tolist() == ["0", "1"]
+
+
+def test_detections_of_different_stage_positions_are_not_linked():
+    spots = pd.concat(walks(n, Position=n) for n in (1, 2)).drop(columns="track_id")
+    assert mw.track(spots=spots).spots.groupby("movie_id")["Position"].nunique().tolist() == [1, 1]

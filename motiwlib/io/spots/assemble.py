@@ -60,7 +60,7 @@ def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) ->
     spots = _spots(rows).assign(spot_id=rows["row"])
     if reading.table is not None:
         table = without_stamps(reading.table) if keep_all else reading.table.select_dtypes("number")
-        skipped = {*spots, *rows.movies, *reading.columns, "track_id", "time", *(() if keep_all else used)}
+        skipped = {*spots, *STATED, "z", "track_id", "time", *(() if keep_all else (*used, *rows.movies))}
         others = table[[name for name in table if name not in skipped]].assign(**reading.traits)
         others = others.take(rows["row"]).reset_index(drop=True) if "row" in rows else others
         spots = pd.concat([spots, others], axis=1)
@@ -183,6 +183,11 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
         )
     n_repeats = int(np.count_nonzero(repeats.repeated(rows["track"], rows["when"])))
     if n_repeats > 0.05 * len(rows):
+        if not np.ptp(rows["when"]):
+            name = reading.columns.get("frame", reading.columns.get("time")).name
+            raise MotiwError(
+                f"Every row has the same {name!r}. Name the column that counts frames with --column frame=NAME."
+            )
         _find_hidden_movies(reading, rows, n_repeats)
     settle_frames(reading, rows, rows["track"])
     if n_repeats:

@@ -14,6 +14,7 @@ JUMP = 50
 SLOWEST, FASTEST = 0.002, 300.0
 # In µm.
 SMALLEST_RADIUS, LARGEST_RADIUS = 0.02, 500.0
+SHORTEST_STEP, LONGEST_STEP = 0.002, 200.0
 _FEWEST = 20
 _SAMPLE = 10_000
 _CHUNK = 2**17
@@ -38,6 +39,8 @@ def outcome_doubts(tracks: Tracks, name: str) -> list[str]:
         intervals = tracks.movies["frame_interval"].to_numpy()[spots["movie_id"].array.codes[rows]]
         if not SLOWEST < (speed := np.median(steps / intervals)) < FASTEST:
             found.append(f"The usual speed is {speed:.3g} µm/min. Check the pixel size and the frame interval.")
+    elif tracks.space_unit == "µm" and len(steps) and not SHORTEST_STEP < np.median(steps) < LONGEST_STEP:
+        found.append(f"The usual step is {np.median(steps):.3g} µm. Check the pixel size.")
     if tracks.space_unit == "µm" and "radius" in spots:
         radius = spots["radius"][:_SAMPLE].median()
         if radius > 0 and not SMALLEST_RADIUS < radius < LARGEST_RADIUS:

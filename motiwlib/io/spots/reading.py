@@ -14,7 +14,7 @@ from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots import timing
 from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, find_columns
-from motiwlib.io.tables.design import movie_constants
+from motiwlib.io.tables.design import is_variable, movie_constants, pooled_variables
 from motiwlib.io.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import MANY_ROWS, as_text
@@ -156,7 +156,8 @@ def assign_movies(reading: Reading, rows: Rows) -> None:
     used = {column.name for column in reading.columns.values()}
     others = [] if reading.table is None else [name for name in reading.table if name not in used]
     if reading.table is not None:
-        keys |= {name: filled_down(as_text(reading.table[name])) for name in reading.variables}
+        further = {f"other {name}" if name in USUAL_NAMES else name: name for name in reading.variables}
+        keys |= {key: filled_down(as_text(reading.table[name])) for key, name in further.items()}
     movies: dict[str, Any] = {"movie_id": [reading.name]}
     rows.arrays["movie"], first = np.zeros(len(rows), np.int64), np.zeros(1, np.int64)
     if keys:
@@ -167,6 +168,9 @@ def assign_movies(reading: Reading, rows: Rows) -> None:
         distinct = table.take(first).reset_index(drop=True).astype("str")
         movies = {"movie_id": None, **{name: distinct[name] for name in (*KEYS, *distinct) if name in distinct}}
         movies["movie_id"] = movie_names(distinct, reading.name)
+        variables = [name for name in distinct if name not in KEYS and is_variable(name)]
+        if "condition" in distinct and variables:
+            reading.notes += pooled_variables(distinct, variables, reading.columns["condition"].name)
     if reading.table is not None:
         # A key that the reader passed over, or was told to, is no further variable.
         claimed = {*USUAL_NAMES, *find_columns(others, ["plate", "well", "field", "file", "role"]).values()}
@@ -245,7 +249,7 @@ def _keep_times(reading: Reading, rows: Rows, times: Floats | None, track: Integ
         return
     rows.movies["frame_interval"] = [rounded(interval * per_unit) for interval in intervals]
     if stamps is not None:
-        rows.arrays["time"] = stamps * per_unit
+        rows.arrays["time"] = np.multiply(stamps, per_unit, out=stamps)
         reading.notes.append(f"{reading.name}: the frames are unevenly spaced, so each spot keeps its recorded time.")
 
 

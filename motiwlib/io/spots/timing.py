@@ -17,6 +17,7 @@ _JITTER, _STRAYS = 0.3, 0.1
 _SLOWER_STEPS = 4
 # Fewer times than this lie near a line by chance.
 _FEWEST_TIMES = 9
+_LAST_DIGITS = (1, 0.1, 0.01, 0.001)
 _DAY = 86_400
 
 
@@ -66,10 +67,8 @@ def is_whole(values: Floats | Integers) -> bool:
 
 def frames_from_times(times: Floats, track: Integers, movie: Integers) -> Integers:
     """Each row's frame. Rows are sorted by movie, track and time, and a movie's earliest time is its frame 0."""
-    frames = np.zeros(len(times))
-    for rows in _movie_rows(movie).values():
-        frames[rows] = _frames(times[rows] - times[rows].min(), track[rows])
-    return whole_frames(frames)
+    by_movie = (_frames(times[rows] - times[rows].min(), track[rows]) for rows in _movie_rows(movie).values())
+    return np.concatenate([whole_frames(frames) for frames in by_movie])
 
 
 def clocks(
@@ -108,11 +107,12 @@ def _movie_rows(movie: Integers) -> dict[int, slice]:
 def _frames(time: Floats, track: Integers) -> Floats | Integers:
     """Steps are rounded one by one, so that the small delays of a real microscope never add up to a gap."""
     distinct = np.unique(time)
+    if len(distinct) < 3 or _are_rounded(distinct) or np.ptp(np.diff(distinct)) < _JITTER * (distinct[1] - distinct[0]):
+        return np.searchsorted(distinct, time)
     begins = np.diff(track, prepend=-1) != 0
     steps = np.where(begins, 0, np.diff(time, prepend=0))
-    shown = steps[steps > 0] if steps.any() else np.diff(distinct)
-    interval = _interval(shown) if len(shown) else None
-    if interval is None or _are_rounded(distinct) or _slows_down(distinct, interval):
+    interval = _interval(steps[steps > 0] if steps.any() else np.diff(distinct))
+    if interval is None or _slows_down(distinct, interval):
         return np.searchsorted(distinct, time)
     counted = np.cumsum(np.maximum(np.rint(steps / interval), steps > 0))
     shift = np.rint(time[begins] / interval) - counted[begins]
@@ -130,9 +130,10 @@ def _clock(frame: Integers, time: Floats, track: Integers) -> tuple[float, bool]
     if not steps.any():
         return np.nan, True
     mean = steps.sum() / lags.sum()
-    if abs(steps - mean * lags).max() <= TOLERANCE * mean:
+    miss = abs(steps - mean * lags).max()
+    if miss <= TOLERANCE * mean:
         return mean, True
-    if interval := _slope_if_rounded(frame, time):
+    if miss < 2 * _LAST_DIGITS[0] and (interval := _slope_if_rounded(frame, time)):
         return interval, True
     if (steps <= 0).any():
         row = np.flatnonzero(shown)[np.argmax(steps <= 0)]
@@ -148,7 +149,7 @@ def _slope_if_rounded(frame: Integers, time: Floats) -> float | None:
     known = np.isfinite(time)
     frame, time = frame[known], time[known]
     distinct, first = np.unique(frame, return_index=True)
-    units = (unit for unit in (1, 0.1, 0.01, 0.001) if np.allclose(time / unit, np.rint(time / unit), rtol=0))
+    units = (unit for unit in _LAST_DIGITS if abs(time / unit - np.rint(time / unit)).max() < 1e-6)
     if len(distinct) < _FEWEST_TIMES or (last_digit := next(units, None)) is None:
         return None
     slope, start = np.polyfit(distinct, time[first], 1)

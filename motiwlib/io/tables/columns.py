@@ -20,7 +20,7 @@ _USUAL = {
     "plate": "plate plateid platename platebarcode assayplatebarcode barcode platenumber plateno "
     "destinationplatename batch experiment",
     "replicate": "biologicalreplicate bioreplicate biorep donor donorid patient patientid subject subjectid mouse "
-    "mouseid animal animalid experiment experimentid experimentno experimentnumber exp expid repeat repeatno "
+    "mouseid animal animalid experiment experimentid experimentno experimentnumber expid repeat repeatno "
     "replicate replicateid replicateno replicatenumber rep experimentnb experimentdate experimentday day",
     "well": "well wellid wellname wellposition wells wellpos destinationwell dispensedwell welllabel",
     "field": "field fieldid fieldofview fov site siteid",
@@ -128,6 +128,14 @@ def find_columns(
     return {ours: found[ours] for ours in wanted if ours in found}
 
 
+def varied_replicate(table: pd.DataFrame, found: Mapping[str, str], columns: Columns) -> dict[str, str]:
+    """Where the likeliest column of replicates has one value, as an experiment's name has, another that varies."""
+    others = [name for name in table if name not in found.values() and simplified(name) in USUAL_NAMES["replicate"]]
+    if not others or "replicate" in overrides_of(columns) or table[found["replicate"]].nunique() > 1:
+        return {}
+    return find_columns([name for name in others if table[name].nunique() > 1], ["replicate"])
+
+
 def unmatched(names: Iterable[object], columns: Columns) -> dict[str, str]:
     """The overrides that name none of these columns."""
     known = [str(name) for name in names]
@@ -164,6 +172,7 @@ def rename_columns(
     """Give the columns we want our names. A column that loses its name to an override is dropped."""
     table, wanted = with_combined(table, columns), list(wanted)
     found = find_columns(table.columns, wanted, columns, missing_ok=missing_ok)
+    found |= varied_replicate(table, found, columns) if "replicate" in wanted else {}
     displaced = [ours for ours in wanted if ours in table and ours not in found.values()]
     renames = {theirs: ours for ours, theirs in reversed(found.items())}
     # One column may serve twice, as the plate and as the replicate.
