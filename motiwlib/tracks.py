@@ -17,6 +17,8 @@ from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables, ta
 FORMAT_VERSION = 1
 TRACKS_FILES = table_files(["movies", "spots", "links"])
 MAX_FRAME = 10_000_000
+# The longest track whose motility is described.
+MAX_POINTS = 50_000
 DEFAULT_MOVIE = "movie"
 # The columns of `movies` that say how a movie was filmed. All others say what was filmed.
 FILMING = (

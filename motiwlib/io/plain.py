@@ -182,7 +182,7 @@ def _read_traits(reading: Reading, table: pd.DataFrame, columns: dict[str, str])
 
 def _tells_movies_apart(reading: Reading, variable: pd.Series) -> bool:
     """False for a column that changes along a track, as the substrate does under a cell on a pattern."""
-    when = reading.columns.get("frame", reading.columns.get("time"))
+    when = reading.when
     if "track_id" not in reading.columns:
         # Each movie has several frames, whereas a name or a measurement belongs to a row or two.
         frames = when.groupby(variable, observed=True).nunique()
@@ -207,7 +207,7 @@ def require_ids(reading: Reading) -> None:
     """Without ids, a table may still list one cell after another, as DiPer's does."""
     if reading.links is not None or "track_id" in reading.columns:
         return
-    steps = np.diff(time_values(reading.columns.get("frame", reading.columns.get("time")))[0])
+    steps = np.diff(time_values(reading.when)[0])
     # Ending a track at every gap never joins two cells, unless one starts just as the other ends.
     ends = ~(abs(steps / np.median(steps[steps > 0]) - 1) < 0.5) if (steps > 0).any() else np.ones(1, bool)
     if len(steps) + 1 < SHORTEST_BLOCK * (ends.sum() + 1):
@@ -235,9 +235,8 @@ def _doubt_labels(reading: Reading) -> None:
     if ids.dtype.kind not in "iuf" or simplified(ids.name) not in WEAK_IDS:
         return
     ids = ids[:200_000]
-    when = reading.columns.get("frame", reading.columns.get("time", ids))
     keys = [reading.columns[name][: len(ids)] for name in KEYS if name in reading.columns]
-    frames = ids.groupby([*keys, when[: len(ids)]], observed=True).agg(["min", "max", "nunique"])
+    frames = ids.groupby([*keys, reading.when[: len(ids)]], observed=True).agg(["min", "max", "nunique"])
     from_one = (frames["min"] <= 1) & (frames["max"] - frames["min"] + 1 == frames["nunique"])
     changes = frames["max"].groupby(level=list(range(len(keys)))).diff() if keys else frames["max"].diff()
     # Real tracks are like this only if it is always the highest ids that are lost and then found again.

@@ -12,8 +12,8 @@ from motiwlib.motility.balls import cover, mark_neighbours
 from motiwlib.motility.moments import ORDERS, fit_moments, sum_moments
 from motiwlib.motility.names import FEATURES
 from motiwlib.motility.shape import curvature, hull_area
+from motiwlib.tracks import MAX_POINTS
 
-MAX_POINTS = 50_000
 BLOCK = 512
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,8 @@ def plan_screen(inputs: Inputs) -> Plan:
     layout = inputs.layout
     notes: list[str] = []
     ignored = filter(None, [inputs.out, inputs.layout_file])
-    sources, cautions = find_sources(inputs.data, inputs.columns, ignored, layout)
+    layout_rows = partial(rows_by_file, layout=layout) if layout is not None and "file" in layout else None
+    sources, cautions = find_sources(inputs.data, inputs.columns, ignored, layout_rows)
     check_columns(sources, inputs.columns, layout)
     names = [source.name for source in sources]
     ids = _movie_ids(names)

@@ -4,10 +4,11 @@ import fnmatch
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, counted, listing
@@ -16,12 +17,16 @@ from motiwlib.io.sources import find_track_sources, headings, holds_tracks, is_t
 from motiwlib.io.tables.columns import Columns, no_such_column, overrides_of, unmatched
 from motiwlib.io.tables.companions import TABLE_SUFFIXES
 from motiwlib.notes import Doubt
-from motiwlib.screen.matching import rows_by_file
+from motiwlib.tracks import MAX_POINTS, Tracks
 
 _MASK_MARK = re.compile(r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segmentation)(?![a-z])", re.IGNORECASE)
 # Where the frames of a series of files are numbered.
 _FRAME_MARK = re.compile(r"[a-z]*\*", re.IGNORECASE)
 _IMAGE_MARK = re.compile(r"(?<![a-z])(images?|movies?|raw)(?![a-z])|\.ome|\.\w+$", re.IGNORECASE)
+
+
+# For a layout that lists files: the row of each path, or -1.
+LayoutRows = Callable[[Sequence[str]], np.ndarray] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +45,7 @@ def data_root(data: Path) -> Path:
 
 
 def find_sources(
-    data: Path, columns: Columns, ignore: Iterable[Path], layout: pd.DataFrame | None = None
+    data: Path, columns: Columns, ignore: Iterable[Path], layout_rows: LayoutRows = None
 ) -> tuple[list[Source], list[str]]:
     """The sources, and notes on what was passed over. Tracks and movies are never mixed in one screen."""
     if not data.exists():
@@ -62,7 +67,7 @@ def find_sources(
 
     as_tracks = [Source(name, path, False) for name, path in named(tracks).items()]
     as_movies = _with_masks(named(movies))
-    return _one_kind(as_tracks, as_movies, columns, layout) if tracks and movies else (as_tracks or as_movies, [])
+    return _one_kind(as_tracks, as_movies, columns, layout_rows) if tracks and movies else (as_tracks or as_movies, [])
 
 
 def check_columns(sources: Sequence[Source], columns: Columns, layout: pd.DataFrame | None) -> None:
@@ -82,8 +87,22 @@ def check_columns(sources: Sequence[Source], columns: Columns, layout: pd.DataFr
         raise no_such_column(ours, theirs, list(dict.fromkeys(seen)))
 
 
+def without_overlong(tracks: Tracks) -> Tracks:
+    """Leave out and name any track too long to describe, so that it does not stop the whole screen."""
+    starts = tracks.track_starts()
+    sizes = np.diff(starts)
+    if not (overlong := sizes > MAX_POINTS).any():
+        return tracks
+    first = tracks.spots.iloc[starts[:-1][overlong]]
+    names = first["movie_id"].astype("str") + ", track " + first.get("source_id", first["track_id"]).astype("str")
+    note = Doubt(f"Left out {listing(names, 3)}: over the limit of {MAX_POINTS:,} points. Check the track id column.")
+    kept = tracks.select(np.repeat(~overlong, sizes))
+    spots = kept.spots.assign(movie_id=kept.spots["movie_id"].cat.set_categories(tracks.movies["movie_id"]))
+    return replace(kept, movies=tracks.movies, spots=spots).noting(note)
+
+
 def _one_kind(
-    tracks: list[Source], movies: list[Source], columns: Columns, layout: pd.DataFrame | None
+    tracks: list[Source], movies: list[Source], columns: Columns, layout_rows: LayoutRows
 ) -> tuple[list[Source], list[str]]:
     """Tracks stand for the movies that they are named after. The layout's files settle any other mixture."""
     if not any(holds_tracks(Path(source.path), columns) for source in tracks):
@@ -91,9 +110,9 @@ def _one_kind(
     untracked = _without_tracks(movies, tracks)
     if not untracked:
         return tracks, [f"Every movie has a track file, so {counted(len(movies), 'movie')} went unused."]
-    if layout is not None and "file" in layout:
+    if layout_rows is not None:
         for chosen, others in ((tracks, untracked), (movies, tracks)):
-            listed, also = (rows_by_file([s.images or s.path for s in kind], layout) >= 0 for kind in (chosen, others))
+            listed, also = (layout_rows([s.images or s.path for s in kind]) >= 0 for kind in (chosen, others))
             if listed.all() and not also.any():
                 names = listing((source.name for source in others), 3)
                 return chosen, [Doubt(f"The layout does not list {names}, so they were passed over.")]

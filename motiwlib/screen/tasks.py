@@ -11,7 +11,7 @@ from pathlib import Path
 from motiwlib.errors import MotiwError
 from motiwlib.io.movie import is_label_movie, movie_files, read_movie
 from motiwlib.io.read import read_tracks
-from motiwlib.screen.sources import Source
+from motiwlib.screen.sources import Source, without_overlong
 from motiwlib.screen.version import code_version
 from motiwlib.storage import LISTS, atomic
 from motiwlib.tracks import Tracks
@@ -129,7 +129,7 @@ def run_task(task: Task) -> str | None:
 
 def _file_tracks(task: Task) -> Tracks:
     calibration = {"pixel_size": task.pixel_size, "frame_interval": task.frame_interval, "z_step": task.z_step}
-    return read_tracks(task.source.path, columns=task.columns, missing_ok=True, **calibration)
+    return without_overlong(read_tracks(task.source.path, columns=task.columns, missing_ok=True, **calibration))
 
 
 def _movie_tracks(task: Task) -> Tracks:

@@ -7,6 +7,7 @@ import tifffile
 
 import motiwlib as mw
 from motiwlib.io.tables.design import replicates_by_folder
+from motiwlib.motility.describe import MAX_POINTS
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
 from motiwlib.screen.naming import keys_by_pattern
@@ -155,3 +156,11 @@ def test_the_replicate_is_the_outermost_column_that_varies():
 def test_detections_of_different_stage_positions_are_not_linked():
     spots = pd.concat(walks(n, Position=n) for n in (1, 2)).drop(columns="track_id")
     assert mw.track(spots=spots).spots.groupby("movie_id")["Position"].nunique().tolist() == [1, 1]
+
+
+def test_an_overlong_track_is_named_and_stops_nothing(tmp_path):
+    endless = pd.DataFrame({"track_id": 77, "frame": range(MAX_POINTS + 1), "x": 1.0, "y": 1.0, "condition": "x"})
+    pd.concat([walks(0, condition="ctrl"), walks(1, condition="x"), endless]).to_csv(tmp_path / "all.csv", index=False)
+    results = mw.run_screen(tmp_path / "all.csv", control="ctrl", out=tmp_path / "out")
+    assert len(results.features) == 10
+    assert "x, track 77" in results.summary()

@@ -184,7 +184,7 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
     n_repeats = int(np.count_nonzero(repeats.repeated(rows["track"], rows["when"])))
     if n_repeats > 0.05 * len(rows):
         if not np.ptp(rows["when"]):
-            name = reading.columns.get("frame", reading.columns.get("time")).name
+            name = reading.when.name
             raise MotiwError(
                 f"Every row has the same {name!r}. Name the column that counts frames with --column frame=NAME."
             )

@@ -68,6 +68,11 @@ class Reading:
     hints: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def when(self) -> pd.Series:
+        """The column that orders the spots: the frame, or else the time."""
+        return self.columns["frame" if "frame" in self.columns else "time"]
+
     def report(self, count: int, what: str, severity: type[str] = str) -> None:
         """Note a repair, such as "dropped {} row[s] with no position", if it happened."""
         if count:
@@ -111,7 +116,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
     """The rows with a position, a time and, if needed, a track id. `when` is the frame or the time."""
     columns = reading.columns
     arrays: dict[str, Any] = {axis: numbers(columns[axis]) for axis in "xyz" if axis in columns}
-    arrays["when"], clock = timing.time_values(columns["frame" if "frame" in columns else "time"])
+    arrays["when"], clock = timing.time_values(reading.when)
     reading.time_unit = clock or reading.time_unit
     if "frame" in columns and "time" in columns:
         _add_times(reading, arrays)
