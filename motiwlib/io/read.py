@@ -137,7 +137,7 @@ def _read_folder(path: Path, columns: Columns, options: dict[str, Any]) -> Track
     found = replicates_by_folder(tracks.movies["movie_id"].tolist())
     if "replicate" in tracks.movies or found.empty:
         return tracks
-    note = f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates."
+    note = f"In the paths, {listing(found['replicate'].unique(), 4)} were taken for the replicates."
     return replace(tracks, movies=tracks.movies.join(found)).noting(note)
 
 

@@ -15,7 +15,7 @@ from motiwlib.io.tables.columns import no_such_column
 from motiwlib.io.tables.design import replicate_number, replicates_by_folder
 from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
-from motiwlib.screen.naming import keys_by_convention, keys_by_folder, plates_of_files, wells_of_fields
+from motiwlib.screen.naming import keys_by_convention, keys_by_folder, plates_of_files, pooled_folders, wells_of_fields
 from motiwlib.tracks import FILMING, Tracks
 
 CALIBRATION = ("pixel_size", "frame_interval", "z_step")
@@ -62,7 +62,9 @@ def rows_by_file(paths: Sequence[str], layout: pd.DataFrame) -> np.ndarray:
         tried = endings(file) if re.match(r"/|\.\./|\w:", file) else endings(file)[:1]
         found = next((by_ending[ending] for ending in tried if ending in by_ending), [])
         if len(found) > 1:
-            found = [n for n in found if paths[n].replace(os.sep, "/").endswith(f"/{file}")] or found
+            # Names may differ in their case or their ending alone.
+            exact = re.compile(rf"(?:^|/){re.escape(file)}(?:\.[^/]*)?$")
+            found = [n for n in found if exact.search(paths[n].replace(os.sep, "/"))] or found
         if len(found) > 1 or (found and rows[found[0]] >= 0):
             raise MotiwError(f"The layout's file {file!r} does not pick out one file of its own. Add its folder.")
         rows[found] = row
@@ -132,7 +134,7 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
     check_columns_exist(layout, cells.attrs.get("unmatched", {}), cells.attrs.get("headings", []))
     keys = cells.filter(PLACES)
     place, first = combination_codes([keys[key] for key in keys], len(cells))
-    placed = _placed(keys.iloc[first].reset_index(drop=True), layout)
+    placed = _placed(keys.iloc[first].reset_index(drop=True), layout, [])
     # MotIW's own features say whether they are in pixels and frames, which then must mean the same on a plate.
     own = "space_unit" in cells
     raw = {
@@ -155,7 +157,8 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
 def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
     """The tracks with the keys and the calibration that the layout gives their movies."""
     check_columns_exist(layout, [key for key in KEYS if key not in tracks.movies], [])
-    return as_listed(tracks, _placed(tracks.movies.filter(PLACES), layout))
+    notes: list[str] = []
+    return as_listed(tracks, _placed(tracks.movies.filter(PLACES), layout, notes)).noting(*notes)
 
 
 def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
@@ -190,6 +193,7 @@ def placed_movies(
     if "replicate" not in movies:
         movies = with_replicates(movies, paths, layout, notes)
     if layout is None:
+        notes += [] if "replicate" in movies or "condition" not in new else pooled_folders(paths, movies["condition"])
         return movies
     if "file" in layout and ("well" not in movies or "well" not in layout) and "movie_id" not in layout:
         return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
@@ -208,15 +212,15 @@ def with_replicates(
     found = replicates_by_folder(names, listed)
     if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
         return movies
-    notes.append(f"The folders {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
+    notes.append(f"In the paths, {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
     return movies.join(found)
 
 
-def _placed(places: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame:
+def _placed(places: pd.DataFrame, layout: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Movies that were read without the layout. Their ids are paths, unless they were made from their keys."""
     if "movie_id" not in places or "well" in places:
         return with_layout(places, layout, rows_by_place(places, layout))
-    return placed_movies(places, places["movie_id"].astype("str").tolist(), layout, (), [])
+    return placed_movies(places, places["movie_id"].astype("str").tolist(), layout, (), notes)
 
 
 def expected_wells(found: pd.DataFrame, layout: pd.DataFrame | None) -> pd.DataFrame:

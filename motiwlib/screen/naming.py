@@ -1,11 +1,13 @@
 """Plate, well, field and condition from the path of a movie."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.notes import Doubt
 from motiwlib.wells import normalize_well, well_name, well_position
 
 NAMED = ("replicate", "plate", "well", "field", "condition", "dose")
@@ -17,6 +19,7 @@ _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 # Mitocheck and CellH5 number the wells of a 384-well plate row by row, from 1.
 _NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
 _LETTERED = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))")
+_PLACE = re.compile(r"(?:fov|field|site|pos|position|xy|well|s|[a-p])[ _-]*\d", re.IGNORECASE)
 _FIELD = re.compile(r"(?:(?<![a-z])(?:f|s|p|fld|field|site|pos|xy)[ _]?|^/)(\d+)", re.IGNORECASE)
 
 
@@ -98,10 +101,26 @@ def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFram
     if len(levels) != 1 or min(map(len, paths)) <= (level := min(levels)):
         raise MotiwError(
             "Nothing says which condition each movie had. Give a layout with --layout, a --pattern such as "
-            "'{condition}_{well}', a column with --column condition=NAME, or one folder per condition."
+            "'{condition}_*', a column with --column condition=NAME, or one folder per condition."
         )
     keys = pd.DataFrame({"condition": [parts[level] for parts in paths]}, dtype="str")
     return keys.assign(plate=["/".join(parts[:level]) for parts in paths]) if level else keys
+
+
+def pooled_folders(names: Sequence[str], conditions: pd.Series) -> list[str]:
+    """Say so where every condition's folder has the same subfolders, whose meaning their names do not show."""
+    below = defaultdict(set)
+    for name, condition in zip(names, conditions, strict=True):
+        folders = f"/{name}".partition(f"/{condition}/")[2].split("/")[:-1]
+        below[condition].update(folder for folder in folders[:1] if not _PLACE.match(folder))
+    if len(shared := sorted(set.intersection(*below.values()))) < 2:
+        return []
+    return [
+        Doubt(
+            f"The folders {listing(shared, 4)} of each condition were pooled. If they are independent experiments, "
+            "give --pattern '{condition}/{replicate}/*'"
+        )
+    ]
 
 
 def wells_of_fields(names: Sequence[str]) -> pd.DataFrame:

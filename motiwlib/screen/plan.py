@@ -160,6 +160,10 @@ def _finished(movies: pd.DataFrame, inputs: Inputs, notes: list[str]) -> pd.Data
                 quantity = name.replace("_", " ")
                 notes.append(Doubt(f"The layout's {quantity}, {', '.join(others[:3])}, was used instead of {value:g}."))
     movies["role"] = assign_roles(movies, inputs.controls)
+    for key in movies.columns.intersection(["plate", "well"]):
+        if (lacking := movies[key].isna() & (movies["role"] != "empty")).any():
+            names = movies.get("source", movies.get("movie_id"))[lacking].unique()
+            raise MotiwError(f"Some rows of {listing(names, 3)} have no {key}, though others do. Fill it in.")
     movies["plate"] = movies["plate"] if "plate" in movies else _plates(movies)
     check_controls(movies, inputs.controls)
     sort_into_wells(movies.assign(movie_id=movies.index.astype("str")), inputs.controls)

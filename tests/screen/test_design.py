@@ -1,5 +1,7 @@
 """Replicates and further variables reach the tracks, from wherever the user wrote them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.motility.describe import MAX_POINTS
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
-from motiwlib.screen.naming import keys_by_pattern
+from motiwlib.screen.naming import keys_by_pattern, pooled_folders
 from motiwlib.screen.sources import find_sources
 
 
@@ -58,17 +60,24 @@ def test_a_layouts_columns_reach_tracks_and_cells():
         assert table[["replicate", "condition", "Substrate"]].drop_duplicates().to_numpy().tolist() == expected
 
 
-@pytest.mark.parametrize("path", ["{condition}/R{n}/a.csv", "R{n}/{condition}/a.csv"])
+@pytest.mark.parametrize(
+    "path", ["{condition}/R{n}/a.csv", "R{n}/{condition}/a.csv", "{condition}/{condition}_R{n}/a.csv"]
+)
 def test_folders_give_the_replicates(tmp_path, path):
     files = {path.format(condition=condition, n=n): {} for condition in ("ctrl", "KO") for n in (1, 2)}
     movies = screened(tmp_path, files)
     assert (
-        movies["replicate"].tolist() == movies["plate"].tolist() == [name.strip("KOctrl/")[:2] for name in movies.index]
+        movies["replicate"].tolist()
+        == movies["plate"].tolist()
+        == [re.search(r"R\d", name)[0] for name in movies.index]
     )
 
 
-def test_other_folders_are_no_replicates():
+def test_only_what_is_named_like_a_replicate_is_one():
     assert replicates_by_folder(["ctrl/FOV1/a.csv", "ctrl/FOV2/a.csv"]).empty
+    assert replicates_by_folder(["a/R1/x", "a/R2/x", "b/rep 01/x"])["replicate"].tolist() == ["R1", "R2", "R1"]
+    assert replicates_by_folder(["ann_B2", "bob_B2"], {"ann", "bob"})["replicate"].tolist() == ["ann", "bob"]
+    assert "'mon', 'tue'" in pooled_folders(["a/mon/x", "a/tue/x", "b/mon/x", "b/tue/x"], pd.Series([*"aabb"]))[0]
     assert keys_by_pattern(["mon_ctrl.csv"], "{replicate}_{condition}")["replicate"][0] == "mon"
 
 

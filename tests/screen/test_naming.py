@@ -56,5 +56,6 @@ def test_a_layouts_files_match_with_more_or_fewer_folders():
     paths = ["/data/a/one.csv", "/data/b/one.csv", "/data/b/two_0.5.csv", "/data/b/three.csv"]
     layout = pd.DataFrame({"file": ["C:/me/b/one.csv", "./a/ONE.csv", "two_0.5", "c/three.csv"]})
     assert rows_by_file(paths, layout).tolist() == [1, 0, 2, -1]
+    assert rows_by_file(["/d/Myc.csv", "/d/MYC.csv"], pd.DataFrame({"file": ["MYC", "Myc"]})).tolist() == [1, 0]
     with pytest.raises(mw.MotiwError, match="one file of its own"):
         rows_by_file(paths, pd.DataFrame({"file": ["one.csv"]}))

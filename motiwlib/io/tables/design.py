@@ -28,7 +28,7 @@ _REPLICATE = re.compile(
     r"run|trial|batch|r|n)[ _.#=-]*0*(\d+|(?<=[ _-])[a-z])",
     re.IGNORECASE,
 )
-_DATE = re.compile(r"20\d\d([-_.]?)[01]\d\1[0-3]\d|\d\d([-_.])\d\d\2(?:20)?\d\d")
+_DATE = r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[-.]\d\d[-.](?:20)?\d\d"
 
 
 def is_variable(name: object) -> bool:
@@ -84,21 +84,25 @@ def _is_constant(column: pd.Series, movie: Integers, first: Integers, rows: Inte
 def replicate_number(name: str) -> str:
     """`R1`, `rep 01` and `1` are one replicate."""
     match = _REPLICATE.fullmatch(name)
-    return match[1] if match else name
+    return match[1].lower() if match else name
 
 
 def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> pd.DataFrame:
-    """The outermost folder of each path that is one of the `known` replicates, or is named like one or by a date.
+    """The replicates that the paths name: `known` ones anywhere, or else such as `R1` or a date in a folder's name.
 
-    There is no column unless every path has such a folder, and they differ.
+    There is no column unless every path names one, and they differ. Of several in a path, the first counts.
     """
-
-    def is_replicate(folder: str) -> bool:
-        return folder in known or bool(_REPLICATE.fullmatch(folder) or _DATE.fullmatch(folder))
-
-    folders = pd.Series([name.rpartition("/")[0] for name in names], dtype="str")
-    found = {folder: list(filter(is_replicate, folder.split("/"))) for folder in folders.unique()}
-    for level in zip(*found.values(), strict=False):
-        if len(set(level)) > 1:
-            return pd.DataFrame({"replicate": folders.map(dict(zip(found, level, strict=True)))})
+    # A bare number means a replicate only as the whole name of a folder.
+    own = "|".join(rf"(?<![^/]){name}(?=/)" if name.isdecimal() else re.escape(name) for name in sorted(known)[::-1])
+    paths = pd.Series(names, dtype="str")
+    searches = [(own, paths)] if own else []
+    searches.append((f"(?i:{_REPLICATE.pattern})|{_DATE}", paths.str.rpartition("/")[0]))
+    for pattern, texts in searches:
+        word = re.compile(rf"(?<![^\W_])(?:{pattern})(?![^\W_])")
+        found = {text: [match[0] for match in word.finditer(text)] for text in texts.unique()}
+        for level in zip(*found.values(), strict=False):
+            spelling = {replicate_number(name): name for name in reversed(level)}
+            if len(spelling) > 1:
+                replicates = {text: spelling[replicate_number(name)] for text, name in zip(found, level, strict=True)}
+                return pd.DataFrame({"replicate": texts.map(replicates)})
     return pd.DataFrame()
