@@ -109,7 +109,7 @@ def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFram
 
 def pooled_folders(names: Sequence[str], conditions: pd.Series) -> list[str]:
     """Say so where every condition's folder has the same subfolders, whose meaning their names do not show."""
-    below = defaultdict(set)
+    below: dict[str, set[str]] = defaultdict(set)
     for name, condition in zip(names, conditions, strict=True):
         folders = f"/{name}".partition(f"/{condition}/")[2].split("/")[:-1]
         below[condition].update(folder for folder in folders[:1] if not _PLACE.match(folder))
