@@ -8,21 +8,23 @@ from scipy.stats import ks_2samp
 
 import motiwlib as mw
 from benchmarks.harness import Trial
+from motiwlib.hits.paper import control_splits, ks_distances
+from motiwlib.hits.plates import split_plates
+from motiwlib.hits.wells import sort_into_wells
 from motiwlib.motility.names import PAPER_FEATURES
 from motiwlib.simulate.stress import SCENARIOS, Scenario
 from motiwlib.simulate.validation import stress_test
-from motiwlib.stats.paper import control_splits, ks_distances
-from motiwlib.stats.plates import split_plates
 
 EVERY = 16
 
 
 def scipy_loop(features: pd.DataFrame) -> Callable[[], None]:
     """Makes every sixteenth comparison of the first plate, and checks that the distances are ours."""
-    plate = next(split_plates(features, PAPER_FEATURES, [])[1])
+    plate = next(split_plates(features, *sort_into_wells(features, []), np.ones(len(features), bool))[1])
     splits = control_splits(plate, 0)
-    wells, split_of, distances = ks_distances(plate, len(PAPER_FEATURES), splits)
-    samples, controls = np.split(plate.values, plate.starts[1:-1], axis=1), np.flatnonzero(plate.is_control)
+    wells, split_of, distances = ks_distances(plate, PAPER_FEATURES, splits)
+    values = np.array([plate.column(name) for name in PAPER_FEATURES])
+    samples, controls = np.split(values, plate.starts[1:-1], axis=1), np.flatnonzero(plate.is_control)
     pooled = [np.hstack([samples[control] for control in controls if control not in split]) for split in splits]
 
     def loop() -> None:

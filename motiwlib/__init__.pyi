@@ -6,6 +6,7 @@ from .embryo.lineage import trace_lineage as trace_lineage
 from .embryo.naming import name_cells as name_cells
 from .embryo.review import doubtful_events as doubtful_events
 from .errors import MotiwError as MotiwError
+from .hits.results import Hits as Hits
 from .imaging.objects import measure_objects as measure_objects
 from .imaging.segmentation import segment as segment
 from .io.feature_table import read_features as read_features
@@ -26,7 +27,6 @@ from .screen.cells import call_hits as call_hits
 from .screen.cells import fit_ontology as fit_ontology
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
-from .stats.hits import Hits as Hits
 from .stats.ontology import Ontology as Ontology
 from .tracking.model import TrackingModel as TrackingModel
 from .tracking.scores import score_tracks as score_tracks

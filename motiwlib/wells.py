@@ -3,6 +3,9 @@
 import re
 from functools import lru_cache
 
+import pandas as pd
+
+ONE_PLATE = "plate"
 ROLES = ("negative", "positive", "empty", "test")
 # A 1536-well plate has the rows A to AF and 48 columns.
 MAX_ROWS, MAX_COLUMNS = 32, 48
@@ -52,3 +55,23 @@ def wells_in(text: str) -> list[str]:
             return [text]
         wells += [well_name(r, c) for r in range(start[0], end[0] + 1) for c in range(start[1], end[1] + 1)]
     return wells
+
+
+def plate_names(rows: pd.DataFrame) -> pd.Series | str:
+    """A name for the plate of each movie or well, such that a plate and a well name pick out one well.
+
+    Replicates that use the same well are on different plates, whatever those are called. So are replicates of
+    movies that have neither a plate nor a well, if each has its controls.
+    """
+    plate = rows.get("plate", ONE_PLATE)
+    if "replicate" not in rows or rows["replicate"].isna().any():
+        return plate
+    if "well" in rows:
+        places = rows.filter(["plate", "well", "replicate"]).drop_duplicates()
+        apart = places.drop(columns="replicate").duplicated().any()
+    else:
+        is_control = rows["role"] == "negative" if "role" in rows else rows["replicate"].notna()
+        apart = "plate" not in rows and is_control.groupby(rows["replicate"]).any().all()
+    if not apart:
+        return plate
+    return rows["replicate"] + "/" + plate if "plate" in rows else rows["replicate"]

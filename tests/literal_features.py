@@ -42,8 +42,6 @@ def literal_features(points, frames, radii=(4, 18), interval=1.0):
         area = 0
     flat_steps = np.diff(flat, axis=0)[lengths > 0]
     turns = np.diff(np.arctan2(flat_steps[:, 1], flat_steps[:, 0]))
-    headings = steps[lengths > 0] / lengths[lengths > 0, None]
-    cosine = np.mean(np.sum(headings[1:] * headings[:-1], axis=1))
     bends = []
     for start in range(max(n - 10, 1)):
         window = points[start : start + 11]
@@ -54,7 +52,6 @@ def literal_features(points, frames, radii=(4, 18), interval=1.0):
     features = {
         "mean_speed": path / span / interval,
         "directionality": reach / path,
-        "persistence_time": min(span, -1 / np.log(cosine)) * interval if cosine > 1e-9 else 0,
         "diffusion_coefficient": np.exp(intercepts[1]) / (2 * ndim) / interval,
         "diffusion_adequation": np.corrcoef(lags, moments[:, 1])[0, 1],
         "movement_type": np.polyfit(np.arange(1, 7), slopes, 1)[0],

@@ -1,5 +1,6 @@
 """Every released format still opens. The samples in stored/ are simulated data, and must never be rewritten."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,17 @@ def test_screen_results():
     assert results.tracks(results.movies["movie_id"].tolist()).counts()["spots"] == 2504
     assert results.exclusions["reason"].tolist() == ["debris"]
     assert results.ontology.n_tracks == 59
+
+
+def test_screen_results_keep_their_verdict_and_can_be_drawn_and_called_again():
+    results = mw.ScreenResults.load(VERSION_1 / "screen")
+    assert "si001a: no change shown" in replace(results.hits, smallest_p=0).findings()
+    assert "called by MotIW 0.1.0" in results.summary()
+    for plot in (mw.plots.replicates, mw.plots.effect_map):
+        assert plot(results.hits).axes
+    assert mw.plots.origin_plots(results).axes
+    again = mw.call_hits(VERSION_1 / "screen/features.parquet")
+    assert again.conditions.set_index("condition")["speed_ratio"]["si001a"] == pytest.approx(1.05141, abs=0.02)
 
 
 def test_ontology():

@@ -11,7 +11,6 @@ from motiwlib.io.files import naming
 from motiwlib.io.incucyte import read_plate_map
 from motiwlib.io.plate_grid import read_grids
 from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
-from motiwlib.io.tables.design import pooled_variables
 from motiwlib.io.tables.keys import tidy_keys, with_each_well
 from motiwlib.io.tables.parse import as_table, as_text, header_names, parse_sheet
 from motiwlib.io.tables.sheets import Sheet, open_sheets
@@ -101,7 +100,7 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
     table = _one_row_each(table, places, standard)
     others = [name for name in table if name not in _WANTED and table[name].notna().any()]
     table = table[standard + others].reset_index(drop=True)
-    notes += _unused_variables(table, others, found.get("condition")) + _dates_for_genes(table)
+    notes += _dates_for_genes(table)
     table.attrs = notes_to_json(dict.fromkeys(notes)) | (missing if missing["unmatched"] else {})
     for note in table.attrs["notes"]:
         log.warning(note)
@@ -111,14 +110,6 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
 def _holds_wells(column: pd.Series) -> bool:
     names = column.dropna().astype("str")
     return column.name not in _WANTED and len(names) > 1 and all(map(well_position, names))
-
-
-def _unused_variables(table: pd.DataFrame, others: list[str], heading: str | None) -> list[str]:
-    """Say so where wells that count as replicates differ in something else, such as their cell line."""
-    used = table[table["role"] != "empty"] if "role" in table else table
-    variables = [name for name in others if not _BOOKKEEPING.search(simplified(name))]
-    few_levels = [name for name in variables if 1 < used[name].nunique() <= min(12, len(used) / 2)]
-    return pooled_variables(used, few_levels, heading)
 
 
 def _dates_for_genes(table: pd.DataFrame) -> list[str]:

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel, plain
-from motiwlib.motility.quality import Trajectories, quality_control
+from motiwlib.motility.quality import quality_control
+from motiwlib.motility.steps import Paths, Steps
 from motiwlib.tracks import Tracks
 
 MAX_LAG = 15
@@ -19,20 +20,31 @@ def track_curves(tracks: Tracks | pd.DataFrame, *, max_lag: int = MAX_LAG, min_p
     length have no direction and are left out; a lag with no pair is NaN.
     """
     kept = quality_control(tracks, min_points=min_points)
-    return _curves(kept, np.arange(len(kept.movie)), "track_id", kept.track_ids, max_lag)
+    paths, group = Paths(kept.positions, kept.starts, kept.track_ids), np.arange(len(kept.movie))
+    return _curves(paths, kept.frames, group, "track_id", kept.track_ids, kept.mean_intervals, max_lag)
 
 
-def movie_curves(kept: Trajectories, max_lag: int = MAX_LAG) -> pd.DataFrame:
-    """The same curves, pooled over the pairs of each movie."""
-    return _curves(kept, kept.movie, "movie_id", kept.tracks.movies["movie_id"].to_numpy(), max_lag)
+def movie_curves(steps: Steps | None, movie_ids: NDArray[np.generic], max_lag: int = MAX_LAG) -> pd.DataFrame:
+    """The same curves of the steps that are compared, pooled over the pairs of each movie."""
+    none = np.zeros(0, np.int64)
+    paths = steps.paths() if steps else Paths(np.zeros((0, 2)), np.zeros(1, np.int64), none)
+    movie, interval = (steps.movie[paths.track], steps.interval) if steps else (none, np.ones(len(movie_ids)))
+    return _curves(paths, np.arange(len(paths.positions)), movie, "movie_id", movie_ids, interval, max_lag)
 
 
-def _curves(kept: Trajectories, group: Integers, key: str, names: NDArray[np.generic], max_lag: int) -> pd.DataFrame:
+def _curves(
+    paths: Paths,
+    frames: Integers,
+    group: Integers,
+    key: str,
+    names: NDArray[np.generic],
+    interval: Floats,
+    max_lag: int,
+) -> pd.DataFrame:
+    """`group` has a row per path, and `names` and `interval` one per group."""
     sums = np.zeros((4, len(names), max_lag + 1))
-    _sum_pairs(plain(kept.positions), plain(kept.frames), kept.starts, plain(group), sums)
+    _sum_pairs(plain(paths.positions), plain(frames), paths.starts, plain(group), sums)
     squares, pairs, cosines, step_pairs = sums[:, :, 1:].reshape(4, -1)
-    interval = np.ones(len(names))
-    interval[group] = kept.intervals
     lags = np.arange(1, max_lag + 1)
     with np.errstate(invalid="ignore"):
         return pd.DataFrame(

@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel, kernel, plain, run_blocks
-from motiwlib.errors import MotiwError
 from motiwlib.motility.balls import cover, mark_neighbours
 from motiwlib.motility.moments import ORDERS, fit_moments, sum_moments
 from motiwlib.motility.names import FEATURES
+from motiwlib.motility.persistence import persistence_time
 from motiwlib.motility.shape import curvature, hull_area
-from motiwlib.tracks import MAX_POINTS
 
 BLOCK = 512
 
@@ -26,12 +25,6 @@ def describe(
     tracks or for each.
     """
     n_tracks = len(starts) - 1
-    if n_tracks and np.diff(starts).max() > MAX_POINTS:
-        raise MotiwError(
-            f"A track has {np.diff(starts).max():,} points, and the limit is {MAX_POINTS:,}. "
-            "Check the track id column, or cut the track into parts."
-        )
-
     positions, frames, starts = plain(positions), plain(frames), plain(starts)
     if positions.shape[1] == 3 and n_tracks:
         positions = _in_principal_axes(positions, starts)
@@ -56,14 +49,13 @@ def _in_principal_axes(positions: Floats, starts: Integers) -> Floats:
 
 
 @fast_kernel
-def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float, float, float]:
-    """Path length, largest move and mean squared step per tick, turning angle, and mean cosine of turns.
+def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float, float]:
+    """Path length, largest move and mean squared step per tick, and turning angle.
 
     A step of zero length has no heading, so a turn is measured across it.
     """
     path = largest = unit_squares = unit_steps = all_squares = 0.0
-    sines = cosines = cosines_3d = turns = 0.0
-    last_x = last_y = last_z = heading_x = heading_y = 0.0
+    sines = cosines = heading_x = heading_y = 0.0
     for i in range(1, n):
         dx, dy, dz = (points[0, i] - points[0, i - 1], points[1, i] - points[1, i - 1], points[2, i] - points[2, i - 1])
         squared, elapsed = dx * dx + dy * dy + dz * dz, ticks[i] - ticks[i - 1]
@@ -75,9 +67,7 @@ def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float,
         length = math.sqrt(squared)
         largest = max(largest, length / elapsed)
         dx, dy, dz = dx / length, dy / length, dz / length
-        if path > 0:
-            cosines_3d, turns = cosines_3d + dx * last_x + dy * last_y + dz * last_z, turns + 1
-        path, last_x, last_y, last_z = path + length, dx, dy, dz
+        path += length
         in_plane = 1.0 if dz == 0 else math.sqrt(dx * dx + dy * dy)
         if in_plane > 1e-9:
             dx, dy = dx / in_plane, dy / in_plane
@@ -87,7 +77,7 @@ def _walk(points: Floats, ticks: Integers, n: int) -> tuple[float, float, float,
     sines = sines if abs(sines) > 1e-9 else 0.0
     angle = abs(math.atan2(sines, cosines)) if abs(sines) + abs(cosines) > 1e-9 else 0.0
     msd = unit_squares / unit_steps if unit_steps else all_squares / ticks[n - 1]
-    return path, largest, msd, angle, cosines_3d / max(turns, 1.0)
+    return path, largest, msd, angle
 
 
 @kernel
@@ -126,7 +116,7 @@ def _describe(
             for i in range(n):
                 ticks[i] //= tick
 
-        path, largest, msd, turning_angle, mean_cosine = _walk(points, ticks, n)
+        path, largest, msd, turning_angle = _walk(points, ticks, n)
         max_lag = max(n // 3, 2)
         sum_moments(points, ticks, n, max_lag, sums)
         fitted_msd, adequation, movement_type = fit_moments(sums, max_lag, tick)
@@ -135,9 +125,7 @@ def _describe(
         ball_number_2, entropy_2 = cover(inside_large, n, uncovered, bound)
         reach = math.sqrt(points[0, n - 1] ** 2 + points[1, n - 1] ** 2 + points[2, n - 1] ** 2)
         directionality = reach / path if path > 0 else 0.0
-        persistence = 0.0
-        if mean_cosine > 1e-9:
-            persistence = min(float(span), -tick / math.log(min(mean_cosine, 1 - 1e-12)))
+        persistence = min(float(span), tick * persistence_time(sums, max_lag))
         row = (
             path / (span * interval),
             directionality,

@@ -8,9 +8,11 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError
 from motiwlib.motility.describe import describe
+from motiwlib.motility.matched import Matched, match_steps, matched_columns
 from motiwlib.motility.names import FEATURES, KEYS
 from motiwlib.motility.quality import MIN_POINTS, Trajectories, quality_control, quality_in_words
-from motiwlib.tracks import Tracks
+from motiwlib.notes import doubts, notes_to_json
+from motiwlib.tracks import MAX_POINTS, Tracks
 
 BALL_RADII = {"µm": (2.5, 12.0), "px": (4.0, 18.0)}
 
@@ -25,11 +27,26 @@ def track_features(
     subtract_drift: bool = False,
     ball_radii: Sequence[float] | None = None,
 ) -> pd.DataFrame:
-    """Describe each track that passes `quality_control` by speed, directionality, persistence and the 15.
+    """Describe each track by its speed, directionality and persistence, and by the paper's 15 features.
 
-    A table of positions is read by `Tracks.from_table`. Lengths and rates are in the units of `tracks`. Lags
-    count frames, so gaps do not distort them, and a motionless track gets finite values. `ball_radii` are 2.5 and
-    12 µm, or 4 and 18 px, unless given.
+    Parameters
+    ----------
+    tracks : Tracks or DataFrame
+        A table of positions is read by `Tracks.from_table`. Lengths and rates are in the units of `tracks`.
+    min_points : int
+        Shorter tracks are dropped. It is also the length of the windows of the `matched_` columns.
+    trim : int
+        Points to drop beside each division or merge.
+    subtract_drift : bool
+        Remove each movie's mean step from every frame. Hit calling does not need this.
+    ball_radii : pair of float, optional
+        2.5 and 12 µm, or 4 and 18 px, unless given.
+
+    Returns
+    -------
+    DataFrame
+        One row per track. The features describe it as it was filmed. The `matched_` columns describe it under the
+        conditions that its plate's movies have in common, and are what `call_hits` compares.
     """
     kept = quality_control(tracks, min_points=min_points, trim=trim, subtract_drift=subtract_drift)
     if log.isEnabledFor(logging.INFO):
@@ -37,21 +54,36 @@ def track_features(
     return feature_table(kept, ball_radii)
 
 
-def feature_table(kept: Trajectories, ball_radii: Sequence[float] | None = None) -> pd.DataFrame:
+def feature_table(
+    kept: Trajectories, ball_radii: Sequence[float] | None = None, matched: Matched | None = None
+) -> pd.DataFrame:
+    """`matched` is `match_steps(kept)`, for a caller that has it already."""
     tracks = kept.tracks
-    radii = tuple(ball_radii or BALL_RADII[tracks.space_unit])
-    if len(radii) != 2 or not 0 < radii[0] < radii[1]:
-        raise MotiwError(f"The ball radii are {radii}. Give two numbers above zero, the smaller first.")
-    values = describe(kept.positions, kept.frames, kept.starts, (radii[0], radii[1]), kept.intervals)
-    columns = {key: tracks.movies[key].array.take(kept.movie) for key in KEYS if key in tracks.movies}
+    given = tuple(ball_radii or BALL_RADII[tracks.space_unit])
+    if len(given) != 2 or not 0 < given[0] < given[1]:
+        raise MotiwError(f"The ball radii are {given}. Give two numbers above zero, the smaller first.")
+    radii = given[0], given[1]
+    sizes = np.diff(kept.starts)
+    if sizes.max(initial=0) > MAX_POINTS:
+        spot = tracks.spots.iloc[kept.first_row[sizes.argmax()]]
+        raise MotiwError(
+            f"Track {spot.get('source_id', spot['track_id'])} of {spot['movie_id']!r} has {sizes.max():,} points, and "
+            f"the limit is {MAX_POINTS:,}. Check the track id column, or cut the track into parts."
+        )
+    values = describe(kept.positions, kept.frames, kept.starts, radii, kept.mean_intervals)
+    design = tracks.design()
+    columns = {key: design[key].array.take(kept.movie) for key in dict.fromkeys([*design.filter(KEYS), *design])}
     columns["track_id"] = kept.track_ids
     if "source_id" in tracks.spots:
         columns["source_id"] = tracks.spots["source_id"].array.take(kept.first_row)
-    columns["n_points"] = np.diff(kept.starts)
+    columns["n_points"] = sizes
     columns.update(zip(FEATURES, values, strict=True))
     everywhere = np.zeros(len(kept.movie), np.intp)
     columns["space_unit"] = pd.array([tracks.space_unit], "str").take(everywhere)
     if tracks.time_unit == "min":
         columns["frame_interval"] = kept.intervals
     columns["ball_radii"] = pd.array([f"{radii[0]:g} and {radii[1]:g}"], "str").take(everywhere)
-    return pd.DataFrame(columns, copy=False)
+    table = pd.DataFrame(columns | matched_columns(matched or match_steps(kept), radii), copy=False)
+    if serious := doubts(tracks.notes):
+        table.attrs = notes_to_json(serious)
+    return table

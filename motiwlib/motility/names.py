@@ -18,9 +18,9 @@ WORDING = {
     "diffusion_coefficient": Wording("{space}²/{time}", "less diffusive", "more diffusive"),
     "diffusion_adequation": Wording("", "less like diffusion", "more like diffusion"),
     "movement_type": Wording("", "more confined", "more directed"),
-    "ball_number_1": Wording("", "slower", "faster"),
+    "ball_number_1": Wording("", "lingering more", "lingering less"),
     "ball_number_2": Wording("", "less far-ranging", "more far-ranging"),
-    "entropy_1": Wording("", "slower", "faster"),
+    "entropy_1": Wording("", "lingering more", "lingering less"),
     "entropy_2": Wording("", "less far-ranging", "more far-ranging"),
     "convex_hull_area": Wording("{space}²/frame", "less far-ranging", "more far-ranging"),
     "effective_length": Wording("{space}", "less far-ranging", "more far-ranging"),
@@ -28,20 +28,53 @@ WORDING = {
     "largest_move": Wording("{space}", "fewer sudden runs", "more sudden runs"),
     "straightness": Wording("", "less straight", "straighter"),
     "curvature": Wording("", "less curved", "more curved"),
-    "msd": Wording("{space}²", "slower", "faster"),
-    "turning_angle": Wording("rad", "turning less", "turning more"),
+    "msd": Wording("{space}²", "fewer long steps", "more long steps"),
+    "turning_angle": Wording("rad", "circling less", "circling more"),
 }
 FEATURES = tuple(WORDING)
+# What hit calling reports first. These are of whole wells, under equal conditions of observation.
+MEASURES = ("mean_speed", "persistence_time", "directionality", "motile_fraction", "motility_coefficient")
+WORDING |= {
+    "motile_fraction": Wording("", "more immobile cells", "fewer immobile cells"),
+    "motility_coefficient": Wording("{space}²/{time}", "less far-ranging", "more far-ranging"),
+    "motile_speed": Wording("{space}/{time}", "slower", "faster"),
+}
+# The paper gives these names to quantities that are not the usual ones.
+_PAPERS_OWN = ("diffusion_coefficient", "straightness", "turning_angle")
+_LABELS = {"msd": "MSD", "mean_speed": "speed", "motile_speed": "speed of the moving cells"}
 PAPER_FEATURES = FEATURES[3:]
+# The same tracks under equal conditions of observation. These columns all start with `MATCHED`.
+MATCHED = "matched_"
+WINDOWED = ("directionality", *PAPER_FEATURES)
+MATCHED_COLUMNS = (
+    *("interval", "window", "weight", "time", "points_cut", "impossible_share", "steadied"),
+    *(
+        "drift_x",
+        "drift_y",
+        "drift_squared",
+        "mean_speed",
+        "msd_1",
+        "msd_2",
+        "msd_3",
+        "msd_window",
+        "motile",
+        "motile_speed",
+    ),
+    *WINDOWED,
+)
 KEYS = ("movie_id", "replicate", "plate", "well", "field", "condition", "dose", "gene", "role")
 # How a row was measured. Tables that differ in these cannot be compared.
 SETTINGS = ("space_unit", "frame_interval", "ball_radii")
 
 
+def unit_of(feature: str, space: str = "", time: str = "") -> str:
+    return WORDING[feature].unit.format(space=space, time=time) if feature in WORDING and space else ""
+
+
 def axis_label(feature: str, space: str = "", time: str = "") -> str:
     """A feature's name with its unit, where the units are known."""
-    unit = WORDING[feature].unit.format(space=space, time=time) if feature in WORDING and space else ""
-    name = "MSD" if feature == "msd" else feature.replace("_", " ")
+    unit = unit_of(feature, space, time)
+    name = "paper's " * (feature in _PAPERS_OWN) + _LABELS.get(feature, feature.replace("_", " "))
     return f"{name} ({unit})" if unit else name
 
 

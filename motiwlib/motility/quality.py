@@ -17,25 +17,35 @@ MIN_POINTS = 10
 class Trajectories:
     """The tracks that pass quality control, as flat arrays. Track `i` is rows `starts[i]` to `starts[i + 1]`.
 
-    `first_row` is each track's first row in `tracks.spots`, and `movie` its row in `tracks.movies`. `quality`
-    has one row per movie.
+    `times` are in the unit of `tracks`. `first_row` is each track's first row in `tracks.spots`, and `movie` its row
+    in `tracks.movies`. `quality` has one row per movie.
     """
 
     tracks: Tracks
     positions: Floats
     frames: Integers
+    times: Floats
     starts: Integers
     first_row: Integers
     movie: Integers
     quality: pd.DataFrame
+    min_points: int
 
     @property
     def track_ids(self) -> Integers:
         return self.tracks.spots["track_id"].to_numpy()[self.first_row]
 
     @property
+    def mean_intervals(self) -> Floats:
+        """Each track's duration over the frames that it spans. With recorded times this is not its movie's interval."""
+        if "time" not in self.tracks.spots:
+            return self.intervals
+        first, last = self.starts[:-1], self.starts[1:] - 1
+        return (self.times[last] - self.times[first]) / (self.frames[last] - self.frames[first])
+
+    @property
     def intervals(self) -> Floats:
-        """Each track's time per frame, in the unit of `tracks`."""
+        """The frame interval of each track's movie, in the unit of `tracks`."""
         if self.tracks.time_unit == "frame":
             return np.ones(len(self.movie))
         return self.tracks.movies["frame_interval"].to_numpy(np.float64)[self.movie]
@@ -43,8 +53,8 @@ class Trajectories:
     def without(self, dropped: Flags) -> "Trajectories":
         sizes, kept = np.diff(self.starts), ~dropped
         rows, starts = np.repeat(kept, sizes), np.concatenate([[0], np.cumsum(sizes[kept])])
-        arrays = (self.positions[rows], self.frames[rows], starts, self.first_row[kept], self.movie[kept])
-        return Trajectories(self.tracks, *arrays, self.quality)
+        points = {name: getattr(self, name)[rows] for name in ("positions", "frames", "times")}
+        return replace(self, **points, starts=starts, first_row=self.first_row[kept], movie=self.movie[kept])
 
 
 def quality_control(
@@ -76,15 +86,15 @@ def quality_control(
 
     sizes = (stop - first)[kept]
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    positions, frames = tracks.positions(), tracks.spots["frame"].to_numpy()
+    positions, frames, times = tracks.positions(), tracks.spots["frame"].to_numpy(), tracks.times()
     if starts[-1] < len(frames):
         rows = np.repeat(first[kept] - starts[:-1], sizes) + np.arange(starts[-1])
-        positions, frames = positions.take(rows, axis=0), frames[rows]
+        positions, frames, times = positions.take(rows, axis=0), frames[rows], times[rows]
 
     rules = {"tracks": np.ones(len(movie), bool), "born_of_merge": merged, "too_short": short, "kept": kept}
     counts = {rule: np.bincount(movie[chosen], minlength=len(tracks.movies)) for rule, chosen in rules.items()}
     quality = pd.DataFrame({"movie_id": tracks.movies["movie_id"], **counts})
-    result = Trajectories(tracks, positions, frames, starts, first[kept], movie[kept], quality)
+    result = Trajectories(tracks, positions, frames, times, starts, first[kept], movie[kept], quality, min_points)
     quality["drift"] = _drift_speed(result)
     return replace(result, positions=_without_drift(result)) if subtract_drift and kept.any() else result
 
@@ -101,7 +111,7 @@ def _drift_speed(kept: Trajectories) -> Floats:
     """The length of each movie's mean velocity."""
     first, last, n_movies = kept.starts[:-1], kept.starts[1:] - 1, len(kept.quality)
     shifts = [np.bincount(kept.movie, axis, n_movies) for axis in (kept.positions[last] - kept.positions[first]).T]
-    time = np.bincount(kept.movie, (kept.frames[last] - kept.frames[first]) * kept.intervals, n_movies)
+    time = np.bincount(kept.movie, kept.times[last] - kept.times[first], n_movies)
     return np.linalg.norm(shifts, axis=0) / np.where(time > 0, time, np.nan)
 
 

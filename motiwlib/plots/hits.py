@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from motiwlib.hits.geometry import grid_positions, plate_shape
+from motiwlib.hits.results import Hits
 from motiwlib.motility.names import axis_label
 from motiwlib.plots.style import BLUE, DIVERGING, GREY, RED, new_figure, panels, plain_log_axis, shorten, styled
-from motiwlib.stats.geometry import grid_positions, plate_shape
-from motiwlib.stats.hits import Hits
 from motiwlib.wells import well_name
 
 MOST_PLATES, MOST_POINTS = 12, 4000
@@ -30,7 +30,7 @@ def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
     ]
     size, low, high = (np.array([row[name] for row in rows]) for name in ("effect", "low", "high"))
     figure = new_figure(9, 2.0 + 0.24 * len(rows))
-    axes, limit = figure.subplots(), max(np.abs(size).max(), 0.5)
+    axes, limit = figure.subplots(), max(np.nanmax(np.abs(size)), 0.5)
     mesh = axes.pcolormesh(size, cmap=DIVERGING, vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5)
     row, column = np.nonzero((low > 0) | (high < 0))
     axes.scatter(column + 0.5, row + 0.5, s=7, color="black", edgecolors="white", linewidths=0.4)
@@ -44,33 +44,40 @@ def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
 
 
 @styled
-def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units = ("", "")) -> Figure:
-    """Each well of a condition beside the controls of the same plate, in the feature that changed most."""
+def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units | None = None) -> Figure:
+    """Each replicate's wells of a condition beside its controls', in the measure that its finding leads with."""
     conditions = hits.strongest(6) if conditions is None else conditions
     figure, grid = panels(len(conditions), 3, 2.5)
-    controls, rng = hits.well_means[hits.well_means["role"] == "negative"], np.random.default_rng(0)
+    means, rng = hits.well_means, np.random.default_rng(0)
+    key = (
+        "replicate" if "replicate" in means and means["replicate"].isin(hits.replicates["replicate"]).any() else "plate"
+    )
     for axes, label, (_, condition) in zip(grid, hits.labels(conditions), conditions.iterrows(), strict=True):
-        by_speed = condition["change"] in ("slower", "faster", "") and "mean_speed" in controls
-        feature, treated = (
-            "mean_speed" if by_speed else condition["top_feature"],
-            hits.rows_of(hits.well_means, condition),
-        )
-        plates = pd.Index(treated["plate"].unique()[:MOST_PLATES])
-        for wells, offset, colour, name in (
-            (controls, -0.17, GREY, "control well"),
-            (treated, 0.17, RED, "treated well"),
+        feature, treated = condition["top_feature"], hits.rows_of(means, condition)
+        controls = means[(means["role"] == "negative") & means["plate"].isin(treated["plate"])]
+        names = pd.Index(treated[key].unique()[:MOST_PLATES])
+        tested = hits.rows_of(hits.replicates, condition).query("feature == @feature").set_index("replicate")
+        bars = []
+        for wells, column, offset, colour, name in (
+            (controls, "control_mean", -0.17, GREY, "control"),
+            (treated, "mean", 0.17, RED, "treated"),
         ):
-            wells = wells[wells["plate"].isin(plates)]
-            x = plates.get_indexer(wells["plate"]) + offset
-            jitter = rng.uniform(-0.08, 0.08, len(x)) * (len(x) > len(plates))
+            wells = wells[wells[key].isin(names)]
+            x = names.get_indexer(wells[key]) + offset
+            jitter = rng.uniform(-0.08, 0.08, len(x)) * (len(x) > len(names))
             axes.scatter(x + jitter, wells[feature], s=16, color=colour, alpha=0.75, linewidths=0, label=name)
-            means = wells[feature].groupby(x).mean()
-            axes.hlines(means, means.index - 0.15, means.index + 0.15, color=colour, linewidth=1.2)
-        tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if plates.str.len().to_numpy().sum() > 26 else {}
-        axes.set_xticks(range(len(plates)), [shorten(plate, 14) for plate in plates], **tilt)
-        axes.set(
-            title=shorten(label), xlabel="plate", ylabel=axis_label(feature, *units), xlim=(-0.55, len(plates) - 0.45)
-        )
+            bars.append(
+                (tested[column] if len(tested) and column in tested else wells.groupby(key)[feature].mean()).reindex(
+                    names
+                )
+            )
+            axes.hlines(
+                bars[-1], np.arange(len(names)) + offset - 0.15, np.arange(len(names)) + offset + 0.15, color=colour
+            )
+        tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if names.str.len().to_numpy().sum() > 26 else {}
+        axes.set_xticks(range(len(names)), [shorten(name, 14) for name in names], **tilt)
+        axes.set(title=shorten(label), xlabel="replicate", xlim=(-0.55, len(names) - 0.45))
+        axes.set_ylabel(axis_label(feature, *(units or hits.units)))
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return figure
 
@@ -164,10 +171,7 @@ def null_against_observed(hits: Hits) -> Figure:
         )
     reach = 1.15 * max([0.2, *tested["effect"].abs().nlargest(1)])
     right.set(
-        xlabel="condition's largest effect (cell SD)",
-        ylabel="−log10 p (up to 20)",
-        xlim=(-reach, reach),
-        ylim=(-0.3, None),
+        xlabel="condition's effect (cell SD)", ylabel="−log10 p (up to 20)", xlim=(-reach, reach), ylim=(-0.3, None)
     )
     right.legend(loc="upper center")
     return figure
@@ -189,9 +193,7 @@ def dose_response(hits: Hits, feature: str | None = None, most: int = 9) -> Figu
     figure, grid = panels(len(names), 3, 2.3)
     for axes, name in zip(grid, names, strict=True):
         own = doses[doses["condition"] == name]
-        shown = feature or (
-            own["top_feature"].iloc[0] if own["change"].iloc[0] not in ("slower", "faster", "") else main_feature(hits)
-        )
+        shown = feature or own["top_feature"].iloc[0]
         effects = hits.effects[(hits.effects["condition"] == name) & (hits.effects["feature"] == shown)]
         curve = own[["dose", "hit"]].merge(effects).sort_values("dose", key=_amounts, ignore_index=True)
         axes.axhline(0, color=GREY, linewidth=0.7)

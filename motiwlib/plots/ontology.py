@@ -8,11 +8,11 @@ import seaborn as sns
 from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 
+from motiwlib.hits.results import Hits
 from motiwlib.motility.names import axis_label
 from motiwlib.plots.style import BLUE, DIVERGING, GREEN, GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.plots.trajectories import draw_from_origin, paths_by_id
 from motiwlib.screen.results import ScreenResults
-from motiwlib.stats.hits import Hits
 from motiwlib.stats.ontology import Ontology
 
 

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Floats
+from motiwlib.motility.matched import match_steps
+from motiwlib.motility.quality import quality_control
 from motiwlib.plots.canvas import background, draw_scale_bar, write
 from motiwlib.plots.style import GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.screen.results import ScreenResults
@@ -72,13 +74,16 @@ def _some_movies(movies: pd.DataFrame) -> pd.Series:
 
 @styled
 def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None) -> Figure:
-    """Tracks from a common origin, cut to one duration so that longer tracks do not seem to go further."""
+    """The steps that were compared, from a common origin and cut to one duration, so that longer go no further."""
     groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
     chosen = [{colour: _some_movies(movies) for colour, movies in group.items()} for group in groups.values()]
     tracks = results.tracks([movie for group in chosen for movies in group.values() for movie in movies])
-    starts, paths = tracks.track_starts(), paths_of(tracks)
-    lengths, movie = np.diff(starts), tracks.spots["movie_id"].iloc[starts[:-1]]
-    points = int(np.quantile(lengths[lengths >= results.about["settings"]["min_points"]], 0.4))
+    matched = match_steps(quality_control(tracks, min_points=results.about["settings"]["min_points"]))
+    assert matched is not None
+    runs = matched.steps.paths()
+    paths, lengths = np.split(runs.positions[:, :2], runs.starts[1:-1]), np.diff(runs.starts)
+    movie = tracks.movies["movie_id"].iloc[matched.steps.movie[runs.track]]
+    points = int(np.quantile(lengths[lengths >= min(matched.window, lengths.max())], 0.4))
 
     def some_paths(movie_ids: pd.Series) -> Paths:
         long_enough = np.flatnonzero(movie.isin(movie_ids).to_numpy() & (lengths >= points))
@@ -125,7 +130,8 @@ def movie_pictures(
 ) -> dict[str, NDArray[np.uint8]]:
     """For some rows of `results.movies`: the tracks over the last frame, or on white where there is none.
 
-    Each track has its cluster's colour, and those that get furthest carry their `movie_track`. `only` picks one.
+    Each track has its cluster's colour, and those that get furthest carry their `movie_track`, the number
+    that exclusions take. `only` picks one.
     """
     ids = movies["movie_id"].tolist()
     tracks, features, pictures = results.tracks(ids), results.features_of(ids), {}
@@ -145,9 +151,8 @@ def movie_pictures(
                 width / frame.shape[-1] / (movie["pixel_size"] if tracks.space_unit == "µm" else 1),
             )
         labelled = set(rows.nlargest(SHOWN_TRACKS, "effective_length")["movie_track"])
-        for path, cluster, number in zip(
-            own, rows.get("cluster", rows["track_id"] * 0), rows["movie_track"], strict=True
-        ):
+        clusters = rows.get("cluster", rows["movie_track"] * 0)
+        for path, cluster, number in zip(own, clusters, rows["movie_track"], strict=True):
             colour = 255 * np.array(to_rgb(PALETTE[cluster % len(PALETTE)]))
             if only not in (None, number):
                 continue

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, listing
+from motiwlib.motility.names import axis_label
 from motiwlib.plots.trajectories import COLOUR_NAMES, movie_pictures
 from motiwlib.report.page import Page
 from motiwlib.screen.results import ScreenResults
@@ -27,11 +28,16 @@ def open_screen(
     simulation: dict[str, float],
     seed: int,
     from_pixels: bool = False,
+    plate: str | None = None,
     **options: Any,
 ) -> ScreenResults:
-    """Run the screen on `data`; or open finished `results`; or, with neither, simulate a screen and run that."""
+    """Run the screen on `data`; or open finished `results`; or, with neither, simulate a screen and run that.
+
+    An option that is None or empty is not set.
+    """
+    options = {name: value for name, value in options.items() if value not in (None, [], {})}
     if results and not data:
-        return ScreenResults.load(results)
+        return _reopened(ScreenResults.load(results), plate, options | ({"layout": layout} if layout else {}))
     if not data:
         if layout:
             raise MotiwError("There is a layout but no data. Set 'data' to the movies or tracks.")
@@ -42,7 +48,19 @@ def open_screen(
             raise MotiwError(f"The simulation has no such setting ({error}). docs/simulation.md lists them.") from error
         folder = Path(out) / "simulated"
         data, layout = str(simulated.save(folder)), str(folder / "layout.csv")
-    return run_screen(data, layout, out=results or Path(out) / "screen", seed=seed, **options)
+    return run_screen(data, layout, out=results or Path(out) / "screen", seed=seed, **options).judged_again(plate)
+
+
+def _reopened(screen: ScreenResults, plate: str | None, options: dict[str, Any]) -> ScreenResults:
+    """Settings of the hit caller are applied to the stored features. Any other would need the screen run again."""
+    settings = screen.about["settings"]
+    changes = {name: value for name, value in options.items() if value != settings.get(name) and name != "scheduler"}
+    if fixed := [name for name in changes if name not in ("control", "method", "features", "fdr")]:
+        raise MotiwError(
+            f"The finished screen was not run with this {listing(fixed)}. To apply it, set 'data' and 'layout' as "
+            "well: the tracks in 'results' are used again."
+        )
+    return screen.judged_again(plate, **changes)
 
 
 def provenance(results: ScreenResults) -> str:
@@ -63,37 +81,19 @@ def provenance(results: ScreenResults) -> str:
     return text
 
 
-def effects_per_plate(results: ScreenResults) -> str:
-    """Where movies stand in for wells, the plates are the only sure replicates, so each is spelt out."""
-    if "well" in results.movies:
-        return ""
-    hits, lines = results.hits, []
-    conditions, means = hits.strongest(5), hits.well_means
-    baseline = means[means["role"] == "negative"].groupby("plate")["mean_speed"].mean()
-    for label, (_, condition) in zip(hits.labels(conditions), conditions.iterrows(), strict=True):
-        changes = (hits.rows_of(means, condition).groupby("plate")["mean_speed"].mean() / baseline - 1).dropna()
-        each = ", ".join(f"{change:+z.0%} ({plate})" for plate, change in changes.head(12).items())
-        lines.append(f"Mean speed of {label} against the controls, plate by plate: {each}.")
-    return "\n".join(lines)
-
-
 def show_conditions(page: Page, results: ScreenResults, linked: pd.DataFrame, caption: str) -> None:
     """The table of conditions, whose `linked` rows link to their sections."""
     table = results.conditions[results.conditions["role"] == "test"]
-    order = [
-        "condition",
-        "dose",
-        "gene",
-        "hit",
-        "change",
-        "q",
-        "speed_ratio",
-        "top_feature",
-        "effect",
-        "n_wells",
-        "flags",
-    ]
-    page.table(table.filter(order), "hit_table", caption, links={index: f"condition-{index}" for index in linked.index})
+    names = {
+        "control_speed": axis_label("mean_speed", *results.units).replace("speed", "controls"),
+        "speed": axis_label("mean_speed", *results.units),
+        "speed_ratio": "ratio",
+        "speed_ratio_low": "95% low",
+        "speed_ratio_high": "95% high",
+    }
+    order = ["condition", "dose", "gene", "hit", "change", "q", *names, "n_replicates", "evidence", "flags"]
+    table = table.filter(order).dropna(axis=1, how="all").rename(columns=names)
+    page.table(table, "hit_table", caption, links={index: f"condition-{index}" for index in linked.index})
 
 
 def cluster_key(results: ScreenResults) -> str:
@@ -115,6 +115,7 @@ def show_wells(page: Page, results: ScreenResults, conditions: pd.DataFrame, pic
     for index, label in hits.labels(conditions).items():
         shown = {_caption(movie): pictures[movie["movie_id"]] for _, movie in chosen.get(index, wells[:0]).iterrows()}
         table = own_wells[index][["plate", "well", "n_tracks", "hit", "p", "top_feature", "effect", "flags"]]
+        table = table.assign(top_feature=table["top_feature"].map(axis_label, na_action="ignore"))
         page.details(
             f"condition-{index}", f"{label}: {conditions['change'][index] or 'not a hit'}", table.head(100), shown
         )
@@ -143,27 +144,41 @@ def movie_quality(results: ScreenResults) -> pd.DataFrame:
 
 
 def settings_in_words(results: ScreenResults) -> str:
+    """A Methods paragraph, from the settings that the hits were called with."""
     hits, settings = results.hits, results.about["settings"]
-    method = (
-        "Hits were called by the procedure of Schoenauer Sebag et al. (2015), section 3.3, as printed: "
-        "Kolmogorov-Smirnov tests against pooled controls, Fisher's combination, and empirical p from control "
-        "splits. A condition needs two hit wells and half of its wells."
-        if hits.method == "paper"
-        else "Features were ranked within each plate and adjusted for track length. Conditions were compared with "
-        "the negative controls across replicates, with wells as the unit and plates as blocks, for a shift in one "
-        "feature, a shift in several, and a change of spread; these tests were combined by a weighted harmonic mean."
-    )
-    drift = "subtracted" if settings["subtract_drift"] else "measured but not subtracted"
-    return (
+    tested = ", ".join(map(axis_label, hits.features))
+    text = (
         f"Tracks were cut at divisions and merges. Those born of a merge or under {settings['min_points']} points "
-        f"were dropped, and drift was {drift}. Each was described by: {', '.join(hits.features)}.\n{method} The "
-        f"Benjamini-Hochberg procedure was applied at {hits.fdr:g}, and the random seed was {settings['seed']}."
+        f"were dropped.{' The mean step of every frame was subtracted.' * settings['subtract_drift']}\n"
     )
+    if hits.method == "paper":
+        text += (
+            "Hits were called by the procedure of Schoenauer Sebag et al. (2015), section 3.3, as printed: "
+            f"Kolmogorov-Smirnov tests of {tested} against pooled controls, Fisher's combination, and empirical p "
+            f"from control splits (random seed {settings['seed']}). A condition needs two hit wells and half of its "
+            "wells."
+        )
+    elif hits.conditions["n_replicates"].isna().all():
+        text += f"Hits were called by MotIW 0.1.0 on ranks of {tested}, with wells as the unit and plates as blocks."
+    else:
+        text += (
+            "The movies of a plate were compared over the time and at the frame interval that they share, without "
+            "impossible steps and without motion common to a whole field. Each cell counted for as long as it was "
+            "followed. Persistence time and the motility coefficient come from Fürth's formula with a term for "
+            f"localisation noise, and shapes were measured on windows of {settings['min_points']} points.\n"
+            "Each replicate gave one difference between a condition's wells and the controls beside them. These were "
+            "tested by a moderated t-test (Smyth 2004), with a prior for how much effects vary between replicates. "
+            f"The p-values of {tested} were combined by a weighted harmonic mean (Wilson 2019), in which speed has "
+            "the most weight."
+        )
+    return f"{text} The Benjamini-Hochberg procedure was applied at {hits.fdr:g}."
 
 
 def parameters_used(results: ScreenResults, namespace: dict[str, Any]) -> dict[str, Any]:
     """A notebook's `globals()`, with the settings that the screen was really run with in place of its own."""
-    used = {name: namespace[name] for name in namespace["__annotations__"]} | results.about["settings"]
+    shown: list[str] = [name for name in ("plate", "focus", "detailed") if name in namespace]
+    shown += ["from_pixels", "simulation"] * (not namespace["data"] and not namespace["results"])
+    used = results.about["settings"] | {name: namespace[name] for name in shown}
     return {**used, "__annotations__": used}
 
 

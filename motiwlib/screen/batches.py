@@ -15,7 +15,9 @@ from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError
 from motiwlib.motility.curves import movie_curves
 from motiwlib.motility.features import feature_table
+from motiwlib.motility.matched import match_steps
 from motiwlib.motility.quality import quality_control
+from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.exclusions import struck_tracks
 from motiwlib.screen.matching import CALIBRATION, as_listed
 from motiwlib.screen.tasks import digest
@@ -92,29 +94,33 @@ def describe_batch(
         kept = quality_control(
             tracks, min_points=measuring.min_points, trim=measuring.trim, subtract_drift=measuring.subtract_drift
         )
-        features = feature_table(kept, measuring.ball_radii)
+        excluded = struck_tracks(pd.DataFrame({"track_id": kept.track_ids}), tracks, struck)
+        n_movies = len(tracks.movies)
+        struck_out = np.bincount(kept.movie[excluded], minlength=n_movies)
+        if excluded.any():
+            kept = kept.without(excluded)
+        matched = match_steps(kept)
+        features = feature_table(kept, measuring.ball_radii, matched)
         features.insert(
             features.columns.get_loc("track_id") + 1,
             "movie_track",
             tracks.spots["movie_track"].to_numpy()[kept.first_row],
         )
         features["source_id"] = features.reindex(columns=["source_id"])["source_id"].astype("str")
-        excluded = struck_tracks(features, tracks, struck)
-        n_movies = len(tracks.movies)
-        struck_out = np.bincount(kept.movie[excluded], minlength=n_movies)
-        if excluded.any():
-            kept = kept.without(excluded)
+        # The screen's own notes say which file each doubt is about.
+        features.attrs = {}
         quality = kept.quality.assign(
             struck_out=struck_out,
             spots=np.bincount(tracks.spots["movie_id"].cat.codes, minlength=n_movies),
             **{name: tracks.movies[name] for name in CALIBRATION if name in tracks.movies},
         )
-        tables = {"features": features[~excluded], "quality": quality, "curves": movie_curves(kept)}
+        curves = movie_curves(matched.steps if matched else None, tracks.movies["movie_id"].to_numpy())
+        tables = {"features": features, "quality": quality, "curves": curves}
         details = {
             "ndim": tracks.ndim,
             "space_unit": tracks.space_unit,
             "time_unit": tracks.time_unit,
-            "notes": _notes(out, movies),
+            "notes": _notes(out, movies, tracks),
             "n_tracks": tracks.n_tracks,
         }
         with atomic(folder) as partial:
@@ -122,11 +128,14 @@ def describe_batch(
     return folder, *load_tables(folder, "cache", 1)
 
 
-def _notes(out: Path, movies: pd.DataFrame) -> list[tuple[str, str]]:
-    """What was dropped or repaired, with the source it happened in."""
+def _notes(out: Path, movies: pd.DataFrame, tracks: Tracks) -> list[tuple[str, str, bool]]:
+    """What was dropped or repaired: the source it happened in, the note, and whether that is a doubt."""
     stores = movies[["source", "tracks"]].drop_duplicates().itertuples(index=False)
-    return [
+    notes = [
         (source, note)
         for source, folder in stores
-        for note in load_json(out / folder / "meta.json", "tracks", FORMAT_VERSION)["notes"]
+        for note in notes_from_json(load_json(out / folder / "meta.json", "tracks", FORMAT_VERSION))
     ]
+    of_sources = {note for _, note in notes}
+    notes += [(movies["plate"].iloc[0], note) for note in tracks.notes if note not in of_sources]
+    return [(source, note, isinstance(note, Doubt)) for source, note in notes]

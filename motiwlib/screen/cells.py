@@ -7,14 +7,16 @@ from typing import TypeAlias
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.hits.results import Hits, check_settings, judge_wells
+from motiwlib.hits.summaries import summarize_wells
+from motiwlib.hits.wells import control_names
 from motiwlib.io.feature_table import read_features
 from motiwlib.io.layout import read_layout
 from motiwlib.io.tables.columns import Columns
 from motiwlib.motility.features import track_features
-from motiwlib.screen.matching import cells_with_layout, expected_wells, tracks_with_layout
-from motiwlib.stats.hits import Hits, check_settings, judge_wells
+from motiwlib.notes import notes_from_json
+from motiwlib.screen.matching import as_listed, cells_with_layout, expected_wells, placed_movies, tracks_with_layout
 from motiwlib.stats.ontology import Ontology, cluster_cells
-from motiwlib.stats.summaries import summarize_wells
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
 
@@ -35,23 +37,46 @@ def call_hits(
     fdr: float = 0.05,
     seed: int = 0,
 ) -> Hits:
-    """Compare every condition with the negative controls of its own plates.
+    """Compare every condition with the negative controls of its own plates, with the replicate as the unit.
 
-    `cells` has one row per cell, with `condition`, numeric columns and, where known, `plate`, `well`, `dose`,
-    `gene`, `role` and `n_points`. It may be a file or `Tracks`, and a large screen may come as a stream of tables
-    of whole plates. `columns` maps our names to the table's. `layout` gives each well's or file's condition, and
-    its wells that have no cell are listed in the results too. `control` is not needed where there are roles.
+    Parameters
+    ----------
+    cells : Tracks, DataFrame, path, or an iterable of them
+        Tracks, or one row per cell with `condition`, numeric columns and, where known, `replicate`, `plate`, `well`,
+        `dose`, `gene`, `role` and `n_points`. A large screen may come as a stream of whole plates.
+    control : str or list of str, optional
+        The negative controls. If given, they are the only ones; if not, the roles decide.
+    layout : DataFrame or path, optional
+        Each well's or file's condition. Its wells that have no cell are listed in the results too.
+    columns : dict, optional
+        Our column names and the table's.
+    method : "default" or "paper"
+        `motiwlib.hits.model` states the default. "paper" reproduces section 3.3 of the MotIW paper.
+    features : list of str, optional
+        What to test. By default, five measures of motility and the paper's 15 features.
+    fdr : float
+        The false discovery rate.
+    seed : int
+        Chooses the control splits of the paper's method.
 
-    The default method takes wells as the unit and plates as blocks, and holds the false discovery rate `fdr`.
-    `method="paper"` reproduces the paper's procedure, with `seed` choosing its control splits.
+    Returns
+    -------
+    Hits
     """
     check_settings(method, fdr)
+    controls = control_names(control)
     wells = None if layout is None else read_layout(layout, columns=columns, missing_ok=True)
     parts = cells if isinstance(cells, Iterable) and not isinstance(cells, _ONE_TABLE) else [cells]
-    tables = (cell_table(part, wells, columns) for part in parts if not (isinstance(part, pd.DataFrame) and part.empty))
+    tables = (
+        cell_table(part, wells, columns, controls)
+        for part in parts
+        if not (isinstance(part, pd.DataFrame) and part.empty)
+    )
     summaries = summarize_wells(tables, control, features=features, paper=method == "paper", seed=seed)
     found = pd.concat([summaries.wells, summaries.left_out])
-    return judge_wells(summaries, method, fdr, None if wells is None else expected_wells(found, wells))
+    hits = judge_wells(summaries, method, fdr, None if wells is None else expected_wells(found, wells))
+    hits.notes.extend([] if wells is None else notes_from_json(wells.attrs))
+    return hits
 
 
 def fit_ontology(
@@ -80,11 +105,17 @@ def fit_ontology(
     return cluster_cells(table, hits, k=k, max_k=max_k, starts=starts, features=features, seed=seed)
 
 
-def cell_table(cells: object, layout: pd.DataFrame | None, columns: Columns) -> pd.DataFrame:
+def cell_table(
+    cells: object, layout: pd.DataFrame | None, columns: Columns, controls: Sequence[str] = ()
+) -> pd.DataFrame:
     """One row per cell, with MotIW's names and spellings for the keys."""
     if not isinstance(cells, _ONE_TABLE):
         raise MotiwError(f"The cells are {type(cells).__name__}. Give a DataFrame with a row per cell, or Tracks.")
     if isinstance(cells, Tracks):
+        if layout is None and controls and "condition" not in cells.movies:
+            notes: list[str] = []
+            placed = placed_movies(cells.design(), cells.movies["movie_id"].tolist(), None, controls, notes)
+            cells = as_listed(cells, placed).noting(*notes)
         return track_features(cells if layout is None else tracks_with_layout(cells, layout))
     table = read_features(cells, columns=columns, missing_ok=layout is not None)
     return table if layout is None else cells_with_layout(table, layout)

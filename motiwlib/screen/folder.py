@@ -11,8 +11,8 @@ from pathlib import Path
 import filelock
 
 from motiwlib.errors import MotiwError
+from motiwlib.hits.results import Hits
 from motiwlib.screen.results import DETAILS, FEATURES_FILE, ONTOLOGY_FILE
-from motiwlib.stats.hits import Hits
 from motiwlib.storage import LISTS, Output, PathLike, table_files
 from motiwlib.storage.partials import PREFIX, remove, remove_empty
 

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from motiwlib.calibration import agree
 from motiwlib.errors import MotiwError, listing
+from motiwlib.hits.wells import assign_roles, check_controls, sort_into_wells
 from motiwlib.io.files import file_stem
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
@@ -29,8 +30,8 @@ from motiwlib.screen.matching import (
 from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
 from motiwlib.screen.sources import Source, check_columns, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
-from motiwlib.stats.plates import ONE_PLATE, assign_roles, check_controls, sort_into_wells
 from motiwlib.tracks import FILMING
+from motiwlib.wells import plate_names
 
 _WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".ods")
 _LAYOUT = re.compile(r"layout|plate.?map", re.IGNORECASE)
@@ -141,15 +142,6 @@ def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: l
         raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely and inputs.layout is None else error from None
 
 
-def _plates(movies: pd.DataFrame) -> pd.Series | str:
-    """Where no plate is named, replicates that have their own controls, and share no plate's wells, are plates."""
-    if "replicate" not in movies or movies["replicate"].isna().any():
-        return ONE_PLATE
-    has_controls = (movies["role"] == "negative").groupby(movies["replicate"]).any().all()
-    apart = has_controls if "well" not in movies else movies.groupby("well")["replicate"].nunique().max() > 1
-    return movies["replicate"] if apart else ONE_PLATE
-
-
 def _finished(movies: pd.DataFrame, inputs: Inputs, notes: list[str]) -> pd.DataFrame:
     """Settle the spelling of keys, the roles and the calibration, and check that the design can be analysed."""
     movies = tidy_keys(movies, notes, fill_down=False).astype({key: "str" for key in KEYS if key in movies})
@@ -164,7 +156,7 @@ def _finished(movies: pd.DataFrame, inputs: Inputs, notes: list[str]) -> pd.Data
         if (lacking := movies[key].isna() & (movies["role"] != "empty")).any():
             names = movies.get("source", movies.get("movie_id"))[lacking].unique()
             raise MotiwError(f"Some rows of {listing(names, 3)} have no {key}, though others do. Fill it in.")
-    movies["plate"] = movies["plate"] if "plate" in movies else _plates(movies)
+    movies["plate"] = plate_names(movies)
     check_controls(movies, inputs.controls)
     sort_into_wells(movies.assign(movie_id=movies.index.astype("str")), inputs.controls)
     return movies

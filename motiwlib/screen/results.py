@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from motiwlib.display import summary_html
+from motiwlib.display import summary_html, with_notes
 from motiwlib.errors import MotiwError, counted, listing, suggestion
+from motiwlib.hits.results import Hits, judge_wells
+from motiwlib.hits.summaries import summarize_wells
 from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
+from motiwlib.notes import Doubt, doubts
 from motiwlib.screen.batches import load_movies
-from motiwlib.screen.cells import call_hits
 from motiwlib.screen.location import data_location
 from motiwlib.screen.sources import data_root
-from motiwlib.stats.hits import Hits
 from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
 from motiwlib.storage import PathLike, load_tables
 from motiwlib.tracks import Tracks
@@ -112,17 +113,23 @@ class ScreenResults:
             )
         return None
 
-    def of_plate(self, plate: str | None) -> Self:
-        """The screen as if it had only this plate. None leaves it whole."""
-        if plate is None:
+    def judged_again(self, plate: str | None = None, **changes: Any) -> Self:
+        """The same features with another `control`, `method`, `features`, `fdr` or `seed`, or of one plate alone."""
+        if plate is None and not changes:
             return self
-        movies = self.movies[self.movies["plate"] == plate]
+        movies, wells = (
+            table if plate is None else table[table["plate"] == plate] for table in (self.movies, self.wells)
+        )
         if movies.empty:
-            raise MotiwError(f"There is no plate {plate!r}. {suggestion(plate, self.hits.plates['plate'])}")
-        settings = {name: self.about["settings"][name] for name in ("method", "features", "fdr", "seed")}
-        features = pd.read_parquet(self.folder / FEATURES_FILE, filters=[("plate", "==", plate)])
-        wells = self.wells[self.wells["plate"] == plate] if "well" in features else None
-        return replace(self, hits=call_hits(features, layout=wells, **settings), movies=movies)
+            raise MotiwError(f"There is no plate {plate!r}. {suggestion(str(plate), self.hits.plates['plate'])}")
+        settings = self.about["settings"] | changes
+        batches = self.feature_batches() if plate is None else self.features_of(movies["movie_id"].tolist())
+        options = {name: settings[name] for name in ("features", "seed")}
+        summaries = summarize_wells(batches, settings["control"], paper=settings["method"] == "paper", **options)
+        expected = wells.assign(excluded=wells["flags"].where(wells["flags"] == "excluded")).dropna(subset="condition")
+        hits = judge_wells(summaries, settings["method"], settings["fdr"], expected)
+        hits.notes.extend(note for note in doubts(self.hits.notes) if note in self.about["notes"])
+        return replace(self, hits=hits, movies=movies, about=self.about | {"settings": settings})
 
     def what_was_read(self) -> str:
         movies, (space, time) = self.movies, self.units
@@ -133,12 +140,13 @@ class ScreenResults:
             f"{self.about['ndim']}D, positions in {space}, time in {'minutes' if time == 'min' else 'frames'}.",
             quality_in_words(done.rename(columns={"tracks": "stored", "tracks_found": "tracks"})),
         ]
-        return "\n".join([*lines, *self.about["notes"]])
+        notes = [note for note in self.about["notes"] if note not in self.hits.notes]
+        return "\n".join([*lines, *notes, *self.hits.remarks()])
 
     def warnings(self) -> str:
         """What changes how the answer should be read."""
         failed, excluded = self.movies["error"].dropna(), self.movies["excluded"].count()
-        lines = [*self.hits.notes]
+        lines = doubts(self.hits.notes)
         if len(failed):
             lines.append(
                 f"{len(failed):,} of the files could not be read and were left out. The first: {failed.iloc[0]}"
@@ -151,8 +159,8 @@ class ScreenResults:
         return "\n".join(lines)
 
     def summary(self) -> str:
-        lines = "\n".join([self.what_was_read(), self.hits.summary(), self.warnings()]).splitlines()
-        return "\n".join(dict.fromkeys(lines))
+        text = "\n".join(filter(None, [self.what_was_read(), self.hits.findings(), self.hits.reach()]))
+        return with_notes(text, map(Doubt, self.warnings().splitlines()))
 
     def _repr_html_(self) -> str:
         return summary_html(self.summary(), self.conditions)

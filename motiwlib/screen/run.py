@@ -11,8 +11,12 @@ import pandas as pd
 from motiwlib.compute import thread_count
 from motiwlib.display import progress, without_folders
 from motiwlib.errors import MotiwError, counted
+from motiwlib.hits.results import Hits, check_settings, judge_wells
+from motiwlib.hits.summaries import summarize_wells
+from motiwlib.hits.wells import control_names
 from motiwlib.io.layout import read_layout
 from motiwlib.motility.quality import MIN_POINTS
+from motiwlib.notes import doubts
 from motiwlib.screen.batches import Measuring
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
 from motiwlib.screen.folder import CACHE, RESULT_FILES, clear_cache, discard_report, held, wait_for
@@ -25,8 +29,6 @@ from motiwlib.screen.stream import FeatureStream
 from motiwlib.screen.tasks import is_replaced
 from motiwlib.screen.workers import run_tasks
 from motiwlib.simulate.layouts import is_simulated
-from motiwlib.stats.hits import Hits, check_settings, judge_wells
-from motiwlib.stats.summaries import control_names, summarize_wells
 from motiwlib.storage import PathLike, save_tables
 from motiwlib.storage.partials import remove
 
@@ -92,9 +94,10 @@ def run_screen(
             cells = described.write(partial / FEATURES_FILE)
             summaries = summarize_wells(cells, inputs.controls, features=features, paper=method == "paper", seed=seed)
             hits = judge_wells(summaries, method, fdr, expected_wells(movies, inputs.layout))
-            hits.notes.extend(plan.cautions)
+            notes = [*plan.notes, *notes, *described.notes()]
+            hits.notes.extend([*plan.cautions, *doubts(notes)])
             hits.save(partial)
-            notes = [*plan.notes, *notes, *described.notes(), *_cluster(partial, hits, seed)]
+            notes += _cluster(partial, hits, seed)
             settings = {"method": method, "features": features, "fdr": fdr, "seed": seed}
             about = {
                 **described.units,

@@ -1,5 +1,6 @@
 """A screen's features, passed on and written a batch at a time, so that any screen fits in memory."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,10 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from motiwlib.display import progress
-from motiwlib.errors import MotiwError
+from motiwlib.errors import MotiwError, counted
 from motiwlib.motility.names import KEYS
 from motiwlib.motility.quality import quality_in_words
+from motiwlib.notes import Doubt, doubts, notes_to_json, reworded
 from motiwlib.screen.batches import Measuring, batches, describe_batch
+
+QUOTED_WORDINGS = 2
 
 
 class FeatureStream:
@@ -50,6 +54,8 @@ class FeatureStream:
                     yield features
         finally:
             if writer:
+                # pandas reads this back as the table's `attrs`, so the doubts go wherever the file does.
+                writer.add_key_value_metadata({"PANDAS_ATTRS": json.dumps(notes_to_json(doubts(self.notes())))})
                 writer.close()
         if not (quality := pd.concat(self._quality))["kept"].any():
             raise MotiwError(f"{quality_in_words(quality)} Lower --min-points, which is {self._measuring.min_points}.")
@@ -66,19 +72,24 @@ class FeatureStream:
         self.cached.append(folder)
         self._quality.append(tables["quality"])
         self.curves.append(tables["curves"].astype({"msd": "float32", "autocorrelation": "float32"}))
-        for source, note in details["notes"]:
-            self._notes[re.sub(r"^[^:]*: |[\d.,]+", "", note)].append((source, note))
+        for source, note, is_doubt in details["notes"]:
+            self._notes[_kind(note)].append((source, Doubt(note) if is_doubt else note))
         return tables["features"], details["n_tracks"]
 
     def notes(self) -> list[str]:
-        """One line for each kind of note. Each source keeps its own with its tracks."""
-        lines = []
-        for (source, note), *others in self._notes.values():
-            everywhere = len(others) + 1 == self._movies["tracks"].nunique() and all(
-                note == other for _, other in others
-            )
-            line = note if everywhere or note.partition(": ")[0] in source else f"{source}: {note}"
-            lines.append(line if everywhere or not others else f"{line} Other files with such a note: {len(others):,}.")
+        """One line for each kind of note, with a few of its wordings. Each source keeps its own with its tracks."""
+        lines, n_sources = [], self._movies["tracks"].nunique()
+        for alike in self._notes.values():
+            wordings = defaultdict(list)
+            for source, note in alike:
+                wordings[note.partition(": ")[2] if note.partition(": ")[0] in source else str(note)].append(source)
+            quoted = [
+                text if len(sources) == n_sources else f"{sources[0]}{_others(len(sources) - 1)}: {text}"
+                for text, sources in list(wordings.items())[:QUOTED_WORDINGS]
+            ]
+            if rest := sum(map(len, list(wordings.values())[QUOTED_WORDINGS:])):
+                quoted.append(f"Such a note, with other figures, is on {counted(rest, 'more file')}.")
+            lines.append(reworded(alike[0][1], " ".join(quoted)))
         return lines
 
     def movies(self) -> pd.DataFrame:
@@ -86,3 +97,12 @@ class FeatureStream:
         return self._movies.drop(columns=quality.columns.drop("movie_id"), errors="ignore").merge(
             quality, how="left", on="movie_id"
         )
+
+
+def _kind(note: str) -> str:
+    """A note without its file's name and its figures."""
+    return re.sub(r"^[^:]*: |[\d.,]+", "", note)
+
+
+def _others(count: int) -> str:
+    return f" and {counted(count, 'other file')}" if count else ""

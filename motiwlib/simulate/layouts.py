@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.stats.geometry import PLATE_SHAPES
+from motiwlib.hits.geometry import PLATE_SHAPES
 from motiwlib.storage import Output, PathLike, atomic_folder, save_json
 from motiwlib.wells import well_name
 

@@ -1,25 +1,25 @@
 """How many replicates, controls and cells does an effect need?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
-from motiwlib.motility.features import feature_table
-from motiwlib.motility.names import PAPER_FEATURES
-from motiwlib.motility.quality import quality_control
+from motiwlib.hits.calling import compare, judge
+from motiwlib.hits.measures import SPEED_SD
+from motiwlib.hits.summaries import summarize_wells
+from motiwlib.hits.wells import sort_into_wells
+from motiwlib.motility.features import track_features
+from motiwlib.motility.names import MATCHED, MATCHED_COLUMNS, WORDING
 from motiwlib.simulate.layouts import CONTROL
 from motiwlib.simulate.screens import screen
-from motiwlib.stats.design import Design
-from motiwlib.stats.plates import sort_into_wells
-from motiwlib.stats.replicates import feature_evidence, judge_replicates
-from motiwlib.stats.summaries import summarize_wells
 from motiwlib.tracks import Tracks
 
-CHOICES = {"replicates": (1, 2, 3, 4, 6), "controls": (2, 4, 8, 16), "cells": (10, 25, 50, 100, 200)}
+# How the matched columns grow with the size of the steps, where their unit does not say.
+POWERS = {"msd_1": 2, "msd_2": 2, "msd_3": 2, "msd_window": 2}
+CHOICES = {"replicates": (2, 3, 4, 6, 8), "controls": (2, 4, 8, 16), "cells": (10, 25, 50, 100, 200)}
 
 
 def plan_power(
@@ -27,6 +27,7 @@ def plan_power(
     *,
     speed_ratio: float = 1.1,
     affected: float = 1.0,
+    replicate_sd: float = SPEED_SD,
     conditions: int = 24,
     hits: int = 4,
     replicates: int = 3,
@@ -40,7 +41,9 @@ def plan_power(
     """The share of true hits that the default method finds, as one part of the design at a time runs over `choices`.
 
     Of the `conditions`, `hits` multiply the steps of an `affected` share of cells by `speed_ratio`. There are
-    `replicates` plates, each with `controls` control wells and one well per condition, of `cells` tracks.
+    `replicates` plates, each with `controls` control wells and one well per condition, of `cells` tracks. In each
+    replicate a condition's log speed is off by `replicate_sd`, as in real screens; strong effects vary more. One
+    replicate cannot show that an effect repeats, so its power is 0.
 
     Wells are drawn from those of `pilot`, the tracks of untreated wells, plate by plate, and their cells with
     replacement. Asking for more cells than a pilot well has therefore understates the power. Without a pilot,
@@ -48,7 +51,7 @@ def plan_power(
     """
     if not (
         0 < hits <= conditions
-        and speed_ratio > 0
+        and speed_ratio > 0 <= replicate_sd
         and 0 <= affected <= 1
         and min(replicates, controls, screens, cells - 2) > 0
     ):
@@ -56,7 +59,7 @@ def plan_power(
     pilot = pilot or screen(wells=60, tracks=300, count_spread=0, hit_share=(0, 0), well_effect=0.05, seed=seed).plate(
         0
     )
-    pool = _Pool(pilot, speed_ratio)
+    pool = _Pool(pilot, speed_ratio, replicate_sd)
     base = {"replicates": replicates, "controls": controls, "cells": cells}
     rows = [{"varied": part, **base, part: n} for part in choices for n in sorted({*choices[part], base[part]})]
     table = pd.DataFrame(rows)
@@ -65,13 +68,9 @@ def plan_power(
     def power(design: tuple[int, int, int]) -> float:
         rng = np.random.default_rng([seed, *design])
         found = np.int64(0)
-        for _ in range(screens):
+        for _ in range(screens * (design[0] > 1)):
             summaries = summarize_wells(pool.draw(*design, conditions, hits, affected, rng), CONTROL)
-            layout = Design(summaries.wells)
-            found += np.sum(
-                judge_replicates(summaries, layout, feature_evidence(summaries, layout), fdr).group_q[1 : hits + 1]
-                <= fdr
-            )
+            found += np.sum(judge(compare(summaries), fdr).group_q[1 : hits + 1] <= fdr)
         return float(found / (screens * hits))
 
     return table.merge(designs.assign(power=list(map_threads(power, designs.itertuples(index=False, name=None)))))
@@ -91,17 +90,18 @@ def plan_in_words(plan: pd.DataFrame, wanted: float = 0.8) -> str:
 
 
 class _Pool:
-    """The pilot's cells, described as they are and with the effect applied."""
+    """The pilot's cells. A change of speed scales each column by its power of length."""
 
-    def __init__(self, pilot: Tracks, speed_ratio: float) -> None:
-        kept = quality_control(pilot)
-        versions = [feature_table(replace(kept, positions=kept.positions * ratio)) for ratio in (1, speed_ratio)]
-        wells, well = sort_into_wells(versions[0].filter(["plate", "well", "movie_id"]).assign(condition=CONTROL), [])
+    def __init__(self, pilot: Tracks, speed_ratio: float, replicate_sd: float) -> None:
+        self.speed_ratio, self.replicate_sd = speed_ratio, replicate_sd
+        features = track_features(pilot)
+        wells, well = sort_into_wells(features.filter(["plate", "well", "movie_id"]).assign(condition=CONTROL), [])
         self.plates = [rows for rows in wells.groupby("plate").indices.values() if len(rows) > 2]
         if not self.plates:
             raise MotiwError("The pilot needs a plate with at least 3 untreated wells, to show how wells vary.")
-        self.columns = ["n_points", *PAPER_FEATURES]
-        self.values = np.array([table[self.columns].to_numpy()[np.argsort(well, kind="stable")] for table in versions])
+        self.columns = ["n_points", *(MATCHED + name for name in MATCHED_COLUMNS)]
+        self.powers = np.array([0, *map(_power_of_length, MATCHED_COLUMNS)], np.float32)
+        self.values = features[self.columns].to_numpy(np.float32)[np.argsort(well, kind="stable")]
         self.sizes = np.bincount(well)
 
     def draw(
@@ -123,5 +123,12 @@ class _Pool:
         plate, position = np.divmod(well, per_plate)
         changed = (position < hits) & (rng.random(len(rows)) < affected)
         names = pd.array([*(f"{number:06}" for number in range(conditions)), *[CONTROL] * controls], "str")
-        table = pd.DataFrame(self.values[changed.astype(int), rows], columns=self.columns)
+        response = rng.normal(0, self.replicate_sd, replicates * per_plate)[well] * (position < conditions)
+        log_speed = (response + changed * np.log(self.speed_ratio)).astype(np.float32)
+        table = pd.DataFrame(self.values[rows] * np.exp(log_speed[:, None] * self.powers), columns=self.columns)
         return table.assign(plate=plate, well=position, condition=names.take(position))
+
+
+def _power_of_length(column: str) -> int:
+    unit = WORDING[column].unit if column in WORDING else ""
+    return POWERS.get(column, ("{space}" in unit) + ("{space}²" in unit))

@@ -11,12 +11,12 @@ import pandas as pd
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
+from motiwlib.hits.geometry import grid_positions, on_edge
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
 from motiwlib.simulate import trajectories
 from motiwlib.simulate.layouts import SIMULATED_NOTE, plate_layout, simulation_folder
 from motiwlib.simulate.trajectories import CLUSTERING_STEPS, MOVEMENTS, PLATE_STEPS, Steps
-from motiwlib.stats.geometry import grid_positions, on_edge
 from motiwlib.storage import PathLike, write_csv
 from motiwlib.tracks import Tracks
 

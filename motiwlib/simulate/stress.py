@@ -46,6 +46,16 @@ SCENARIOS = {
     "repeating positions": replace(_USUAL, repeated=0.25),
     "shifted positions": replace(_USUAL, position_shift=0.3),
 }
+FURTHER = {
+    "weak effects": replace(_USUAL, shift=(1, 2)),
+    "15% of cells shifted by 3 SD": replace(_USUAL, affected=0.15, shift=(3, 3)),
+    "1.5 times the spread, same mean": replace(_USUAL, affected=0, spread=1.5),
+    "3 hits of 376": replace(_USUAL, hits=3),
+    "follow-up: 280 hits of 376": replace(_USUAL, hits=280),
+    "one plate, no replicates": replace(_USUAL, replicates=1),
+    "12 conditions, 4 controls": replace(_USUAL, conditions=12, hits=2, controls=4),
+    "positions shifted by 0.6 SD": replace(_USUAL, position_shift=0.6),
+}
 
 
 def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]]:

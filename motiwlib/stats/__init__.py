@@ -1,1 +1,1 @@
-"""Features to hits, and features to an ontology."""
+"""Features to kinds of movement."""

@@ -13,9 +13,9 @@ from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import one_blas_thread
 from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing
+from motiwlib.hits.columns import choose_features
+from motiwlib.hits.results import Hits
 from motiwlib.motility.names import SETTINGS
-from motiwlib.stats.columns import choose_features
-from motiwlib.stats.hits import Hits
 from motiwlib.stats.kmeans import FIT_POINTS, nearest, sample_rows, scan
 from motiwlib.stats.space import Space
 from motiwlib.storage import PathLike, load_json, save_json

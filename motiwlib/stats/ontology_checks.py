@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from motiwlib.compute import one_blas_thread
-from motiwlib.stats.hits import Hits
+from motiwlib.hits.results import Hits
 from motiwlib.stats.kmeans import (
     FIT_POINTS,
     SILHOUETTE_POINTS,

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from literal_features import literal_features
+from scipy.signal import lfilter
 from scipy.stats import special_ortho_group
 
 import motiwlib as mw
@@ -35,7 +36,8 @@ def test_matches_the_literal_definitions(seed, n, ndim, step, gaps, pauses):
     frames = np.cumsum(1 + gaps * rng.poisson(0.2, n))
     path = np.cumsum(steps, axis=0)
     expected = literal_features(path, frames, interval=5.0)
-    assert features_of(path, frames, frame_interval=5).to_dict() == pytest.approx(expected, rel=1e-6, abs=1e-9)
+    found = features_of(path, frames, frame_interval=5).drop("persistence_time")
+    assert found.to_dict() == pytest.approx(expected, rel=1e-6, abs=1e-9)
 
 
 @given(seeds, st.integers(10, 70), st.sampled_from([2, 3]))
@@ -74,6 +76,33 @@ def test_a_motionless_track_is_kept_with_defined_values(ndim):
     found = features_of(np.full((16, ndim), 7.3))
     assert found[["ball_number_1", "ball_number_2"]].tolist() == [0.25, 0.25]
     assert (found.drop(["ball_number_1", "ball_number_2"]) == 0).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.5])
+@pytest.mark.parametrize("persistence", [3, 10])
+def test_persistence_time_survives_noise(noise, persistence):
+    rng, memory = np.random.default_rng(0), np.exp(-1 / persistence)
+    steps = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(0, 0.4, (200, 250, 2)), axis=1)[:, 50:]
+    paths = np.cumsum(steps, axis=1) + rng.normal(0, noise, steps.shape)
+    assert mw.track_features(as_tracks(*paths))["persistence_time"].median() == pytest.approx(persistence, rel=0.2)
+
+
+def test_a_walk_with_no_persistence_has_under_a_frame_and_never_none():
+    paths = np.cumsum(np.random.default_rng(0).integers(-1, 2, (200, 40, 2)), axis=1).astype(float)
+    persistence = mw.track_features(as_tracks(*paths))["persistence_time"]
+    assert 0 < persistence.min() < persistence.median() < 1
+
+
+def test_uneven_times_give_the_true_speed():
+    times = np.cumsum(np.random.default_rng(0).uniform(4, 8, 30))
+    table = pd.DataFrame({"track_id": 1, "frame": range(30), "time (min)": times, "x": 0.3 * times, "y": 0.4 * times})
+    speeds = mw.track_features(mw.Tracks.from_table(table, pixel_size=1))[["mean_speed", "matched_mean_speed"]]
+    assert speeds.iloc[0].tolist() == pytest.approx([0.5, 0.5])
+
+
+def test_a_track_that_is_too_long_is_named():
+    with pytest.raises(mw.MotiwError, match="Track 1 of 'movie' has 50,001 points"):
+        mw.track_features(as_tracks(np.zeros((10, 2)), np.zeros((50_001, 2))))
 
 
 def test_quality_control_counts_each_rule():

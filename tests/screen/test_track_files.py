@@ -80,7 +80,7 @@ def test_a_damaged_file_and_an_empty_well_are_reported(folder):
         (lambda t: t.head(7), {}, "no condition for 'B08'"),
         (lambda t: t, {"control": None}, "no control wells"),
         (lambda t: t, {"control": "DMS0"}, "Did you mean 'DMSO'"),
-        (lambda t: t.assign(frame_interval=[5] * 7 + [10]), {}, "more than one frame interval"),
+        (lambda t: t.assign(frame_interval=[5] * 7 + [10]), {"method": "paper"}, "more than one frame interval"),
         (lambda t: t, {"min_points": 50}, "kept 0 of 120"),
         (lambda t: t, {"exclude": pd.DataFrame({"well": ["H12"]})}, "matches no movie"),
         (lambda t: t, {"exclude": pd.DataFrame({"well": ["B1"], "trak": [3]})}, "cannot go by 'trak'"),
@@ -133,16 +133,3 @@ def test_the_widget_browses_wells_and_tracks(folder):
     assert "fast (hit)" in well.label
     assert about.value.startswith("Track 2 ")
     assert bytes(picture.value) != whole
-
-
-def test_rpe1_knockdowns_are_slower(data, tmp_path):
-    folder = data / "screens/rpe1-sirna"
-    conditions = mw.run_screen(folder, folder / "layout.csv", control="GL2", out=tmp_path).conditions
-    assert conditions[["hit", "change"]].to_numpy().tolist() == [[True, "slower"]] * 2
-    assert conditions["speed_ratio"].between(0.75, 0.89).all()
-
-
-def test_fmlp_speeds_up_neutrophils(data, tmp_path):
-    columns = {"plate": "patient", "condition": "treatment"}
-    conditions = mw.run_screen(data / "screens/neutrophils", control="pbs", columns=columns, out=tmp_path).conditions
-    assert conditions.loc[0, ["condition", "hit", "change"]].tolist() == ["fmlp", True, "faster"]

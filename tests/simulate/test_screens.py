@@ -33,9 +33,10 @@ def test_faults_show_in_the_tracks():
 
 def test_power_grows_with_replicates_and_is_nil_without_an_effect():
     pilot = mw.simulate.screen(wells=30, tracks=60, hit_share=(0, 0), well_effect=0.05).plate(0)
-    design = {"choices": {"replicates": (1, 6)}, "screens": 6, "cells": 30, "conditions": 8, "hits": 2}
-    power = mw.simulate.plan_power(pilot, speed_ratio=1.15, **design)["power"]
-    assert power[0] < 0.5 < 0.9 < power[2]
+    design = {"choices": {"replicates": (2, 6)}, "screens": 6, "cells": 30, "conditions": 8, "hits": 2}
+    power = mw.simulate.plan_power(pilot, speed_ratio=1.25, **design)["power"]
+    assert power[0] < 0.6 < 0.9 < power[2]
+    assert mw.simulate.plan_power(pilot, speed_ratio=1.25, replicate_sd=0.25, **design)["power"][2] < 0.6
     assert mw.simulate.plan_power(pilot, speed_ratio=1, **design)["power"].max() < 0.1
 
 

@@ -14,7 +14,7 @@ from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.spots import timing
 from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, find_columns
-from motiwlib.io.tables.design import is_variable, movie_constants, pooled_variables
+from motiwlib.io.tables.design import movie_constants
 from motiwlib.io.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
 from motiwlib.io.tables.numbers import numbers
 from motiwlib.io.tables.parse import MANY_ROWS, as_text
@@ -173,9 +173,6 @@ def assign_movies(reading: Reading, rows: Rows) -> None:
         distinct = table.take(first).reset_index(drop=True).astype("str")
         movies = {"movie_id": None, **{name: distinct[name] for name in (*KEYS, *distinct) if name in distinct}}
         movies["movie_id"] = movie_names(distinct, reading.name)
-        variables = [name for name in distinct if name not in KEYS and is_variable(name)]
-        if "condition" in distinct and variables:
-            reading.notes += pooled_variables(distinct, variables, reading.columns["condition"].name)
     if reading.table is not None:
         # A key that the reader passed over, or was told to, is no further variable.
         claimed = {*USUAL_NAMES, *find_columns(others, ["plate", "well", "field", "file", "role"]).values()}

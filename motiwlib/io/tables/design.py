@@ -1,7 +1,6 @@
 """What was filmed, beyond a table's keys: further columns such as a substrate, and folders of replicates."""
 
 import re
-import shlex
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -10,7 +9,6 @@ import pandas as pd
 from motiwlib.arrays import Integers
 from motiwlib.io.tables.columns import USUAL_NAMES, simplified
 from motiwlib.io.tables.parse import as_text
-from motiwlib.notes import Doubt
 
 # These are matched against `simplified` names.
 _PLACE = re.compile("(stage|xy)?(position|pos)|scene|series|(sample|dish|chamber|embryo)(id|name)?")
@@ -39,19 +37,6 @@ def is_variable(name: object) -> bool:
 def is_place(name: object) -> bool:
     """Whether a column that is no key is known by its name to tell where a movie was filmed."""
     return bool(_PLACE.fullmatch(simplified(name)))
-
-
-def pooled_variables(wells: pd.DataFrame, names: Iterable[str], heading: object) -> list[str]:
-    """Say so where wells of one condition, whose column has this `heading`, differ in one of these columns."""
-    groups = wells.groupby([name for name in ("plate", "condition", "dose") if name in wells], dropna=False)
-    return [
-        Doubt(
-            f"Wells of one condition differ in {name!r}. To test them apart, give --within {shlex.quote(name)}"
-            + (f" or --column {shlex.quote(f'condition={heading}+{name}')}" if heading else "")
-        )
-        for name in names
-        if groups[name].nunique().max() > 1
-    ]
 
 
 def movie_constants(

@@ -4,6 +4,7 @@ This is a reproduction. It does not hold its false discovery rate once wells var
 """
 
 import zlib
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,9 +13,9 @@ from scipy.special import kolmogorov
 from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import kernel, map_threads
 from motiwlib.errors import MotiwError
-from motiwlib.stats.design import Design
-from motiwlib.stats.plates import Plate
-from motiwlib.stats.verdict import Verdict, adjust
+from motiwlib.hits.design import Design
+from motiwlib.hits.multiple import Verdict, adjust
+from motiwlib.hits.plates import Plate
 
 REPETITIONS = 5
 # Every split is used up to 25 controls a plate.
@@ -24,11 +25,11 @@ MAX_SPLITS = 300
 def control_splits(plate: Plate, seed: int) -> Integers:
     """The pairs of control wells (group A), shuffled. A plate's draw does not depend on the other plates."""
     pairs = np.array(list(combinations(np.flatnonzero(plate.is_control), 2)), np.int64)
-    rng = np.random.default_rng([seed, zlib.crc32(plate.wells["plate"].iloc[0].encode())])
+    rng = np.random.default_rng([seed, zlib.crc32(plate.name.encode())])
     return rng.permutation(pairs)[:MAX_SPLITS]
 
 
-def ks_distances(plate: Plate, n_features: int, splits: Integers) -> tuple[Integers, Integers, Floats]:
+def ks_distances(plate: Plate, features: Sequence[str], splits: Integers) -> tuple[Integers, Integers, Floats]:
     """The well, the split and the distance per feature of each comparison with a split's group B.
 
     A control is compared in each split that sets it aside, and any other well in the first five splits.
@@ -43,9 +44,12 @@ def ks_distances(plate: Plate, n_features: int, splits: Integers) -> tuple[Integ
     pooled = sizes[plate.is_control].sum() - sizes[splits].sum(1)
     well_of_cell = np.repeat(np.arange(len(sizes)), sizes)
     design = (well_of_cell, plate.is_control, 1 / sizes, first, split, splits, 1 / pooled)
-    order = plate.order
-    distances = map_threads(lambda feature: _sweep(plate.values[feature], order[feature], *design), range(n_features))
-    return well, split, np.column_stack(list(distances))
+
+    def distances(feature: str) -> Floats:
+        values = plate.column(feature).astype(np.float64, copy=False)
+        return _sweep(values, np.argsort(values), *design)
+
+    return well, split, np.column_stack(list(map_threads(distances, features)))
 
 
 @kernel
@@ -100,7 +104,7 @@ def ks_log_p(distance: Floats, n: Integers, m: Integers) -> Floats:
     return np.where(scaled > 3, np.log(2) - 2 * scaled**2, np.log(kolmogorov(np.minimum(scaled, 3))))
 
 
-def fisher_statistics(plate: Plate, n_features: int, seed: int) -> tuple[Floats, Floats]:
+def fisher_statistics(plate: Plate, features: Sequence[str], seed: int) -> tuple[Floats, Floats]:
     """Each well's largest S (Eq. 3 and 4), and the plate's sample of S under the null.
 
     A split needs three controls; with fewer, the wells get NaN.
@@ -109,7 +113,7 @@ def fisher_statistics(plate: Plate, n_features: int, seed: int) -> tuple[Floats,
     if plate.is_control.sum() < 3:
         return np.full(len(sizes), np.nan), np.empty(0)
     splits = control_splits(plate, seed)
-    well, split, distances = ks_distances(plate, n_features, splits)
+    well, split, distances = ks_distances(plate, features, splits)
     pooled = sizes[plate.is_control].sum() - sizes[splits].sum(1)
     fisher = -2 * ks_log_p(distances, sizes[well, None], pooled[split, None]).sum(1)
     largest = np.full(len(sizes), np.nan)
@@ -134,4 +138,4 @@ def judge_as_paper(fisher: Floats, null: Floats, design: Design) -> Verdict:
     group_p, group_q = (np.where(needed <= design.n_wells, of[deciding], 1.0) for of in (well_p, well_q))
     group_q[~design.is_test] = np.nan
     smallest_p = 1 / len(null) if (design.n_wells[design.is_test] > 1).any() else 1.0
-    return Verdict(group_p, group_q, well_p, well_q, np.zeros(design.n_groups, bool), smallest_p)
+    return Verdict(group_p, group_q, well_p, well_q, smallest_p)

@@ -3,29 +3,35 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import xlogy
 
 from motiwlib.arrays import Flags, Floats
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """p and q for each group and each well. `spread_only` marks groups that change in spread, not in mean."""
+    """p and q for each group and each well. `smallest_p` is the least that the design can give a group."""
 
     group_p: Floats
     group_q: Floats
     well_p: Floats
     well_q: Floats
-    spread_only: Flags
     smallest_p: float
 
 
 def harmonic_mean_p(p: Floats, weights: Floats) -> Floats:
     """One p for each row of tests (Wilson 2019). Unlike Bonferroni's, it costs little when they say the same.
 
-    The weighted harmonic mean is a p in the far tail. The second term is the next of its Landau law.
+    The weighted harmonic mean is a p in the far tail. The second term is the next of its Landau law. A test that
+    could not be made is NaN, and its weight goes to the others.
     """
-    mean = 1 / np.sum(weights / p, axis=1)
-    return np.minimum(mean + mean**2 * np.log(len(weights) / mean), 1)
+    weights = weights * ~np.isnan(p)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        weights = weights / weights.sum(1, keepdims=True)
+        mean = 1 / np.sum(weights / np.nan_to_num(p, nan=1), axis=1)
+    # Unequal weights act like fewer tests, as many as their entropy says.
+    entropy = -np.sum(xlogy(weights, weights), axis=1)
+    return np.minimum(mean + mean**2 * (entropy - np.log(mean)) * (entropy > 0), 1)
 
 
 def adjust(p: Floats, family: Flags) -> Floats:

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,13 +6,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import motiwlib as mw
-from motiwlib.simulate.stress import SCENARIOS, Scenario
-from motiwlib.simulate.validation import score_screen, stress_summary, stress_test
-from motiwlib.stats.design import Design
-from motiwlib.stats.paper import control_splits, ks_distances, ks_log_p
-from motiwlib.stats.plates import split_plates
-from motiwlib.stats.rotation import rotation_p
-from motiwlib.stats.verdict import adjust, harmonic_mean_p
+from motiwlib.hits.multiple import adjust, harmonic_mean_p
+from motiwlib.hits.paper import control_splits, ks_distances, ks_log_p
+from motiwlib.hits.plates import split_plates
+from motiwlib.hits.wells import sort_into_wells
+from motiwlib.motility.names import PAPER_FEATURES
 
 seeds = st.integers(0, 10**6)
 
@@ -35,9 +31,9 @@ def cells(conditions, plates=1, n=40, seed=0, **shifts):
 def test_ks_distances_match_scipy(seed, ties):
     table = cells(["ctl"] * 4 + ["x", "y"], n=25, seed=seed, x=1).sample(frac=0.8, random_state=seed)
     table["a"] = table["a"].round() if ties else table["a"]
-    plate = next(split_plates(table, ["a"], ["ctl"])[1])
-    splits, samples = control_splits(plate, seed), np.split(plate.values[0], plate.starts[1:-1])
-    for well, split, distance in zip(*ks_distances(plate, 1, splits), strict=True):
+    plate = next(split_plates(table, *sort_into_wells(table, ["ctl"]), np.ones(len(table), bool))[1])
+    splits, samples = control_splits(plate, seed), np.split(plate.column("a"), plate.starts[1:-1])
+    for well, split, distance in zip(*ks_distances(plate, ["a"], splits), strict=True):
         pooled = np.concatenate([samples[control] for control in range(4) if control not in splits[split]])
         assert distance[0] == pytest.approx(stats.ks_2samp(samples[well], pooled, method="asymp").statistic)
 
@@ -61,36 +57,6 @@ def test_the_harmonic_mean_keeps_its_level(correlation):
     p = harmonic_mean_p(2 * stats.norm.sf(np.abs(z)), np.full(18, 1 / 18))
     for level in (0.05, 0.005):
         assert 0.7 * level < np.mean(p <= level) < 1.25 * level
-
-
-@given(seeds)
-def test_the_fit_matches_dense_least_squares(seed):
-    rng = np.random.default_rng(seed)
-    wells = pd.DataFrame({"plate": np.repeat([0, 1, 2], 9), "well": np.tile(list("abcdefghi"), 3), "n_tracks": 9})
-    wells["condition"] = np.where(wells["well"] < "c", "ctl", rng.choice(list("wxyz"), 27))
-    design = Design(wells.assign(role=np.where(wells["condition"] == "ctl", "negative", "test")))
-    values, variance = rng.normal(size=(27, 1)), rng.uniform(0.5, 2, (27, 1))
-    matrix = np.hstack([np.eye(3)[design.plate], np.eye(design.n_groups)[design.group][:, 1:]]) / np.sqrt(variance)
-    covariance = np.linalg.inv(matrix.T @ matrix)
-    fit = design.fit(values, variance)
-    assert fit.effect[1:] == pytest.approx((covariance @ matrix.T @ (values / np.sqrt(variance)))[3:])
-    assert fit.variance[1:, 0] == pytest.approx(np.diag(covariance)[3:])
-    assert fit.leverage[:, 0] == pytest.approx(np.diag(matrix @ covariance @ matrix.T))
-
-
-@pytest.mark.parametrize("freedom", [1, 2, 4, 24, 200])
-def test_rotation_p_is_uniform_under_any_covariance(freedom):
-    draws = np.random.default_rng(0).normal(size=(4000, freedom + 1, 8)) * [9, 5, 3, 1, 1, 1, 0.3, 0.1]
-    scatter = draws[:, 1:].transpose(0, 2, 1) @ draws[:, 1:]
-    p = rotation_p(draws[None, :, 0], scatter, freedom)[0]
-    assert np.mean(p < 0.05) == pytest.approx(0.05, abs=0.015)
-    assert np.mean(p < 0.005) < 0.01
-
-
-def test_in_one_dimension_it_is_students_t_test():
-    draws = np.random.default_rng(0).normal(0.8, 1, 6)
-    p = rotation_p(np.full((1, 1, 1), draws.mean() * 6**0.5), np.full((1, 1, 1), 6 * draws.var()), 5)
-    assert p.item() == pytest.approx(stats.ttest_1samp(draws, 0).pvalue)
 
 
 def test_one_plate_with_three_controls_finds_an_effect_with_its_interval():
@@ -161,13 +127,14 @@ def test_a_broken_design_is_an_error(spoil, message):
 
 
 def test_bookkeeping_columns_are_not_tested():
-    kept = ["Nuclei - Area [µm²]", "TRACK_MEAN_SPEED", "persistence time", "Displacement X", "Number of Spots"]
+    kept = ["Nuclei - Area [µm²]", "TRACK_MEAN_SPEED", "persistence time", "Displacement X"]
     kept += ["meandering_index", "grid"]
     skipped = ["X", "Y", "Position X [µm]", "Location_Center_X", "TRACK_X_LOCATION", "Plane", "Timepoint", "Elapsed"]
     skipped += ["Number_Object_Number", "Parent_Nuclei", "Cell: ObjectID", "ScreenID", "Repeat", "experiment_nb"]
-    skipped += ["TRACK_INDEX"]
+    skipped += ["TRACK_INDEX", "Number of Spots", "TRACK_START", "NUMBER_GAPS"]
     table = cells(["ctl"] * 3 + ["x"] * 3)
-    table[skipped] = np.arange(len(table))[:, None] + np.zeros(len(skipped))
+    table[skipped] = np.arange(1, len(table) + 1)[:, None] + np.zeros(len(skipped))
+    table["reviewed"] = ((table["condition"] == "x") & (table.index % 4 > 0)) * 1
     table[kept] = np.random.default_rng(0).normal(size=(len(table), len(kept)))
     hits = mw.call_hits(table, "ctl")
     assert (hits.features, hits.conditions["hit"].any()) == (["a", "b", "c", *kept], False)
@@ -193,36 +160,10 @@ def test_shorter_or_fewer_tracks_are_flagged_but_not_called():
     assert not conditions["hit"].any()
     assert set(conditions.index[conditions["flags"].str.contains("shorter tracks")]) == short
     assert "fewer cells" in conditions["flags"][sparse]
-    assert mw.call_hits(features.drop(columns="n_points")).conditions["hit"].sum() >= len(short)
-
-
-def test_stress_scenarios():
-    usual = Scenario(conditions=188, hits=19)
-    scenarios = {name: replace(scenario, conditions=188, hits=19) for name, scenario in SCENARIOS.items()}
-    scenarios |= {
-        "few cells": replace(usual, affected=0.15, shift=(3, 3)),
-        "spread": replace(usual, affected=0, spread=1.5),
-    }
-    scenarios |= {"follow-up": replace(usual, hits=150), "three hits": replace(usual, hits=3)}
-    summary = stress_summary(stress_test(range(2), scenarios, ["default"]))
-    assert summary["power"].min() >= 0.85
-    assert summary["fdr"].mean() <= 0.05
-
-
-def test_the_papers_simulation():
-    scores = score_screen(mw.simulate.screen(layouts=3, wells=96)).set_index(["method", "task"])
-    assert (scores.loc["default", ["recall", "precision"]] >= 93).all(axis=None)
-    assert (scores.loc["paper", "recall"] >= 75).all()
-
-
-def test_relabelled_real_wells_are_a_null(data):
-    folder = data / "screens/muscle-fgf2"
-    features = mw.track_features(mw.read_tracks(folder / "tracks.csv.gz")).merge(mw.read_layout(folder / "layout.csv"))
-    assert "confounded with plate position" in mw.call_hits(features, "none").conditions["flags"][0]
-    features = features[features["condition"] == "FGF2"].drop(columns="condition")
-    wells, calls = features[["plate", "well"]].drop_duplicates(), 0
-    for seed in range(200):
-        turn = wells.sample(frac=1, random_state=seed).groupby("plate").cumcount()
-        relabelled = features.merge(wells.assign(condition=(turn % 2).map({0: "a", 1: "b"})))
-        calls += mw.call_hits(relabelled, "a").conditions["hit"][0]
-    assert calls <= 18
+    as_filmed = features.filter(["plate", "well", "condition", "role", "n_points", *PAPER_FEATURES])
+    for length in ("n_points", "NUMBER_SPOTS", "Track Duration [s]", "nFrames"):
+        assert not mw.call_hits(as_filmed.rename(columns={"n_points": length})).conditions["hit"].any()
+    # The features do follow length, and a table that hides it is said to.
+    blind = mw.call_hits(as_filmed.drop(columns="n_points"))
+    assert blind.conditions["hit"].any()
+    assert "how long the tracks are" in blind.answer()

@@ -9,20 +9,23 @@ import pandas as pd
 
 from motiwlib.arrays import Integers
 from motiwlib.compute import one_blas_thread
-from motiwlib.display import summary_html
+from motiwlib.display import summary_html, with_notes
 from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.hits.calling import compare, judge
+from motiwlib.hits.evidence import ONE_EXPERIMENT, TOO_FEW
+from motiwlib.hits.paper import judge_as_paper
+from motiwlib.hits.remarks import remarks
+from motiwlib.hits.summaries import WellSummaries
+from motiwlib.hits.tables import SPEED_COLUMNS, result_tables
+from motiwlib.hits.wells import WELL_KEYS, condition_labels, sort_into_wells
+from motiwlib.hits.words import finding
 from motiwlib.motility.names import axis_label
-from motiwlib.stats.design import Design
-from motiwlib.stats.paper import judge_as_paper
-from motiwlib.stats.plates import condition_labels, sort_into_wells
-from motiwlib.stats.positions import keeps_position
-from motiwlib.stats.replicates import feature_evidence, judge_replicates
-from motiwlib.stats.results import result_tables
-from motiwlib.stats.summaries import WellSummaries
+from motiwlib.notes import Doubt, doubts, notes_from_json, notes_to_json
 from motiwlib.storage import PathLike, load_tables, save_tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METHODS = ("default", "paper")
+MOST_FINDINGS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,13 +33,14 @@ class Hits:
     """The result tables, and what a reader must know about them. docs/hits.md lists the columns.
 
     `genes` is empty without a gene column. `statistics` holds the paper's S, for that method only.
-    `smallest_p` is the least that this design can give a condition.
+    `smallest_p` is the least that this design can give a condition. `units` are those of space and time, if known.
     """
 
     conditions: pd.DataFrame
     wells: pd.DataFrame
     genes: pd.DataFrame
     effects: pd.DataFrame
+    replicates: pd.DataFrame
     plates: pd.DataFrame
     well_means: pd.DataFrame
     statistics: pd.DataFrame
@@ -44,6 +48,7 @@ class Hits:
     fdr: float
     features: list[str]
     smallest_p: float
+    units: tuple[str, str]
     notes: list[str]
 
     @property
@@ -73,8 +78,7 @@ class Hits:
 
     def well_rows(self, cells: pd.DataFrame) -> Integers:
         """For each cell of the table that the hits were called on, its row in `wells`."""
-        keys = cells.filter(["plate", "well", "movie_id", "condition", "dose", "role"])
-        wells, well = sort_into_wells(keys, [])
+        wells, well = sort_into_wells(cells.filter([*WELL_KEYS, "movie_id"]), [])
         rows = _places(self.wells).get_indexer(_places(wells))
         if (rows < 0).any():
             raise MotiwError(
@@ -82,53 +86,72 @@ class Hits:
             )
         return rows[well]
 
-    def answer(self) -> str:
-        """The result in words: a headline, then a line for each of the strongest hits."""
-        tested = self.conditions[self.conditions["q"].notna()]
-        hits, versus = tested[tested["hit"]], listing(self.controls, 3) or "the controls"
-        rate = f"at a false discovery rate of {100 * self.fdr:g}%"
+    def findings(self) -> str:
+        """The result in words: a headline, then a line for each of the strongest conditions."""
         if self.smallest_p > self.fdr:
             return f"No hit is possible with this design, whatever the cells do.\n{self.reach()}"
-        if len(tested) == 1:
-            verb = "does not differ" if hits.empty else "differs"
-            lines = [f"{listing(self.labels(tested))} {verb} from {versus}, {rate}."]
-        else:
-            verb = "differ" if len(hits) > 1 else "differs"
-            lines = [f"{len(hits) or 'None'} of {len(tested):,} conditions {verb} from {versus}, {rate}."]
-        for label, hit in zip(self.labels(hits.head(5)), hits.head(5).to_dict("records"), strict=True):
-            speed = f" (mean speed {hit['speed_ratio'] - 1:+z.0%})" if pd.notna(hit.get("speed_ratio")) else ""
-            flags = f" Flagged: {hit['flags']}." if hit["flags"] else ""
-            size = f"Largest effect: {axis_label(hit['top_feature'])}, {hit['effect']:+.2f} SD"
-            lines.append(f"{label}: {hit['change']}{speed}, q = {hit['q']:.2g}. {size}.{flags}")
-        if len(hits) > 5:
-            lines.append(f"The table of conditions has {len(hits) - 5:,} more.")
-        if len(self.genes) and len(hits):
-            both = (self.genes["n_hit_sirnas"] > 1).sum()
+        tested = self.conditions[self.conditions["q"].notna()]
+        changed = tested[tested["hit"] | (tested["evidence"] == TOO_FEW)]
+        told = (tested if len(tested) <= MOST_FINDINGS else changed).head(MOST_FINDINGS)
+        lines = [f"{label}: {self._finding(row)}" for label, row in zip(self.labels(told), told.iloc, strict=False)]
+        lines.insert(len(tested) == 1, self._count(tested))
+        if len(changed) > MOST_FINDINGS:
+            lines.append(f"The table of conditions has {len(changed) - MOST_FINDINGS:,} more.")
+        if len(self.genes) and self.genes["hit"].any():
+            both = (self.genes["hit"] & (self.genes["n_hit_sirnas"] > 1)).sum()
             lines.append(
                 f"{self.genes['hit'].sum():,} of {len(self.genes):,} genes are hits, {both:,} with more than one siRNA."
             )
         return "\n".join(lines)
 
+    def _finding(self, condition: pd.Series) -> str:
+        effects, replicates = (self.rows_of(table, condition) for table in (self.effects, self.replicates))
+        return finding(condition.to_dict(), effects, replicates, self.units)
+
+    def _count(self, tested: pd.DataFrame) -> str:
+        n_hits, too_few = tested["hit"].sum(), (tested["evidence"] == TOO_FEW).sum()
+        if len(tested) == 1:
+            text = f"{listing(self.labels(tested))} {'differs' if n_hits else 'is not shown to differ'}"
+        else:
+            verb = "differ" if n_hits > 1 else "differs" if n_hits else "is shown to differ"
+            text = f"{n_hits or 'None'} of {len(tested):,} conditions {verb}"
+        text += (
+            f" from {listing(self.controls, 3) or 'the controls'}, at a false discovery rate of {100 * self.fdr:g}%."
+        )
+        if (tested["evidence"] == ONE_EXPERIMENT).all():
+            return f"{text} This is one experiment only: repeat it before you rely on it."
+        if too_few and len(tested) > 1:
+            more = " more" * bool(n_hits)
+            return f"{text} {too_few:,}{more} changed in each experiment, but the experiments are too few."
+        return text
+
+    def answer(self) -> str:
+        """The findings, and beside them every doubt that could change them."""
+        return with_notes(self.findings(), doubts(self.notes))
+
+    def remarks(self) -> list[str]:
+        """The notes that are no doubts: what was repaired or left out."""
+        return [note for note in self.notes if not isinstance(note, Doubt)]
+
     def reach(self) -> str:
-        """What the design can and cannot show."""
-        family = (self.wells if self.method == "paper" else self.conditions)["q"].count()
-        smallest = "below 1e-12" if self.smallest_p < 1e-12 else f"about {self.smallest_p:.2g}"
-        text = f"The smallest p this design can reach is {smallest}."
-        needed = int(np.ceil(self.smallest_p * family / self.fdr))
+        """What the design cannot show, if anything."""
         if self.smallest_p > self.fdr:
-            return f"{text} Add control wells or replicates."
+            return "Nothing shows how much wells vary. Add control wells or replicates."
+        family = (self.wells if self.method == "paper" else self.conditions)["q"].count()
+        needed = int(np.ceil(self.smallest_p * family / self.fdr))
         unit = "wells" if self.method == "paper" else "conditions"
-        return f"{text} Nothing is called unless at least {needed:,} {unit} are hits." if needed > 1 else text
+        limit = f"No p can be under {self.smallest_p:.2g} in this design"
+        return f"{limit}, so nothing is called unless at least {needed:,} {unit} are hits." * (needed > 1)
 
     def summary(self) -> str:
-        lines = [*self.answer().splitlines(), self.reach(), f"Features tested: {', '.join(self.features)}."]
-        return "\n".join(dict.fromkeys([*lines, *self.notes]))
+        tested = f"Tested: {', '.join(map(axis_label, self.features))}."
+        return with_notes(self.answer(), filter(None, [self.reach(), tested, *self.remarks()]))
 
     def save(self, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write each table as CSV into a folder, with `meta.json`."""
         parts = {part.name: getattr(self, part.name) for part in fields(self)}
         tables = {name: table for name, table in parts.items() if isinstance(table, pd.DataFrame)}
-        meta = {name: value for name, value in parts.items() if name not in tables}
+        meta = {name: value for name, value in parts.items() if name not in tables} | notes_to_json(self.notes)
         tables = {name: table for name, table in tables.items() if len(table.columns)}
         save_tables(path, "results", FORMAT_VERSION, tables, meta, inputs=inputs)
 
@@ -136,6 +159,10 @@ class Hits:
     def load(cls, path: PathLike) -> Self:
         tables, meta = load_tables(path, "results", FORMAT_VERSION)
         stored: dict[str, Any] = {"genes": pd.DataFrame(), "statistics": pd.DataFrame(), **meta, **tables}
+        stored["notes"] = list(notes_from_json(meta))
+        if meta["version"] == 1:
+            stored |= _from_version_1(stored)
+        stored["units"] = tuple(stored["units"])
         return cls(**{part.name: stored[part.name] for part in fields(cls)})
 
     def _repr_html_(self) -> str:
@@ -145,23 +172,49 @@ class Hits:
         return self.summary()
 
 
+def _from_version_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew no replicates. Its verdicts stay as they were, and what it did not estimate is blank."""
+    conditions, effects = stored["conditions"], stored["effects"]
+    blank = ["n_replicates", "n_agreeing", "replicates_needed"]
+    blank += [name for name in SPEED_COLUMNS if name not in conditions] * ("speed_ratio" in conditions)
+    ratio = (effects["mean"] / effects["control_mean"]).where(effects["feature"] == "mean_speed")
+    doubt = Doubt(
+        "These hits were called by MotIW 0.1.0, which took wells for independent experiments and could mistake "
+        "drift, noise or shorter movies for a change. Run the analysis again."
+    )
+    return {
+        "conditions": conditions.assign(evidence="", **dict.fromkeys(blank, np.nan)),
+        "effects": effects.assign(ratio=ratio, ratio_low=np.nan, ratio_high=np.nan, p=np.nan),
+        "replicates": effects.filter(["condition", "dose", "feature"])[:0].assign(replicate="", effect=0.0, ratio=0.0),
+        "units": ("", ""),
+        "notes": [*stored["notes"], doubt],
+    }
+
+
 @one_blas_thread()
 def judge_wells(summaries: WellSummaries, method: str, fdr: float, expected: pd.DataFrame | None = None) -> Hits:
     """The second half of `call_hits`. Wells that were `expected` but have no cell are listed in the results too."""
-    design = Design(summaries.wells)
-    single, statistics = feature_evidence(summaries, design), pd.DataFrame()
-    if method == "paper":
-        verdict = judge_as_paper(summaries.fisher, summaries.null_fisher, design)
-        samples = [summaries.null_fisher, summaries.fisher[~design.is_control]]
+    check_settings(method, fdr)
+    comparison, paper, statistics = compare(summaries), method == "paper", pd.DataFrame()
+    if paper:
+        verdict = judge_as_paper(summaries.fisher, summaries.null_fisher, comparison.design)
+        samples = [summaries.null_fisher, summaries.fisher[~comparison.design.is_control]]
         is_null = np.repeat([True, False], [len(sample) for sample in samples])
         statistics = pd.DataFrame({"null": is_null, "S": np.concatenate(samples)})
     else:
-        verdict = judge_replicates(summaries, design, single, fdr)
+        verdict = judge(comparison, fdr)
     unused = summaries.left_out if expected is None else _with_absent(summaries, expected)
-    tables = result_tables(summaries, design, single, verdict, fdr, unused)
-    notes = [*summaries.notes, *_notes(tables, design, unused, method)]
-    details: dict[str, Any] = {"method": method, "fdr": fdr, "features": summaries.tested, "notes": notes}
-    return Hits(**tables, statistics=statistics, smallest_p=verdict.smallest_p, **details)
+    tables = result_tables(summaries, comparison, verdict, fdr, unused, paper)
+    return Hits(
+        **tables,
+        statistics=statistics,
+        method=method,
+        fdr=fdr,
+        features=summaries.as_printed if paper else summaries.columns.tested,
+        smallest_p=verdict.smallest_p,
+        units=summaries.units,
+        notes=remarks(summaries, comparison, tables, unused, paper),
+    )
 
 
 def check_settings(method: str, fdr: float) -> None:
@@ -183,36 +236,3 @@ def _with_absent(summaries: WellSummaries, layout: pd.DataFrame) -> pd.DataFrame
     excluded = _places(absent).isin(_places(sort_into_wells(struck, controls)[0])) if len(struck) else False
     reason = np.select([absent["role"] == "empty", excluded], ["empty well", "excluded"], "no tracks")
     return pd.concat([summaries.left_out, absent.assign(n_tracks=0, left_out=reason)], ignore_index=True)
-
-
-def _notes(tables: dict[str, pd.DataFrame], design: Design, unused: pd.DataFrame, method: str) -> list[str]:
-    notes = []
-    conditions, plates = tables["conditions"], tables["plates"]
-    if method == "paper":
-        notes.append(
-            "This is a reproduction of the paper's procedure. It does not hold its false discovery rate when "
-            "wells vary or differ in cell count, and it does not adjust for track length."
-        )
-        if (few := plates["n_controls"].between(1, 2)).any():
-            notes.append(f"Plate {listing(plates['plate'][few])} has under 3 controls, so its wells were not tested.")
-    if len(unused):
-        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in unused["left_out"].value_counts().items())
-        notes.append(f"Wells left out: {reasons}.")
-    if "n_positives" in plates:
-        failed = plates["plate"][plates["n_recovered"] < plates["n_positives"] / 2]
-        weak = f" Fewer than half were on plate {listing(failed)}." if len(failed) else ""
-        notes.append(
-            f"{plates['n_recovered'].sum():,} of {plates['n_positives'].sum():,} "
-            f"positive control wells were recovered.{weak}"
-        )
-    if (conditions["hit"] & (conditions["n_wells"] == 1)).any():
-        notes.append("A hit from a single well cannot be told from a faulty well. Repeat it.")
-    if conditions["flags"].str.contains("(own ", regex=False).any():
-        notes.append("Some conditions have a row or column to themselves, so its position could be the cause.")
-    repeats = keeps_position(design)[design.is_test].all() and design.grid is not None
-    if repeats and design.is_test.sum() >= 48 and conditions["hit"].mean() > 0.5:
-        notes.append(
-            "Most conditions are hits. That suits a follow-up screen; in a primary screen it means that the "
-            "controls, or their positions, are unlike the other wells."
-        )
-    return notes

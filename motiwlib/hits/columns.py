@@ -1,0 +1,97 @@
+"""Which columns of a per-cell table are measurements."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.errors import MotiwError, listing, suggestion
+from motiwlib.motility.names import KEYS, MATCHED, MATCHED_COLUMNS, PAPER_FEATURES, SETTINGS
+
+_NOT_MEASURED = {*KEYS, *SETTINGS, "n_points", "pixel_size"}
+# Both are matched against a name in lower case, with no unit and with spaces between its words.
+_IDENTIFIER = re.compile(
+    r"(.* )?(id|label|(track|cell|spot|object|image|screen|measurement|experiment|well|frame) ?(id|index|n[orb]))"
+    r"|(.* )?(track|cell|spot|object|image) ?number|track|cell|spot|object|image|particle|index|row|col|column"
+    r"|replicate|repeat|site|batch|frame|plane|unnamed.*|(metadata|parent) .*|"
+)
+# Where and when a cell was imaged follows its well, and would make a hit of every condition.
+_PLACE = re.compile(
+    r"(.* )?((position|pos|location|cent(er|re)|centroid|stage) [xyz]|[xyz] (position|location|coordinate))"
+    r"|[xyz]|time ?(point|stamp)?|elapsed|(track )?(start|stop|end|first|last)( (frame|time|t|[xyz]))?"
+    r"|(frame|time|t) (start|stop|end|first|last)|(.* )?[xyz] (start|end)"
+)
+# A count of points comes before a duration.
+_LENGTHS = (
+    re.compile(
+        r"(track )?((n|nr|no|num|number|count) ?(of )?(points|spots|frames|steps|slices|time ?points|detections)"
+        r"|(point|spot|frame|step)s? ?(count|number)|points|spots|frames|slices)"
+    ),
+    re.compile(r"(track|trajectory|total|.*objects)? ?(duration|life ?time)( .*)?"),
+)
+# How the tracking went says nothing of how cells move.
+_TRACKING = re.compile(r"(track )?(number (of )?(gaps|splits|merges|complex)|longest gap|(mean )?quality)")
+_SPEED = re.compile(r"(track |cell )?(mean |average |avg )?(speed|velocity|v)( mean| average| avg)?( [uµμ]m.*| px.*)?")
+
+
+def choose_features(
+    table: pd.DataFrame, features: Sequence[str] | None = None, ignored: Collection[str] = ()
+) -> list[str]:
+    """The given features; or the paper's 15 where present; or every numeric column that measures the cell.
+
+    Keys, ids, places, track lengths, yes-or-no columns and those in `ignored` do not.
+    """
+    numeric = [name for name, dtype in table.dtypes.items() if dtype.kind in "iufb"]
+    if features:
+        chosen = list(dict.fromkeys([features] if isinstance(features, str) else features))
+        for name in chosen:
+            if name not in numeric:
+                cause = "is not all numbers" if name in table else "is not a column"
+                raise MotiwError(f"The feature {name!r} {cause}. {suggestion(name, numeric)}")
+        return chosen
+    if set(PAPER_FEATURES) <= set(table.columns):
+        return choose_features(table, PAPER_FEATURES)
+    chosen = [name for name in numeric if name not in _NOT_MEASURED and not _IDENTIFIER.fullmatch(_words(name))]
+    if {"x", "y"} <= set(chosen) and {"frame", "t"} & set(table.columns):
+        raise MotiwError(
+            "This table has one row per position, not one per cell. Use 'motiw screen' or track_features on "
+            "it, or name the features to test."
+        )
+    bookkeeping = (_PLACE, _TRACKING, *_LENGTHS)
+    chosen = [name for name in chosen if not any(pattern.fullmatch(_words(name)) for pattern in bookkeeping)]
+    chosen = [name for name in chosen if name not in ignored and not name.startswith(MATCHED)]
+    chosen = [name for name in chosen if not _is_flag(table[name])]
+    # A column that is mostly blank would take most cells out of the analysis with it.
+    chosen = [name for name in chosen if np.isfinite(table[name].to_numpy(float, na_value=np.nan)).mean() >= 0.5]
+    if not chosen:
+        raise MotiwError(
+            f"None of the columns {listing(table.columns)} holds measurements that differ between the cells of a "
+            "well. Give one row per cell, or name the columns to test with --features."
+        )
+    return chosen
+
+
+def _is_flag(column: pd.Series) -> bool:
+    return column[:1000].nunique() <= 2 and column.nunique() <= 2
+
+
+def _words(name: str) -> str:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", re.sub(r"\[.*?\]|\(.*?\)", "", name))
+    return " ".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+def length_column(table: pd.DataFrame) -> str | None:
+    """The column that says how long each track is, in points or in time."""
+    named = {_words(name): name for name, dtype in table.dtypes.items() if dtype.kind in "iuf"}
+    return next((named[words] for pattern in _LENGTHS for words in named if pattern.fullmatch(words)), None)
+
+
+def speed_column(names: Sequence[str]) -> str | None:
+    """The one of these columns that holds each track's mean speed."""
+    return next((name for name in names if _SPEED.fullmatch(_words(name))), None)
+
+
+def is_matched(table: pd.DataFrame) -> bool:
+    """Whether the table has the columns that `track_features` measures under equal conditions."""
+    return all(MATCHED + name in table for name in MATCHED_COLUMNS)

@@ -1,0 +1,160 @@
+"""Who is compared with whom: wells in blocks, blocks in replicates, and conditions against controls."""
+
+import re
+from collections.abc import Sequence
+from itertools import filterfalse
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.errors import MotiwError, listing
+from motiwlib.hits.geometry import grid_positions, on_edge
+from motiwlib.notes import Doubt
+
+# Wells typically differ by this share of the variance of their cells, so a well of many cells is not worth many wells.
+WELL_VARIANCE = 0.02
+_REMARKS = re.compile(
+    r"comment|\bnotes?\b|remark|barcode|colou?r|volume|quality|^unnamed|^(row|col|column)$", re.IGNORECASE
+)
+
+
+def sums(labels: Integers, size: int | None = None) -> sparse.csc_array:
+    """The matrix that adds up the rows which share a label."""
+    shape = (labels.max() + 1 if size is None else size, len(labels))
+    return sparse.csc_array((np.ones(len(labels)), labels, np.arange(len(labels) + 1)), shape)
+
+
+def combined(*labels: Integers) -> tuple[Integers, Integers]:
+    """A number for each combination of labels, in their order, and the first row that has each."""
+    code = np.zeros(len(labels[0]), np.int64)
+    for label in labels:
+        _, first, code = np.unique(code * (label.max() + 2) + label + 1, return_index=True, return_inverse=True)
+    return code, first
+
+
+def codes(column: pd.Series) -> Integers:
+    return column.factorize(sort=True)[0]
+
+
+class Design:
+    """The units of the comparison, each of which numbers the wells.
+
+    - A *group* is one condition at one dose. Group 0 is the negative controls.
+    - A *block* is the wells that share controls: one plate of one replicate, at one level of any further variable.
+    - A *set* is one group's wells in one block, and an *arm* is its sets in one replicate.
+
+    `size` is the number of equal tracks that each well is worth. `notes` say how the design was read.
+    """
+
+    def __init__(self, wells: pd.DataFrame, size: Floats, variables: Sequence[str] = (), has_wells: bool = True):
+        role = wells["role"].to_numpy(str)
+        self.wells, self.size, self.has_wells = wells, size, has_wells
+        self.notes: list[str] = []
+        self.is_control = role == "negative"
+        self.keys = [key for key in ("condition", "dose") if key in wells]
+        labels = [role != "negative", role == "positive", *(codes(wells[key]) for key in self.keys)]
+        self.group, self.first_of_group = combined(*(label * ~self.is_control for label in labels))
+        self.n_groups, self.n_wells = len(self.first_of_group), np.bincount(self.group)
+        self.is_test = (role == "test")[self.first_of_group]
+
+        self.plate, self.position = codes(wells["plate"]), codes(wells["well"])
+        self.grid = grid_positions(wells["well"]) if has_wells else None
+        self.edge = np.zeros(len(wells), bool) if self.grid is None else on_edge(self.grid)
+        self.replicate_key = self._replicate_key()
+        self.replicate = codes(wells[self.replicate_key])
+        self.n_replicates = self.replicate.max() + 1
+        self.block = self._blocks(variables)
+
+        self.set, self.first_of_set = combined(self.group, self.block)
+        self.arm_of_set, first = combined(self.group[self.first_of_set], self.replicate[self.first_of_set])
+        self.first_of_arm = self.first_of_set[first]
+        self.group_of_arm = self.group[self.first_of_arm]
+        control_set = np.full(self.block.max() + 1, -1)
+        control_set[self.block[self.is_control]] = self.set[self.is_control]
+        self.control_of_set = control_set[self.block[self.first_of_set]]
+        self.by_set, self.by_arm = sums(self.set), sums(self.arm_of_set)
+        self.arms_by_group, self.by_group = sums(self.group_of_arm), sums(self.group)
+        self.weight = 1 / (1 / size + WELL_VARIANCE)
+        self._check_controls()
+
+    def shares(self, values: Floats) -> Floats:
+        """Each well's share in its set's mean, for each column of `values`. A well with NaN has none."""
+        weight = self.weight[:, None] * ~np.isnan(values)
+        return weight / np.maximum(self.by_set @ weight, 1e-300)[self.set]
+
+    def set_means(self, values: Floats) -> Floats:
+        shares = self.shares(values)
+        return np.where(self.by_set @ shares > 0, self.by_set @ (shares * np.nan_to_num(values)), np.nan)
+
+    def of_controls(self, of_sets: Floats) -> Floats:
+        """For each set, the row of its block's controls."""
+        return np.where(self.control_of_set[:, None] >= 0, of_sets[self.control_of_set], np.nan)
+
+    def group_mean(self, values: Floats | Flags) -> Floats:
+        """The plain mean over each group's wells, of those that are not NaN."""
+        values = np.asarray(values, np.float64)
+        known = self.by_group @ (~np.isnan(values)).astype(np.float64)
+        return (self.by_group @ np.nan_to_num(values)) / np.where(known > 0, known, np.nan)
+
+    def _replicate_key(self) -> str:
+        """Each plate is a replicate, unless a `replicate` column does more than number the wells of a plate."""
+        wells = self.wells
+        if "replicate" not in wells or wells["replicate"].isna().all():
+            return "plate"
+        if wells["replicate"].isna().any():
+            self.notes.append(Doubt("Some wells have no replicate, so each plate was taken for one. Fill it in."))
+            return "plate"
+        replicate = codes(wells["replicate"])
+        share_plates = len(combined(self.plate, replicate)[1]) > self.plate.max() + 1
+        one_well_each = len(combined(self.plate, replicate, self.group)[1]) == len(wells)
+        if share_plates and one_well_each and self.has_wells and wells["replicate"].str.fullmatch(r"\d+").all():
+            self.notes.append(
+                Doubt(
+                    "The replicate column only numbers the wells of a plate, so each plate was taken for one "
+                    "experiment. If these are independent, name them, as in 'donor 1'."
+                )
+            )
+            return "plate"
+        return "replicate"
+
+    def _blocks(self, variables: Sequence[str]) -> Integers:
+        """A further variable splits the blocks if every treated well then still has controls of its own level."""
+        block = combined(self.replicate, self.plate)[0]
+        for name in filterfalse(_REMARKS.search, variables):
+            level, first = combined(codes(self.wells[name]))
+            levels = listing(self.wells[name].iloc[first].fillna("blank"), 4)
+            finer = combined(block, level)[0]
+            follows_condition = len(combined(self.group, level)[1]) == self.n_groups
+            names_wells = len(first) > len(level) / 2
+            names_replicates = len(first) >= 3 and len(combined(self.replicate, level)[1]) == len(first)
+            if follows_condition or names_wells or (names_replicates and len(first) == self.n_replicates):
+                continue
+            if np.isin(finer, finer[self.is_control]).all():
+                block = finer
+                self.notes.append(
+                    Doubt(
+                        f"The wells differ in {name} ({levels}). Each met the controls of its own {name}, and the "
+                        "effects were averaged. To see whether they differ, analyse each by itself."
+                    )
+                )
+            else:
+                self.notes.append(
+                    Doubt(
+                        f"Wells that differ in {name} ({levels}) were pooled, since some have no control of their "
+                        f"own {name}. If it matters, make it part of the condition, with --column condition=A+B."
+                    )
+                )
+        return block
+
+    def _check_controls(self) -> None:
+        orphan = (self.control_of_set < 0)[self.set]
+        names = listing(self.wells[self.replicate_key][orphan].unique())
+        if orphan[~self.is_control].all():
+            raise MotiwError(
+                f"The replicates {names} have no control wells of their own. Give each treated well the replicate "
+                "of its controls, or leave the column out with --column replicate=."
+            )
+        if orphan.any():
+            self.notes.append(Doubt(f"The replicates {names} were left out, since they have no control wells."))

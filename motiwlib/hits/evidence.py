@@ -1,0 +1,107 @@
+"""For each condition: which measure tells its change best, and how well the replicates bear it out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.hits.calling import Comparison
+from motiwlib.hits.measures import Measures, spread_of
+from motiwlib.hits.model import PRIOR_DF, Estimates
+from motiwlib.hits.multiple import adjust, harmonic_mean_p
+from motiwlib.motility.names import MEASURES, change_in_words
+
+REPEATS = "it repeats"
+TOO_FEW = "seen in each replicate, but they are too few"
+ONE_EXPERIMENT = "one experiment only"
+NOT_SHOWN = "no change shown"
+# A plain measure leads, in the order of `MEASURES`, if it has this share of the clearest one's z.
+CLEAR_ENOUGH = 0.4
+# Immobile cells lead if they account for this share of the change in speed.
+IMMOBILE_SHARE = 0.5
+# A replicate shows a change when that is this many of its own standard errors.
+SEEN = 1.5
+POWER = 0.8
+REPLICATE_COUNTS = np.arange(2, 51)
+
+
+class Evidence(NamedTuple):
+    """For each group. `lead` is a column of the measures, and `agreeing` counts the replicates that go its way."""
+
+    lead: Integers
+    change: NDArray[np.object_]
+    agreeing: Integers
+    words: NDArray[np.object_]
+    needed: Floats
+
+
+def weigh_evidence(comparison: Comparison, hit: Flags, fdr: float) -> Evidence:
+    design, estimates = comparison.design, comparison.estimates
+    lead, by_spread = _lead(comparison.measures, estimates)
+    if not hit.all():
+        lead = np.where(hit, lead, _lead(comparison.measures, estimates.within_replicates())[0])
+    groups = np.arange(design.n_groups)
+    effect, n = estimates.effect[groups, lead], estimates.n_replicates[groups, lead]
+    arms, of_arm = np.arange(len(design.group_of_arm)), lead[design.group_of_arm]
+    along = (estimates.arm_effect / estimates.arm_error)[arms, of_arm] * np.sign(effect)[design.group_of_arm]
+    agreeing, seeing = (np.bincount(design.group_of_arm, along > least).astype(np.int64) for least in (0, SEEN))
+
+    too_few = ~hit & (n > 1) & (seeing == n) & (adjust(_p_of_wells_alone(comparison), design.is_test) <= fdr)
+    words = np.select([n == 1, hit, too_few], [ONE_EXPERIMENT, REPEATS, TOO_FEW], NOT_SHOWN).astype(object)
+    needed = np.full(design.n_groups, np.nan)
+    if too_few.any():
+        level = fdr * (hit | too_few).sum() / design.is_test.sum() * comparison.measures.weight[lead]
+        needed[too_few] = _replicates_needed(estimates.z[groups, lead][too_few], n[too_few], level[too_few])
+
+    if "mean_speed" in comparison.measures and comparison.measures.weight[speed := comparison.measures["mean_speed"]]:
+        lead = np.where(hit | too_few, lead, speed)
+    phrases = np.array(
+        [[change_in_words(name, sign) for sign in (-1, 1)] for name in comparison.measures.names], object
+    )
+    change = phrases[lead, (effect > 0) * 1]
+    change = np.select([hit & (by_spread > 0), hit & (by_spread < 0)], ["more variable", "less variable"], change)
+    return Evidence(lead, np.where(hit | too_few, change, ""), agreeing, words, needed)
+
+
+def _lead(measures: Measures, estimates: Estimates) -> tuple[Integers, Floats]:
+    """The measure to report, and where only its spread has changed, the sign of that."""
+    shown = np.array([measures[name] for name in measures.shown])
+    tested = shown[measures.weight[shown] > 0]
+    z = np.nan_to_num(np.abs(estimates.z))
+    is_clear = np.zeros(z.shape, bool)
+    is_clear[:, shown] = np.abs(estimates.effect[:, shown]) > estimates.margin(shown)
+    clearest = z[:, tested].max(1)
+    lead = tested[z[:, tested].argmax(1)]
+
+    plain = [measures[name] for name in MEASURES if name in measures and measures.weight[measures[name]] > 0]
+    for column in reversed(plain):
+        lead = np.where(is_clear[:, column] & (z[:, column] >= CLEAR_ENOUGH * clearest), column, lead)
+    if "motile_fraction" in measures and measures["motile_fraction"] in plain:
+        motile, speed, of_motile = (measures[name] for name in ("motile_fraction", "mean_speed", "motile_speed"))
+        by_the_others = np.nan_to_num(estimates.effect[:, of_motile] / estimates.effect[:, speed])
+        lead = np.where(is_clear[:, motile] & is_clear[:, speed] & (by_the_others < IMMOBILE_SHARE), motile, lead)
+
+    features = [name for name in measures.shown if spread_of(name) in measures]
+    if not features:
+        return lead, np.zeros(len(lead))
+    spreads = np.array([measures[spread_of(name)] for name in features])
+    widest = z[:, spreads].argmax(1)
+    of_spread = np.nan_to_num(estimates.z[np.arange(len(z)), spreads[widest]])
+    by_spread = (CLEAR_ENOUGH * np.abs(of_spread) > clearest) & ~is_clear[:, plain].any(1)
+    lead = np.where(by_spread, np.array([measures[name] for name in features])[widest], lead)
+    return lead, np.sign(of_spread) * by_spread
+
+
+def _p_of_wells_alone(comparison: Comparison) -> Floats:
+    """The p if the effect did not vary between replicates."""
+    tested = np.flatnonzero(comparison.measures.weight > 0)
+    return harmonic_mean_p(comparison.estimates.within_replicates().p(tested), comparison.measures.weight[tested])
+
+
+def _replicates_needed(z: Floats, n: Floats, level: Floats) -> Floats:
+    """The fewest replicates that would show this effect four times in five, if it is as large and as steady as seen."""
+    expected = np.abs(z)[:, None] * np.sqrt(REPLICATE_COUNTS / n[:, None])
+    enough = expected >= stdtrit(PRIOR_DF + REPLICATE_COUNTS - 1, 1 - level[:, None] / 2) + ndtri(POWER)
+    return np.where(enough.any(1), np.maximum(REPLICATE_COUNTS[enough.argmax(1)], n + 1), np.nan)

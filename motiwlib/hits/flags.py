@@ -1,0 +1,77 @@
+"""Reasons to look twice at a result: how the condition was filmed, and where its wells lie."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.hits.calling import Comparison
+from motiwlib.hits.design import Design, combined
+from motiwlib.hits.summaries import INTERVAL_TOLERANCE
+
+Raised = dict[str, Flags]
+
+# A count or a length is flagged when it is both this many times the controls' and three standard errors off.
+SIZES = {"log count": (1.5, "fewer cells", "more cells"), "log length": (1.2, "shorter tracks", "longer tracks")}
+STANDS_OUT = 3.0
+NOISIER, STEADIER = "noisier positions", "less noisy positions"
+INTERVAL = "another frame interval"
+ONE_WAY = "moves one way as a whole"
+POSITION = "confounded with plate position"
+# A mean time of observation that differs by this share from the controls' is flagged.
+TIME_GAP = 0.25
+
+
+def size_flags(comparison: Comparison, effect: Floats, z: Floats) -> Raised:
+    """For groups or for wells: is the number of tracks, or their length, unlike the controls'?"""
+    flags: Raised = {}
+    for name, (ratio, below, above) in SIZES.items():
+        column = comparison.measures[name]
+        stands_out = (np.abs(effect[:, column]) > np.log(ratio)) & (np.abs(z[:, column]) > STANDS_OUT)
+        flags |= {below: stands_out & (effect[:, column] < 0), above: stands_out & (effect[:, column] > 0)}
+    return flags
+
+
+def filming_flags(comparison: Comparison) -> Raised:
+    flags = {NOISIER: comparison.noise > 0, STEADIER: comparison.noise < 0}
+    if "time" in comparison.measures:
+        gap = comparison.estimates.effect[:, comparison.measures["time"]]
+        flags |= {"seen earlier": gap < -TIME_GAP, "seen later": gap > TIME_GAP}
+        flags[INTERVAL] = (
+            np.abs(comparison.estimates.effect[:, comparison.measures["log interval"]]) > INTERVAL_TOLERANCE
+        )
+    return flags
+
+
+def position_flags(comparison: Comparison, hit: Flags) -> Raised:
+    """For groups: could the position explain a difference, with nothing else on the plate to show that it does not?"""
+    design = comparison.design
+    if design.grid is None:
+        return {}
+    unchecked = design.group_mean(comparison.trend_fitted) < 1
+    flags = {
+        f"{POSITION} (own {name})": _has_to_itself(design, line) & (hit | (design.n_groups == 2))
+        for name, line in zip(("row", "column"), design.grid.T, strict=True)
+    }
+    # On the smallest plates nearly every well is at the edge.
+    edge = design.group_mean(design.edge)
+    flags[f"{POSITION} (edge)"] = hit & unchecked & (np.abs(edge - edge[0]) > 0.75) & (design.edge.mean() < 0.75)
+    return flags
+
+
+def _has_to_itself(design: Design, line: Integers) -> Flags:
+    """Which groups fill one row, or one column, that holds no other condition, on each of their plates."""
+    slot = combined(design.block, line)[0]
+    in_slot, in_set = np.bincount(slot)[slot], np.bincount(design.set)[design.set]
+    both = combined(slot, design.set)[0]
+    in_both = np.bincount(both)[both]
+    return design.group_mean((in_both == in_slot) & (in_both == in_set) & (in_set > 1)) == 1
+
+
+def in_words(flags: Mapping[str, Flags]) -> NDArray[np.object_]:
+    """The names of the flags that are raised, joined, for each row."""
+    raised = np.column_stack(list(flags.values()))
+    _, first, kind = np.unique(raised @ (1 << np.arange(len(flags))), True, True)
+    texts = ["; ".join(name for name, on in zip(flags, row, strict=True) if on) for row in raised[first]]
+    return np.array(texts, object)[kind]

@@ -1,0 +1,261 @@
+"""What is compared: each well's means become the measures of `MEASURES`, and the features behind them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from motiwlib.arrays import Floats, Integers
+from motiwlib.hits.design import Design
+from motiwlib.hits.summaries import WellSummaries
+
+# How much an effect varies between replicates. For speed, real screens show an SD of the log ratio of 0.04 to 0.1 in
+# conditions that do little, and more in strong ones. The others follow from it: speed varies among cells by about
+# 0.4, so this is a fifth of a cell SD; and the motility coefficient is speed squared times persistence.
+SPEED_SD = 0.075
+FEATURE_SD = 0.2
+REPLICATE_SD = {
+    "mean_speed": SPEED_SD,
+    "persistence_time": 0.15,
+    "motility_coefficient": 0.22,
+    "motile_speed": SPEED_SD,
+    "noise_free_speed": SPEED_SD,
+    "first_step": 0.01,
+    "signal_share": 0.01,
+    "early_growth": 2 * SPEED_SD,
+    "second_growth": 0.01,
+    "late_growth": 0.01,
+}
+LEAST_FRACTION_SD = 0.02
+# The share of the false discovery rate that is spent on each question.
+WEIGHTS = {
+    "mean_speed": 0.6,
+    "persistence_time": 0.08,
+    "directionality": 0.05,
+    "motile_fraction": 0.06,
+    "motility_coefficient": 0.06,
+}
+FEATURES_WEIGHT, AXES_WEIGHT, SPREADS_WEIGHT = 0.05, 0.05, 0.05
+# Directions in which cells hardly vary are near-identities between features, and hold only noise.
+LEAST_VARIANCE, MOST_AXES = 0.1, 10
+# A growth of the MSD under this share of the controls' squared step is too small to have a ratio.
+LEAST_GROWTH = 0.03
+# In cell SD per unit of log length: how steep a feature may be, and how far from a straight line.
+LENGTH_SLOPE_SD, LENGTH_MISFIT = 1.5, 0.15
+SPEED_LENGTH_SLOPE_SD = 0.1
+STEP = 1e-4
+
+
+class Measure(NamedTuple):
+    """`values` has a row per well. A `logarithmic` measure is held as its logarithm, so that effects are ratios.
+
+    `weight` is its share in the verdict, and `length_slope` how far it may follow the log of the track length.
+    """
+
+    values: Floats
+    cell_sd: float
+    replicate_sd: float
+    logarithmic: bool = False
+    weight: float = 0.0
+    length_slope: float = 0.0
+
+
+@dataclass(frozen=True)
+class Measures:
+    """The fields of `Measure` side by side. `shown` are those that the results list, with their `well_means`."""
+
+    names: list[str]
+    values: Floats
+    cell_sd: Floats
+    replicate_sd: Floats
+    logarithmic: Floats
+    weight: Floats
+    length_slope: Floats
+    well_means: dict[str, Floats]
+
+    @property
+    def shown(self) -> list[str]:
+        return list(self.well_means)
+
+    def __getitem__(self, name: str) -> int:
+        return self.names.index(name)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+
+def spread_of(feature: str) -> str:
+    return f"spread of {feature}"
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def measure_wells(summaries: WellSummaries, design: Design) -> Measures:
+    found, well_means = _of_basics(summaries, design)
+    found |= _of_features(summaries)
+    well_means |= dict(zip(summaries.columns.features, summaries.raw_mean.T, strict=True))
+    found["log count"] = Measure(np.log(design.wells["n_tracks"].to_numpy(np.float64)), 1, 0)
+    found["log length"] = Measure(summaries.log_length, np.sqrt(summaries.covariance[-1, -1]), 0)
+    values, *others = (np.array(field) for field in zip(*found.values(), strict=True))
+    cell_sd, replicate_sd, logarithmic, weight, length_slope = others
+    values = np.ascontiguousarray(np.where(np.isfinite(values), values, np.nan).T)
+    weight *= ~np.isnan(values).all(0)
+    return Measures(
+        list(found), values, cell_sd, replicate_sd, logarithmic, weight / weight.sum(), length_slope, well_means
+    )
+
+
+def _of_basics(summaries: WellSummaries, design: Design) -> tuple[dict[str, Measure], dict[str, Floats]]:
+    """A ratio is taken of the means of a whole set, since that of a few cells is biased.
+
+    Each well then departs from its set by the first-order change that its own means would make.
+    """
+    columns, basics = summaries.columns, summaries.basics
+    if not columns.basics:
+        return {}, {}
+
+    def measures(means: Floats, controls: Floats) -> dict[str, Floats]:
+        own, theirs = (dict(zip(columns.basics, each.T, strict=True)) for each in (means, controls))
+        return motility_measures(own, theirs) if columns.matched else {"mean_speed": _log_speed(own, theirs)}
+
+    def first_order(at: Floats, towards: Floats, controls: Floats) -> dict[str, tuple[Floats, Floats]]:
+        there, nearby = measures(at, controls), measures(at + STEP * towards, controls)
+        return {name: (there[name], (nearby[name] - there[name]) / STEP) for name in there}
+
+    set_means = design.set_means(basics)
+    controls = design.of_controls(set_means)[design.set]
+    of_wells = first_order(set_means[design.set], basics - set_means[design.set], controls)
+
+    n = len(columns.basics)
+    usual = np.nan_to_num(np.nanmedian(set_means[design.is_control[design.first_of_set]], axis=0))[None]
+    variances, axes = np.linalg.eigh(summaries.covariance[:n, :n])
+    of_cells = first_order(usual, (axes * np.sqrt(np.maximum(variances, 0))).T * np.abs(usual), usual)
+
+    found = {}
+    for name, (centre, departure) in of_wells.items():
+        cell_sd, logarithmic = float(np.sqrt(np.nansum(of_cells[name][1] ** 2))), name in REPLICATE_SD
+        replicate_sd = REPLICATE_SD[name] if logarithmic else max(FEATURE_SD * cell_sd, LEAST_FRACTION_SD)
+        is_tested = (name if columns.matched else columns.basics[name]) in columns.tested
+        found[name] = Measure(centre + departure, cell_sd, replicate_sd, logarithmic, WEIGHTS.get(name, 0) * is_tested)
+    if not columns.matched:
+        slope = _length_slope(summaries, np.eye(len(summaries.covariance))[:1], SPEED_LENGTH_SLOPE_SD)[0]
+        found["mean_speed"] = found["mean_speed"]._replace(length_slope=np.hypot(slope, SPEED_LENGTH_SLOPE_SD))
+    own = measures(basics, controls)
+    shown = [name for name in (*WEIGHTS, "motile_speed") if name in own]
+    return found, {name: np.exp(own[name]) if found[name].logarithmic else own[name] for name in shown}
+
+
+def _log_speed(means: Mapping[str, Floats], controls: Mapping[str, Floats]) -> Floats:
+    return np.log(np.fmax(means["mean_speed"], 1e-3 * controls["mean_speed"]) + 1e-30) + 0 * means["mean_speed"]
+
+
+def motility_measures(means: Mapping[str, Floats], controls: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The measures that follow from the means of the matched columns. Those in `REPLICATE_SD` are logarithms.
+
+    Localisation noise adds one constant to the MSD at every lag, so its growth from lag to lag is free of noise.
+    """
+    least = LEAST_GROWTH * controls["msd_1"] + 1e-30
+    lag = np.round(means["window"]) - 1
+    first = np.log(np.maximum(means["msd_1"], least))
+    early = np.log(np.maximum(means["msd_2"] - means["msd_1"], least))
+    middle = np.log(np.maximum(means["msd_3"] - means["msd_2"], least))
+    late = np.log(np.maximum((means["msd_window"] - means["msd_1"]) / (lag - 1), least))
+    fit = fit_furth(late - early, np.broadcast_to(lag, early.shape))
+    log_interval = np.log(means["interval"])
+    motile_speed = means["motile_speed"] / means["motile"]
+    return {
+        "mean_speed": _log_speed(means, controls),
+        "persistence_time": fit.persistence + log_interval,
+        "directionality": means["directionality"],
+        "motile_fraction": means["motile"],
+        "motility_coefficient": late + fit.coefficient - np.log(2) - log_interval,
+        "motile_speed": np.log(np.where(motile_speed > 0, motile_speed, np.nan)),
+        "noise_free_speed": (early + fit.squared_step) / 2 - log_interval,
+        "first_step": first - early,
+        "signal_share": early + fit.squared_step - first,
+        "early_growth": early,
+        "second_growth": middle - early,
+        "late_growth": late - early,
+        "time": means["time"] / controls["time"],
+        "log interval": log_interval,
+    }
+
+
+class FurthFit(NamedTuple):
+    """Logarithms: P in frames, the MSD's final growth over its late one, and MSD(1) over its early growth."""
+
+    persistence: Floats
+    coefficient: Floats
+    squared_step: Floats
+
+
+def fit_furth(log_growth: Floats, lag: Floats) -> FurthFit:
+    """Solve Fürth's formula, given the log of the MSD's mean growth from 1 to `lag` over its growth from 1 to 2.
+
+    Persistence under a frame or over the lag hardly changes the curve. There the relations go on as straight
+    lines, so that sampling error stays in proportion. A walk with no persistence is given half a frame.
+    """
+    fitted = np.full((3, len(lag)), np.nan)
+    for longest in np.unique(lag[lag > 2]):
+        times = np.geomspace(1, 1.5 * longest, 40)
+        first, second, last = (t + times * np.expm1(-t / times) for t in (1, 2, longest))
+        late = (last - first) / (longest - 1)
+        growth = np.log(np.append(1, late / (second - first)))
+        curves = np.log([np.append(0.5, times), np.append(1, 1 / late), np.append(0.7, first / (second - first))])
+        x = log_growth[lag == longest]
+        beyond = np.minimum(x, 0) + np.maximum(x - growth[-1], 0)
+        fitted[:, lag == longest] = [np.interp(x, growth, curve) for curve in curves]
+        fitted[0, lag == longest] += beyond * (curves[0, 1] - curves[0, 0]) / growth[1]
+    return FurthFit(*fitted)
+
+
+def _of_features(summaries: WellSummaries) -> dict[str, Measure]:
+    """Each feature, its spread, the cells' principal axes, and the mean of the spreads."""
+    columns, n = summaries.columns, len(summaries.columns.features)
+    if n == 0:
+        return {}
+    score = len(columns.basics) + np.arange(n)
+    spread, identity = score + n, np.eye(len(summaries.covariance))
+    variances, axes = np.linalg.eigh(summaries.covariance[np.ix_(score, score)])
+    kept = np.flatnonzero(variances > LEAST_VARIANCE)[::-1][:MOST_AXES] if n > 1 else np.arange(0)
+    axes = (axes[:, kept] / np.sqrt(variances[kept])).T @ identity[score]
+    by_length = not all(map(columns.is_windowed, columns.features))
+
+    per_log_speed = np.zeros(len(identity))
+    if "mean_speed" in columns.basics:
+        speed = list(columns.basics).index("mean_speed")
+        per_log_speed = summaries.covariance[speed] / max(summaries.covariance[speed, speed], 1e-4)
+
+    found = {}
+    wells = np.hstack([summaries.score, summaries.spread])
+
+    def add(names: list[str], loadings: Floats, weight: Floats, follows_length: bool) -> None:
+        used = np.concatenate([score, spread])
+        values = np.nan_to_num(wells) @ loadings[:, used].T
+        values[np.isnan(wells) @ (loadings[:, used] != 0).T] = np.nan
+        cell_sd = np.sqrt(np.sum(loadings @ summaries.covariance * loadings, axis=1))
+        slope = np.hypot(_length_slope(summaries, loadings, LENGTH_SLOPE_SD), LENGTH_MISFIT) * follows_length
+        # Where cells are all alike, a small change of speed is many cell SD in the features that follow it.
+        replicate_sd = np.maximum(FEATURE_SD, SPEED_SD * np.abs(loadings @ per_log_speed))
+        for row, name in enumerate(names):
+            share = weight[row] * (cell_sd[row] > 0)
+            found[name] = Measure(values[:, row], cell_sd[row], replicate_sd[row], False, share, slope[row])
+
+    add(columns.features, identity[score], np.full(n, FEATURES_WEIGHT / n), by_length)
+    shares = np.sqrt(variances[kept])
+    add([f"axis {number}" for number in kept], axes, AXES_WEIGHT * shares / shares.sum(), by_length)
+    # The mean of more windows varies less, so spreads always follow length.
+    add(list(map(spread_of, columns.features)), identity[spread], np.full(n, SPREADS_WEIGHT / 2 / n), True)
+    add([spread_of("all features")], identity[spread].mean(0, keepdims=True), np.array([SPREADS_WEIGHT / 2]), True)
+    return found
+
+
+def _length_slope(summaries: WellSummaries, loadings: Floats, prior_sd: float) -> Floats:
+    """How steeply each combination of columns may follow log length: its slope within wells, and that slope's error."""
+    n_cells, variance = summaries.size.sum(), summaries.covariance[-1, -1]
+    precision = n_cells * variance + 1 / prior_sd**2
+    return np.hypot(n_cells * (loadings @ summaries.covariance[:, -1]) / precision, precision**-0.5)
+
+
+def tested_columns(measures: Measures) -> Integers:
+    return np.flatnonzero(measures.weight > 0)

@@ -1,0 +1,134 @@
+"""What a reader must know about a comparison. A `Doubt` could change the answer, and stands beside it."""
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.errors import counted, listing
+from motiwlib.hits.calling import Comparison
+from motiwlib.hits.filming import moves_one_way
+from motiwlib.hits.flags import INTERVAL, NOISIER, ONE_WAY, POSITION, STEADIER
+from motiwlib.hits.summaries import WellSummaries
+from motiwlib.hits.wells import condition_labels
+from motiwlib.notes import Doubt
+
+# From this share of impossible steps, the tracking itself is in doubt.
+MANY_IMPOSSIBLE = 0.05
+MANY_CONDITIONS = 48
+
+
+def remarks(
+    summaries: WellSummaries, comparison: Comparison, tables: dict[str, pd.DataFrame], unused: pd.DataFrame, paper: bool
+) -> list[str]:
+    conditions, plates = tables["conditions"], tables["plates"]
+    notes = [*summaries.notes, *comparison.design.notes]
+    notes += _on_paper(plates) if paper else _on_filming(summaries, comparison, conditions)
+    notes += _on_design(comparison, conditions)
+    if len(unused):
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in unused["left_out"].value_counts().items())
+        notes.append(f"Wells left out: {reasons}.")
+    if "n_positives" in plates:
+        recovered = (
+            f"{plates['n_recovered'].sum():,} of {plates['n_positives'].sum():,} positive control wells were recovered."
+        )
+        failed = plates["plate"][plates["n_recovered"] < plates["n_positives"] / 2]
+        notes.append(
+            Doubt(f"{recovered} Fewer than half were on plate {listing(failed)}.") if len(failed) else recovered
+        )
+    return notes
+
+
+def _on_paper(plates: pd.DataFrame) -> list[str]:
+    notes: list[str] = [
+        Doubt(
+            "This is a reproduction of the paper's procedure. It takes wells for independent experiments and tracks "
+            "as they were filmed, and does not hold its false discovery rate. The intervals are the default method's."
+        )
+    ]
+    if (few := plates["n_controls"].between(1, 2)).any():
+        notes.append(
+            Doubt(f"Plate {listing(plates['plate'][few])} has under 3 controls, so its wells were not tested.")
+        )
+    return notes
+
+
+def _flagged(conditions: pd.DataFrame, *flags: str) -> list[str]:
+    return list(condition_labels(conditions[conditions["flags"].str.contains("|".join(flags))]))
+
+
+def _on_filming(summaries: WellSummaries, comparison: Comparison, conditions: pd.DataFrame) -> list[str]:
+    if not summaries.columns.matched:
+        lengths = "" if summaries.columns.length else " Nor does it say how long the tracks are (n_points)."
+        return [
+            Doubt(
+                "This table has no positions, so drift, noise and tracking errors cannot be told from motion."
+                f"{lengths} Give the tracks themselves if you have them."
+            )
+        ]
+    notes: list[str] = []
+    moving = _flagged(conditions, ONE_WAY)
+    if moves_one_way(summaries, comparison.design)[0]:
+        moving.insert(0, condition_labels(summaries.wells[comparison.design.is_control]).iloc[0])
+    if moving:
+        verb = "moves" if len(moving) == 1 else "each move"
+        notes.append(
+            Doubt(
+                f"{listing(moving, 5)} {verb} one way as a whole: stage drift, or chemotaxis. That shared motion is "
+                "left out of the verdict."
+            )
+        )
+    if noisy := _flagged(conditions, NOISIER, STEADIER):
+        notes.append(
+            Doubt(
+                f"The positions of {listing(noisy, 5)} jitter more or less than the controls' do. Speed was compared "
+                "without that noise, and a change in the shape of the tracks counts only beyond what noise could do."
+            )
+        )
+    if uneven := _flagged(conditions, INTERVAL):
+        notes.append(
+            Doubt(
+                f"The frame intervals of {listing(uneven, 5)} and of the controls are not multiples of one another. "
+                "That alone can change a speed, so only a change well beyond it counts."
+            )
+        )
+    if (cut := summaries.basic("points_cut") > 0).any():
+        notes.append(f"Movies were cut to the time that they share, which shortened {counted(cut.sum(), 'well')}.")
+    if (steadied := summaries.basic("steadied") > 0).any():
+        notes.append(f"Motion that a whole field shares was subtracted in {counted(steadied.sum(), 'well')}.")
+    dropped = summaries.basic("impossible_share")
+    if dropped.any():
+        worst = summaries.wells.iloc[np.nanargmax(dropped)]
+        text = (
+            f"Impossible steps, such as lost positions and wrong links, were left out: {np.nanmean(dropped):.2%} of "
+            f"all, and {np.nanmax(dropped):.1%} in well {worst['well']!r} of plate {worst['plate']!r}."
+        )
+        notes.append(Doubt(f"{text} Check the tracking.") if np.nanmax(dropped) > MANY_IMPOSSIBLE else text)
+    return notes
+
+
+def _on_design(comparison: Comparison, conditions: pd.DataFrame) -> list[str]:
+    design, notes = comparison.design, list[str]()
+    if comparison.rival_controls:
+        notes.append(
+            Doubt(
+                f"The controls {listing(comparison.rival_controls, 4)} differ from one another, so a hit had to stand "
+                "clear of all of them. Analyse each condition with the one control that belongs to it."
+            )
+        )
+    if not design.has_wells:
+        notes.append(
+            "No wells were given, so a condition's movies may be fields of one dish. The errors allow for that."
+        )
+    if (conditions["hit"] & (conditions["n_wells"] == 1)).any():
+        notes.append(Doubt("A hit from a single well cannot be told from a faulty well. Repeat it."))
+    if placed := _flagged(conditions[conditions["hit"]], POSITION):
+        notes.append(
+            Doubt(f"The wells of {listing(placed, 5)} lie apart from all others, and that could be the cause.")
+        )
+    if design.is_test.sum() >= MANY_CONDITIONS and conditions["hit"].mean() > 0.5:
+        notes.append(
+            Doubt(
+                "Most conditions are hits. That suits a follow-up screen; in a primary screen it means that the "
+                "controls, or their positions, are unlike the other wells."
+            )
+        )
+    return notes

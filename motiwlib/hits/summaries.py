@@ -1,0 +1,309 @@
+"""Reduce the cells of each well to their means, plate by plate, so that any screen fits in memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from motiwlib.arrays import Flags, Floats, Integers
+from motiwlib.compute import fast_kernel, map_threads
+from motiwlib.errors import MotiwError, counted, listing
+from motiwlib.hits.columns import choose_features, is_matched, length_column, speed_column
+from motiwlib.hits.paper import fisher_statistics
+from motiwlib.hits.plates import MIN_TRACKS, NO_CONTROL, Plate, numbers, split_plates
+from motiwlib.hits.wells import check_controls, control_names, sort_into_wells, well_constants
+from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, MEASURES, PAPER_FEATURES
+from motiwlib.motility.steps import UNEVEN_MULTIPLES
+from motiwlib.notes import Doubt, doubts, notes_from_json
+
+# The matched columns that are averaged in their own units, and from which the measures follow.
+BASICS = tuple(name for name in MATCHED_COLUMNS if name not in (*PAPER_FEATURES, "weight"))
+# A few failed plates should not stop a large screen.
+MOST_WITHOUT_CONTROL = 0.1
+# Microscopes miss the interval that was asked for by about this share.
+INTERVAL_TOLERANCE = 0.05
+SAMPLED_CELLS = 1000
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What is read from the table.
+
+    `tested` is what decides a hit. `features` are the columns that are compared in SD of the cells, and `basics`
+    maps the names of those that are compared in their own units to their columns.
+    """
+
+    tested: list[str]
+    features: list[str]
+    basics: dict[str, str]
+    length: str | None
+    matched: bool
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, wanted: Sequence[str] | None, constants: Iterable[str], paper: bool) -> Self:
+        matched = is_matched(table)
+        wanted = [wanted] if isinstance(wanted, str) else list(dict.fromkeys(wanted or ()))
+        measures = [name for name in MEASURES if name in wanted or not wanted] if matched and not paper else []
+        others = [name for name in wanted if name not in measures]
+        if matched and not wanted and not paper:
+            features = list(PAPER_FEATURES)
+        else:
+            features = choose_features(table, others, set(constants)) if others or not wanted else []
+        if matched:
+            basics = {name: MATCHED + name for name in BASICS}
+            tested = [*measures, *features]
+            return cls(tested, [name for name in features if name not in MEASURES], basics, length_column(table), True)
+        tested = features
+        if not wanted and not paper:
+            tested = list(dict.fromkeys([*(name for name in FEATURES[:3] if name in table), *features]))
+        speed = speed_column([*tested, *table.select_dtypes("number")])
+        basics = {"mean_speed": speed} if speed and table[speed].min() >= 0 else {}
+        return cls(
+            tested, [name for name in tested if name not in basics.values()], basics, length_column(table), False
+        )
+
+    def is_windowed(self, feature: str) -> bool:
+        return self.matched and feature in PAPER_FEATURES
+
+    def source(self, feature: str) -> str:
+        return MATCHED + feature if self.is_windowed(feature) else feature
+
+
+@dataclass(frozen=True)
+class WellSummaries:
+    """What `call_hits` works from. The arrays have a row per row of `wells`.
+
+    `as_printed` is what the paper's method tested, and `variables` the further columns that describe whole wells.
+    `score` is each feature's mean in SD of the cells of a well, `spread` their mean distance from it, and
+    `raw_mean` the mean in its own unit. `size` is the number of equal tracks that a well is worth. `covariance` is
+    that of the cells within wells, over the basics (as shares of their means), scores, spreads and log length.
+    """
+
+    wells: pd.DataFrame
+    left_out: pd.DataFrame
+    controls: list[str]
+    columns: Columns
+    as_printed: list[str]
+    variables: list[str]
+    has_wells: bool
+    units: tuple[str, str]
+    basics: Floats
+    score: Floats
+    spread: Floats
+    raw_mean: Floats
+    log_length: Floats
+    size: Floats
+    covariance: Floats
+    fisher: Floats
+    null_fisher: Floats
+    notes: tuple[str, ...]
+
+    def basic(self, name: str) -> Floats:
+        return self.basics[:, list(self.columns.basics).index(name)]
+
+
+def summarize_wells(
+    cells: pd.DataFrame | Iterable[pd.DataFrame],
+    control: str | Sequence[str] | None = None,
+    *,
+    features: Sequence[str] | None = None,
+    paper: bool = False,
+    seed: int = 0,
+) -> WellSummaries:
+    """Summarise one table of cells, or a stream of tables that each hold whole plates.
+
+    With `paper`, the statistics of the paper's method are computed too; `seed` picks its control splits.
+    """
+    controls = control_names(control)
+    tables = filter(len, [cells] if isinstance(cells, pd.DataFrame) else cells)
+    if (head := next(tables, None)) is None:
+        raise MotiwError("There are no tracks to compare. Check the input, or lower min_points.")
+    sorted_tables = ((table, *_wells_of(table, controls)) for table in chain([head], tables))
+    first = next(sorted_tables)
+    columns = Columns.of(head, features, first[3], paper=False)
+    as_printed = Columns.of(head, features, first[3], paper=True).tested if paper else []
+    all_wells: list[pd.DataFrame] = []
+    variables: dict[str, None] = {}
+    incomplete: list[int] = []
+    notes: list[str] = []
+
+    def plates() -> Iterator[Plate]:
+        for table, wells, well, constants in chain([first], sorted_tables):
+            complete, compared = _usable(table, columns, as_printed)
+            further = {name: values.astype("str") for name, values in constants.items() if name not in needed}
+            wells, usable = split_plates(table, wells.assign(**further), well, complete & compared)
+            all_wells.append(wells)
+            variables.update(dict.fromkeys(further))
+            incomplete.append((~complete).sum())
+            notes.extend(doubts(notes_from_json(table.attrs)))
+            yield from usable
+
+    def summarize(plate: Plate) -> dict[str, Any]:
+        _check_filming(plate, columns, paper)
+        fisher, null = fisher_statistics(plate, as_printed, seed) if paper else (np.empty(0), np.empty(0))
+        return {**_summary(plate, columns), "fisher": fisher, "null_fisher": null}
+
+    needed = {*columns.tested, *FEATURES, columns.length, "left_out", "n_tracks", "source_id", "track_id"}
+    parts = list(map_threads(summarize, plates()))
+    wells = pd.concat(all_wells, ignore_index=True)
+    notes += _check_design(wells, controls)
+    if sum(incomplete):
+        notes.append(Doubt(f"{counted(sum(incomplete), 'cell')} were left out, because a feature is missing."))
+    used = wells["left_out"] == ""
+    covariance = sum(part.pop("scatter") for part in parts) / (wells["n_tracks"][used].sum() - used.sum())
+    if not np.trace(covariance[:-1, :-1]) > 0:
+        raise MotiwError(f"The cells of a well never differ in {listing(columns.tested)}. Give one row per cell.")
+    return WellSummaries(
+        wells=wells[used].reset_index(drop=True),
+        left_out=wells[~used],
+        controls=controls,
+        columns=columns,
+        as_printed=as_printed,
+        variables=list(variables),
+        has_wells="well" in head,
+        units=_units(head),
+        covariance=covariance,
+        notes=tuple(dict.fromkeys(notes)),
+        **{key: np.concatenate([part[key] for part in parts], dtype=np.float64) for key in parts[0]},
+    )
+
+
+def _wells_of(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFrame, Integers, dict[str, pd.Series]]:
+    wells, well = sort_into_wells(table, controls)
+    own = [name for name in table if name.startswith(MATCHED) or (name in FEATURES and is_matched(table))]
+    return wells, well, well_constants(table.drop(columns=own), well)
+
+
+def _units(table: pd.DataFrame) -> tuple[str, str]:
+    if "space_unit" not in table:
+        return "", ""
+    return table["space_unit"].iloc[0], "min" if "frame_interval" in table else "frame"
+
+
+def _usable(table: pd.DataFrame, columns: Columns, as_printed: Sequence[str]) -> tuple[Flags, Flags]:
+    """Which cells have every feature, and which were followed for long enough in the time that is compared."""
+    sources = [*map(columns.source, columns.features), *columns.basics.values(), *as_printed]
+    if missing := [name for name in sources if name not in table]:
+        raise MotiwError(f"Some plates lack the columns {listing(missing)}. Measure all plates alike.")
+    complete = np.ones(len(table), bool)
+    for name in sources:
+        if not name.startswith(MATCHED):
+            complete &= np.isfinite(numbers(table[name]))
+    if columns.length:
+        complete &= numbers(table[columns.length]) > 0
+    compared = numbers(table[MATCHED + "weight"]) > 0 if columns.matched and not as_printed else True
+    return complete, complete & compared
+
+
+def _check_filming(plate: Plate, columns: Columns, paper: bool) -> None:
+    """Stop unless the cells of a plate were described alike, or nearly enough to allow for."""
+    limits = {}
+    if paper or not columns.matched or not all(map(columns.is_windowed, columns.features)):
+        limits["frame_interval"] = "frame interval", 1 + INTERVAL_TOLERANCE
+    if columns.matched:
+        limits |= {MATCHED + "interval": ("frame interval", UNEVEN_MULTIPLES), MATCHED + "window": ("min_points", 1)}
+    for column in plate.table.columns.intersection(list(limits)):
+        values, (name, most) = plate.column(column), limits[column]
+        if values.max() > most * values.min():
+            raise MotiwError(
+                f"Plate {plate.name!r} has more than one {name}: {values.min():g} and {values.max():g}. Give all of "
+                "its tracks together to call_hits or track_features, with the default method and features, so that "
+                "they are compared at one."
+            )
+
+
+def _summary(plate: Plate, columns: Columns) -> dict[str, Floats]:
+    """A matched track weighs as much as the time that it was followed, and any other as much as the next."""
+    starts, n_cells = plate.starts, len(plate.rows)
+    weight = plate.column(MATCHED + "weight") if columns.matched else np.ones(n_cells)
+    weight = np.asarray(weight, np.float64)
+    totals, squares = np.add.reduceat(weight, starts[:-1]), np.add.reduceat(weight**2, starts[:-1])
+    n_basics, n_features = len(columns.basics), len(columns.features)
+    cells = np.empty((n_basics + 2 * n_features + 1, n_cells), np.float32)
+    basics, scores, spreads, log_length = np.split(cells, np.cumsum([n_basics, n_features, n_features]))
+    for row, name in zip(basics, columns.basics.values(), strict=True):
+        row[:] = plate.column(name)
+    raw_mean = np.full((len(totals), n_features), np.nan)
+    for number, name in enumerate(columns.features):
+        values = plate.column(columns.source(name))
+        if columns.is_windowed(name):
+            scores[number] = values
+        else:
+            raw_mean[:, number] = np.add.reduceat(values, starts[:-1]) / np.diff(starts)
+            scores[number] = _with_short_tails(values)
+    log_length[:] = np.log(plate.column(columns.length)) if columns.length else 0
+
+    # A cell lies closer to its own well's mean the smaller the well is.
+    score = _centre(scores, weight, starts)
+    raw_mean = np.where(np.isnan(raw_mean), score, raw_mean)
+    np.abs(scores, out=spreads)
+    spreads *= np.repeat(np.sqrt(np.diff(starts) / (np.diff(starts) - 1)), np.diff(starts)).astype(np.float32)
+    means, spread, length = (_centre(rows, weight, starts) for rows in (basics, spreads, log_length))
+
+    np.nan_to_num(cells, copy=False)
+    cells *= (weight * np.repeat(np.sqrt(np.diff(starts) / np.maximum(squares, 1e-30)), np.diff(starts))).astype("f4")
+    scatter = (cells @ cells.T).astype(np.float64)
+    cell_sd = np.sqrt(np.diag(scatter)[n_basics : n_basics + n_features] / (n_cells - len(totals)))
+    scale = np.concatenate([np.nansum(np.abs(means), axis=0) / len(means), cell_sd, cell_sd, [1]])
+    scale[scale < 1e-30] = np.inf
+    unit = scale[n_basics : n_basics + n_features]
+    return {
+        "basics": means,
+        "score": score / unit,
+        "spread": spread / unit,
+        "raw_mean": raw_mean,
+        "log_length": length[:, 0],
+        "size": np.maximum(totals**2 / np.maximum(squares, 1e-30), 1),
+        "scatter": scatter / np.outer(scale, scale),
+    }
+
+
+def _with_short_tails(values: Floats) -> Floats:
+    """Linear near the median and logarithmic far from it, so that a few odd cells cannot decide a well's mean."""
+    sample = np.sort(values)[:: len(values) // SAMPLED_CELLS + 1]
+    low, median, high = sample[np.array([1, 2, 3]) * len(sample) // 4]
+    scale = 1.5 * (high - low) or 2 * np.abs(values - median).mean() or 1.0
+    return np.arcsinh((values - median) / scale, dtype=np.float32)
+
+
+@fast_kernel
+def _centre(rows: Floats, weight: Floats, starts: Integers) -> Floats:
+    """Subtract each well's weighted mean from its cells, in place, and return those means. NaN is passed over."""
+    means = np.empty((len(starts) - 1, len(rows)))
+    for row in range(len(rows)):
+        for well in range(len(starts) - 1):
+            values, weights = rows[row, starts[well] : starts[well + 1]], weight[starts[well] : starts[well + 1]]
+            total = weighted = 0.0
+            for cell in range(len(values)):
+                known = values[cell] == values[cell]
+                total += weights[cell] if known else 0.0
+                weighted += weights[cell] * values[cell] if known else 0.0
+            mean = means[well, row] = weighted / total
+            for cell in range(len(values)):
+                values[cell] -= mean
+    return means
+
+
+def _check_design(wells: pd.DataFrame, controls: Sequence[str]) -> list[str]:
+    """Stop if the wells cannot be analysed; otherwise say what the reader must know about them."""
+    check_controls(wells, controls)
+    if wells.duplicated(["plate", "well"]).any():
+        raise MotiwError("A plate is spread over several tables. Give each table whole plates, under their own names.")
+    reason = wells["left_out"].to_numpy(str)
+    orphans = wells["plate"][reason == NO_CONTROL].unique()
+    if len(orphans) > MOST_WITHOUT_CONTROL * wells["plate"].nunique():
+        raise MotiwError(
+            f"There is no control well with at least {MIN_TRACKS} tracks on plate {listing(orphans)}. Wells are "
+            "compared only with controls of their own plate. Add its controls, or leave the plate out."
+        )
+    if not ((reason == "") & (wells["role"] != "negative")).any():
+        raise MotiwError(
+            f"No treated well has {MIN_TRACKS} tracks or more. Give one row per cell, and pool small movies by giving "
+            "them the same well."
+        )
+    return [Doubt(f"Plate {listing(orphans)} was left out, because it has no usable control well.")] * bool(
+        len(orphans)
+    )
