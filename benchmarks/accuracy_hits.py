@@ -3,19 +3,10 @@
 from dataclasses import replace
 
 from motiwlib.simulate.screens import screen
-from motiwlib.simulate.stress import SCENARIOS, Scenario
+from motiwlib.simulate.stress import FURTHER, SCENARIOS
 from motiwlib.simulate.validation import score_screen, stress_summary, stress_test
 
-SEEDS, usual = range(50), Scenario()
-FURTHER = {
-    "15% of cells shifted by 3 SD": replace(usual, affected=0.15, shift=(3, 3)),
-    "1.5 times the spread, same mean": replace(usual, affected=0, spread=1.5),
-    "3 hits of 376": replace(usual, hits=3),
-    "follow-up: 280 hits of 376": replace(usual, hits=280),
-    "one plate, no replicates": replace(usual, replicates=1),
-    "12 conditions, 4 controls": replace(usual, conditions=12, hits=2, controls=4),
-    "positions shifted by 0.6 SD": replace(usual, position_shift=0.6),
-}
+SEEDS = range(50)
 
 print(stress_summary(stress_test(SEEDS)).round(3).to_string(index=False), flush=True)
 print(stress_summary(stress_test(SEEDS, FURTHER, ["default"])).round(3).to_string(index=False), flush=True)

@@ -45,7 +45,7 @@ def compare(summaries: WellSummaries) -> Comparison:
     measures = measure_wells(summaries, design)
     trends = position_trends(design, measures.values, tested_columns(measures))
     values = measures.values - trends.total
-    estimates = estimate(design, values, measures.cell_sd, measures.replicate_sd)
+    estimates = estimate(design, values, measures.cell_sd, measures.replicate_sd, measures.unevenness)
     estimates = estimates.widened(GRADIENT_DOUBT * design.group_mean(trends.gradient))
     estimates = estimates.widened(repeated_bias(design, estimates, values))
     estimates, noise = allow_for_filming(estimates, measures, design)

@@ -17,8 +17,9 @@ REPEATS = "it repeats"
 TOO_FEW = "seen in each replicate, but they are too few"
 ONE_EXPERIMENT = "one experiment only"
 NOT_SHOWN = "no change shown"
-# A plain measure leads, in the order of `MEASURES`, if it has this share of the clearest one's z.
-CLEAR_ENOUGH = 0.4
+# A plain measure leads, in the order of `MEASURES`, if it has this share of the clearest one's z, or of one
+# that is beyond doubt.
+CLEAR_ENOUGH, BEYOND_DOUBT = 0.4, 8.0
 # Immobile cells lead if they account for this share of the change in speed.
 IMMOBILE_SHARE = 0.5
 # A replicate shows a change when that is this many of its own standard errors.
@@ -77,7 +78,9 @@ def _lead(measures: Measures, estimates: Estimates) -> tuple[Integers, Floats]:
 
     plain = [measures[name] for name in MEASURES if name in measures and measures.weight[measures[name]] > 0]
     for column in reversed(plain):
-        lead = np.where(is_clear[:, column] & (z[:, column] >= CLEAR_ENOUGH * clearest), column, lead)
+        lead = np.where(
+            is_clear[:, column] & (z[:, column] >= CLEAR_ENOUGH * np.minimum(clearest, BEYOND_DOUBT)), column, lead
+        )
     if "motile_fraction" in measures and measures["motile_fraction"] in plain:
         motile, speed, of_motile = (measures[name] for name in ("motile_fraction", "mean_speed", "motile_speed"))
         by_the_others = np.nan_to_num(estimates.effect[:, of_motile] / estimates.effect[:, speed])

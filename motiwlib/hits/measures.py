@@ -9,6 +9,7 @@ import numpy as np
 from motiwlib.arrays import Floats, Integers
 from motiwlib.hits.design import Design
 from motiwlib.hits.summaries import WellSummaries
+from motiwlib.motility.names import power_of_length
 
 # How much an effect varies between replicates. For speed, real screens show an SD of the log ratio of 0.04 to 0.1 in
 # conditions that do little, and more in strong ones. The others follow from it: speed varies among cells by about
@@ -50,11 +51,12 @@ STEP = 1e-4
 class Measure(NamedTuple):
     """`values` has a row per well. A `logarithmic` measure is held as its logarithm, so that effects are ratios.
 
-    `weight` is its share in the verdict, and `length_slope` how far it may follow the log of the track length.
+    `loadings` are its changes with the columns of the summaries' covariance. `weight` is its share in the verdict,
+    and `length_slope` how far it may follow the log of the track length.
     """
 
     values: Floats
-    cell_sd: float
+    loadings: Floats
     replicate_sd: float
     logarithmic: bool = False
     weight: float = 0.0
@@ -63,11 +65,15 @@ class Measure(NamedTuple):
 
 @dataclass(frozen=True)
 class Measures:
-    """The fields of `Measure` side by side. `shown` are those that the results list, with their `well_means`."""
+    """The measures side by side. `shown` are those that the results list, with their `well_means`.
+
+    `cell_sd` is that within wells, and `unevenness` is how many times its square each well's own cells vary.
+    """
 
     names: list[str]
     values: Floats
     cell_sd: Floats
+    unevenness: Floats
     replicate_sd: Floats
     logarithmic: Floats
     weight: Floats
@@ -94,15 +100,32 @@ def measure_wells(summaries: WellSummaries, design: Design) -> Measures:
     found, well_means = _of_basics(summaries, design)
     found |= _of_features(summaries)
     well_means |= dict(zip(summaries.columns.features, summaries.raw_mean.T, strict=True))
-    found["log count"] = Measure(np.log(design.wells["n_tracks"].to_numpy(np.float64)), 1, 0)
-    found["log length"] = Measure(summaries.log_length, np.sqrt(summaries.covariance[-1, -1]), 0)
-    values, *others = (np.array(field) for field in zip(*found.values(), strict=True))
-    cell_sd, replicate_sd, logarithmic, weight, length_slope = others
+    identity = np.eye(len(summaries.covariance))
+    found["log count"] = Measure(np.log(design.wells["n_tracks"].to_numpy(np.float64)), 0 * identity[-1], 0)
+    found["log length"] = Measure(summaries.log_length, identity[-1], 0)
+    values, loadings, replicate_sd, logarithmic, weight, length_slope = map(np.array, zip(*found.values(), strict=True))
     values = np.ascontiguousarray(np.where(np.isfinite(values), values, np.nan).T)
     weight *= ~np.isnan(values).all(0)
+    cell_sd = _cell_sd(summaries, loadings)
+    # Counts vary at least as Poisson's law says.
+    cell_sd[list(found).index("log count")] = 1
     return Measures(
-        list(found), values, cell_sd, replicate_sd, logarithmic, weight / weight.sum(), length_slope, well_means
+        names=list(found),
+        values=values,
+        cell_sd=cell_sd,
+        unevenness=np.nan_to_num(
+            summaries.own_variance @ loadings.T**2 / (loadings**2 @ np.diag(summaries.covariance))
+        ),
+        replicate_sd=replicate_sd,
+        logarithmic=logarithmic,
+        weight=weight / weight.sum(),
+        length_slope=length_slope,
+        well_means=well_means,
     )
+
+
+def _cell_sd(summaries: WellSummaries, loadings: Floats) -> Floats:
+    return np.sqrt(np.maximum(np.sum(loadings @ summaries.covariance * loadings, axis=-1), 0))
 
 
 def _of_basics(summaries: WellSummaries, design: Design) -> tuple[dict[str, Measure], dict[str, Floats]]:
@@ -128,15 +151,15 @@ def _of_basics(summaries: WellSummaries, design: Design) -> tuple[dict[str, Meas
 
     n = len(columns.basics)
     usual = np.nan_to_num(np.nanmedian(set_means[design.is_control[design.first_of_set]], axis=0))[None]
-    variances, axes = np.linalg.eigh(summaries.covariance[:n, :n])
-    of_cells = first_order(usual, (axes * np.sqrt(np.maximum(variances, 0))).T * np.abs(usual), usual)
+    of_cells = first_order(usual, np.diag(np.abs(usual[0])), usual)
 
     found = {}
     for name, (centre, departure) in of_wells.items():
-        cell_sd, logarithmic = float(np.sqrt(np.nansum(of_cells[name][1] ** 2))), name in REPLICATE_SD
+        loadings = np.pad(np.nan_to_num(of_cells[name][1]), (0, len(summaries.covariance) - n))
+        cell_sd, logarithmic = float(_cell_sd(summaries, loadings)), name in REPLICATE_SD
         replicate_sd = REPLICATE_SD[name] if logarithmic else max(FEATURE_SD * cell_sd, LEAST_FRACTION_SD)
         is_tested = (name if columns.matched else columns.basics[name]) in columns.tested
-        found[name] = Measure(centre + departure, cell_sd, replicate_sd, logarithmic, WEIGHTS.get(name, 0) * is_tested)
+        found[name] = Measure(centre + departure, loadings, replicate_sd, logarithmic, WEIGHTS.get(name, 0) * is_tested)
     if not columns.matched:
         slope = _length_slope(summaries, np.eye(len(summaries.covariance))[:1], SPEED_LENGTH_SLOPE_SD)[0]
         found["mean_speed"] = found["mean_speed"]._replace(length_slope=np.hypot(slope, SPEED_LENGTH_SLOPE_SD))
@@ -225,6 +248,9 @@ def _of_features(summaries: WellSummaries) -> dict[str, Measure]:
     if "mean_speed" in columns.basics:
         speed = list(columns.basics).index("mean_speed")
         per_log_speed = summaries.covariance[speed] / max(summaries.covariance[speed, speed], 1e-4)
+    # Where they are too alike to show it, a feature's unit says how it grows with speed.
+    powers = np.array([power_of_length(name) * columns.is_windowed(name) for name in columns.features])
+    per_log_speed[score] = np.where(powers, powers * np.nan_to_num(summaries.score).mean(0), per_log_speed[score])
 
     found = {}
     wells = np.hstack([summaries.score, summaries.spread])
@@ -233,13 +259,13 @@ def _of_features(summaries: WellSummaries) -> dict[str, Measure]:
         used = np.concatenate([score, spread])
         values = np.nan_to_num(wells) @ loadings[:, used].T
         values[np.isnan(wells) @ (loadings[:, used] != 0).T] = np.nan
-        cell_sd = np.sqrt(np.sum(loadings @ summaries.covariance * loadings, axis=1))
+        cell_sd = _cell_sd(summaries, loadings)
         slope = np.hypot(_length_slope(summaries, loadings, LENGTH_SLOPE_SD), LENGTH_MISFIT) * follows_length
         # Where cells are all alike, a small change of speed is many cell SD in the features that follow it.
         replicate_sd = np.maximum(FEATURE_SD, SPEED_SD * np.abs(loadings @ per_log_speed))
         for row, name in enumerate(names):
-            share = weight[row] * (cell_sd[row] > 0)
-            found[name] = Measure(values[:, row], cell_sd[row], replicate_sd[row], False, share, slope[row])
+            share = weight[row] * (cell_sd[row] > 1e-3)
+            found[name] = Measure(values[:, row], loadings[row], replicate_sd[row], False, share, slope[row])
 
     add(columns.features, identity[score], np.full(n, FEATURES_WEIGHT / n), by_length)
     shares = np.sqrt(variances[kept])

@@ -93,10 +93,18 @@ class Estimates:
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def estimate(design: Design, values: Floats, cell_sd: Floats, replicate_sd: Floats) -> Estimates:
-    """Fit the model to each column of the wells' `values`. `replicate_sd` is the default t of each."""
+def estimate(
+    design: Design, values: Floats, cell_sd: Floats, replicate_sd: Floats, unevenness: Floats | float = 1.0
+) -> Estimates:
+    """Fit the model to each column of the wells' `values`. `replicate_sd` is the default t of each.
+
+    `unevenness` is how many times `cell_sd`² each well's own cells vary. Where no replicate can show that a few odd
+    cells made a well's mean, this does.
+    """
     shares, means = design.shares(values), design.set_means(values)
     variance, well_df = _well_variance(design, values - means[design.set], shares, cell_sd)
+    own_variance = variance + cell_sd**2 / design.size[:, None] * np.maximum(unevenness - 1, 0)
+    variance = own_variance if design.n_replicates == 1 else variance
     set_variance = design.by_set @ (shares**2 * variance)
     control_mean, control_variance = design.of_controls(means), design.of_controls(set_variance)
 
@@ -133,7 +141,7 @@ def estimate(design: Design, values: Floats, cell_sd: Floats, replicate_sd: Floa
         arm_error=np.sqrt(arm_variance),
         arm_level=arm_level,
         well_effect=well_effect,
-        well_z=well_effect / np.sqrt(variance + of_others),
+        well_z=well_effect / np.sqrt(own_variance + of_others),
         well_df=well_df,
     )
 

@@ -15,7 +15,7 @@ from motiwlib.hits.columns import choose_features, is_matched, length_column, sp
 from motiwlib.hits.paper import fisher_statistics
 from motiwlib.hits.plates import MIN_TRACKS, NO_CONTROL, Plate, numbers, split_plates
 from motiwlib.hits.wells import check_controls, control_names, sort_into_wells, well_constants
-from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, MEASURES, PAPER_FEATURES
+from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, MEASURES, PAPER_FEATURES, power_of_length
 from motiwlib.motility.steps import UNEVEN_MULTIPLES
 from motiwlib.notes import Doubt, doubts, notes_from_json
 
@@ -26,6 +26,7 @@ MOST_WITHOUT_CONTROL = 0.1
 # Microscopes miss the interval that was asked for by about this share.
 INTERVAL_TOLERANCE = 0.05
 SAMPLED_CELLS = 1000
+LEAST_VARIATION = 0.03
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class WellSummaries:
     `as_printed` is what the paper's method tested, and `variables` the further columns that describe whole wells.
     `score` is each feature's mean in SD of the cells of a well, `spread` their mean distance from it, and
     `raw_mean` the mean in its own unit. `size` is the number of equal tracks that a well is worth. `covariance` is
-    that of the cells within wells, over the basics (as shares of their means), scores, spreads and log length.
+    that of the cells within wells, over the basics (as shares of their means), scores, spreads and log length, and
+    `own_variance` is each well's own diagonal of it.
     """
 
     wells: pd.DataFrame
@@ -97,6 +99,7 @@ class WellSummaries:
     log_length: Floats
     size: Floats
     covariance: Floats
+    own_variance: Floats
     fisher: Floats
     null_fisher: Floats
     notes: tuple[str, ...]
@@ -246,7 +249,9 @@ def _summary(plate: Plate, columns: Columns) -> dict[str, Floats]:
     np.nan_to_num(cells, copy=False)
     cells *= (weight * np.repeat(np.sqrt(np.diff(starts) / np.maximum(squares, 1e-30)), np.diff(starts))).astype("f4")
     scatter = (cells @ cells.T).astype(np.float64)
+    own_variance = np.add.reduceat(np.square(cells, out=cells), starts[:-1], axis=1).T / (np.diff(starts)[:, None] - 1)
     cell_sd = np.sqrt(np.diag(scatter)[n_basics : n_basics + n_features] / (n_cells - len(totals)))
+    cell_sd = np.maximum(cell_sd, _least_sd(columns, means, raw_mean))
     scale = np.concatenate([np.nansum(np.abs(means), axis=0) / len(means), cell_sd, cell_sd, [1]])
     scale[scale < 1e-30] = np.inf
     unit = scale[n_basics : n_basics + n_features]
@@ -257,8 +262,19 @@ def _summary(plate: Plate, columns: Columns) -> dict[str, Floats]:
         "raw_mean": raw_mean,
         "log_length": length[:, 0],
         "size": np.maximum(totals**2 / np.maximum(squares, 1e-30), 1),
+        "own_variance": own_variance / scale**2,
         "scatter": scatter / np.outer(scale, scale),
     }
+
+
+def _least_sd(columns: Columns, basics: Floats, features: Floats) -> Floats:
+    """Where all cells move alike, as model cells do, rounding must not count as many SD."""
+    if not columns.matched:
+        return np.zeros(len(columns.features))
+    step = np.nanmean(basics[:, BASICS.index("mean_speed")] * basics[:, BASICS.index("interval")])
+    typical = np.nansum(np.abs(features), axis=0) / len(features)
+    typical += 0.1 * step ** np.array([power_of_length(name) for name in columns.features])
+    return LEAST_VARIATION * typical * [columns.is_windowed(name) for name in columns.features]
 
 
 def _with_short_tails(values: Floats) -> Floats:

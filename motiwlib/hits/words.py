@@ -84,5 +84,9 @@ def _too_few(condition: Row, replicates: pd.DataFrame) -> str:
     ]
     sizes = f" ({', '.join(each)})" * bool(each)
     needed = condition["replicates_needed"]
-    remedy = f"About {needed:.0f} in all would show it." if pd.notna(needed) else "It would take very many to show it."
+    remedy = (
+        f"About {needed:.0f} experiments in all would show it."
+        if pd.notna(needed)
+        else "It would take very many to show it."
+    )
     return f"It is seen in each experiment{sizes}, but they are too few to call it a hit. {remedy}"

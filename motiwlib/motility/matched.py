@@ -15,10 +15,8 @@ from motiwlib.motility.impossible import without_impossible_steps
 from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, WINDOWED
 from motiwlib.motility.quality import Trajectories
 from motiwlib.motility.stage import without_shared_motion
-from motiwlib.motility.steps import Steps, common_steps
+from motiwlib.motility.steps import LEAST_WINDOW, SHORTEST_SHARE, Steps, common_steps
 
-# Three steps are the fewest that tell persistence from noise.
-LEAST_WINDOW = 4
 # A cell is motile in a window if it strays a fifth as far as the plate's cells do, and further than it jitters.
 # Both are ratios of squared distances.
 STRAYING_SHARE = 0.04
@@ -38,8 +36,7 @@ def match_steps(kept: Trajectories) -> Matched | None:
     """Make a plate's movies alike in interval and duration, and free of impossible steps and shared motion."""
     if len(kept.movie) == 0:
         return None
-    window = max(kept.min_points, LEAST_WINDOW)
-    observed, outside = common_steps(kept, window)
+    observed, outside = common_steps(kept)
     possible, jumped = without_impossible_steps(observed)
     steps, steadied = without_shared_motion(possible)
     velocity = possible.track_sums(possible.vectors) / (possible.counts * steps.interval[kept.movie])[:, None]
@@ -51,7 +48,15 @@ def match_steps(kept: Trajectories) -> Matched | None:
         "drift_y": velocity[:, 1],
         "drift_squared": velocity[:, 0] ** 2 + velocity[:, 1] ** 2,
     }
-    return Matched(steps, window, repairs)
+    return Matched(steps, _window(observed, kept.min_points), repairs)
+
+
+def _window(steps: Steps, min_points: int) -> int:
+    """As long as the shortest track that is kept, unless thinning or cutting has left whole movies shorter."""
+    longest = np.zeros(len(steps.plate), np.int64)
+    np.maximum.at(longest, steps.movie, steps.extents()[1].astype(np.int64) + 1)
+    usual = np.quantile(longest[np.unique(steps.movie)], SHORTEST_SHARE, method="lower")
+    return int(max(min(min_points, usual), LEAST_WINDOW))
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -71,8 +76,7 @@ def _over_steps(steps: Steps, window: int) -> dict[str, Floats]:
     covariance = np.empty((len(counts), window - 1))
     run_blocks(lambda i, j: _covariances(*arrays, steps.starts[i : j + 1], covariance[i:j]), len(counts), 8 * BLOCK)
     incomplete = np.isnan(covariance.sum(1))
-    first, last = np.full((2, len(counts)), np.nan)
-    first[counts > 0], last[counts > 0] = steps.tick[[steps.starts[:-1][counts > 0], steps.starts[1:][counts > 0] - 1]]
+    first, extent = steps.extents()
     origin = np.full(len(steps.plate), np.nan)
     np.fmin.at(origin, steps.movie, first)
 
@@ -84,8 +88,8 @@ def _over_steps(steps: Steps, window: int) -> dict[str, Floats]:
 
     return {
         # Counting the windows that fit weighs a cell alike whether its track is whole or broken.
-        "weight": np.fmax(last - first + 3 - window, 0),
-        "time": ((first + last + 1) / 2 - origin[steps.movie]) * interval,
+        "weight": np.maximum(extent + 2 - window, 0),
+        "time": (first + extent / 2 - origin[steps.movie]) * interval,
         "mean_speed": steps.track_sums(steps.lengths) / counts / interval,
         "msd_1": msd(1),
         "msd_2": msd(2),

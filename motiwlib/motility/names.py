@@ -67,6 +67,12 @@ KEYS = ("movie_id", "replicate", "plate", "well", "field", "condition", "dose", 
 SETTINGS = ("space_unit", "frame_interval", "ball_radii")
 
 
+def power_of_length(feature: str) -> int:
+    """How a feature grows when all steps do: 1 for a speed, 2 for an area, and 0 where it has no unit of length."""
+    unit = WORDING[feature].unit if feature in WORDING else "{space}²" * feature.startswith("msd")
+    return ("{space}" in unit) + ("{space}²" in unit)
+
+
 def unit_of(feature: str, space: str = "", time: str = "") -> str:
     return WORDING[feature].unit.format(space=space, time=time) if feature in WORDING and space else ""
 

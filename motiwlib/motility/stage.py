@@ -11,8 +11,9 @@ from motiwlib.motility.steps import Steps
 
 # The mean step of fewer cells is their own movement.
 LEAST_CELLS = 3
-# Shared motion is removed when it reaches this z, and this share of the cells' squared step.
-EVIDENT, LEAST_SHARED = 4.0, 0.01
+# Shared motion is removed when it reaches this z over a plate, and this share of the cells' squared step. In one
+# movie, a few persistent cells may agree by chance.
+EVIDENT, EVIDENT_ALONE, LEAST_SHARED = 4.0, 6.0, 0.01
 # Slow cells show the stage best, but none counts for more than twenty typical ones.
 LEAST_VARIANCE = 0.05
 ROUNDS = 4
@@ -100,7 +101,7 @@ def _shares_motion(steps: Steps, frame: Integers, weight: Floats) -> Flags:
     on_plate &= np.bincount(steps.plate, capped * share) > LEAST_SHARED / 2 * n
     # Lone cells cannot be corrected and are left out then, which a plate of mostly such cells cannot afford.
     affordable = 2 * np.bincount(steps.plate, crowded * by_movie(cells)) > np.bincount(steps.plate, by_movie(cells))
-    return (crowded & (z > EVIDENT) & (share > LEAST_SHARED)) | (
+    return (crowded & (z > EVIDENT_ALONE) & (share > LEAST_SHARED)) | (
         on_plate[steps.plate] & (crowded | affordable[steps.plate])
     )
 

@@ -14,6 +14,8 @@ from motiwlib.wells import plate_names
 
 # Whole numbers of two intervals come within this factor of each other.
 UNEVEN_MULTIPLES = 1.99
+# Four points are the fewest that tell persistence from noise.
+LEAST_WINDOW = 4
 # A step that took this many times the usual interval spans a pause in the filming, and counts as a gap.
 PAUSE = 2.5
 # The plate is not cut for the shortest fifth of its conditions, nor where they lack under a tenth of the time.
@@ -61,6 +63,13 @@ class Steps:
         sums[has_steps] = np.add.reduceat(values, self.starts[:-1][has_steps])
         return sums
 
+    def extents(self) -> tuple[Floats, Floats]:
+        """Each track's first tick, or NaN if it has no step, and how many ticks it spans."""
+        first, extent, has_steps = np.full(len(self.movie), np.nan), np.zeros(len(self.movie)), self.counts > 0
+        first[has_steps] = self.tick[self.starts[:-1][has_steps]]
+        extent[has_steps] = self.tick[self.starts[1:][has_steps] - 1] + 1 - first[has_steps]
+        return first, extent
+
     def without(self, dropped: Integers) -> Self:
         """The other steps, given these rows in order."""
         if len(dropped) == 0:
@@ -85,7 +94,7 @@ class Steps:
         return Paths(positions, np.append(0, np.cumsum(sizes + 1)), self.track_of(first))
 
 
-def common_steps(kept: Trajectories, window: int) -> tuple[Steps, Integers]:
+def common_steps(kept: Trajectories) -> tuple[Steps, Integers]:
     """Thin each plate's movies to their longest interval, and cut them to the time that they share.
 
     Also returns how many points of each track lie outside that time. A movie whose interval does not divide the
@@ -96,7 +105,7 @@ def common_steps(kept: Trajectories, window: int) -> tuple[Steps, Integers]:
     condition = _codes(design, ["condition", "dose"] if "condition" in design else ["movie_id"])
     every = _clicked_every(kept)
     frames_per_tick, interval = _common_interval(kept, plate, every)
-    start, end = _common_span(kept, plate, condition, interval, window)
+    start, end = _common_span(kept, plate, condition, interval)
     # Some tools write the origin while a cell is lost, which is not a cell at rest.
     origin_is_padding = bool(kept.positions[kept.starts[:-1]].any())
     vectors, tick, starts, outside = _take_steps(
@@ -181,9 +190,7 @@ def _common_interval(kept: Trajectories, plate: Integers, every: Integers) -> tu
     return frames, frames * frame_interval
 
 
-def _common_span(
-    kept: Trajectories, plate: Integers, condition: Integers, interval: Floats, window: int
-) -> tuple[Floats, Floats]:
+def _common_span(kept: Trajectories, plate: Integers, condition: Integers, interval: Floats) -> tuple[Floats, Floats]:
     """For each movie, the first and last time that is used. They are infinite where nothing need be cut."""
     first, last = np.full((2, len(plate)), np.nan)
     np.fmin.at(first, kept.movie, kept.times[kept.starts[:-1]])
@@ -197,7 +204,7 @@ def _common_span(
             continue
         # Movies that hardly overlap were timed by one running clock, and each is timed from its own start.
         starts, ends = spans.groupby(condition[movies]).median().to_numpy().T
-        origin = first[movies] * (ends.min() - starts.max() < (window - 1) * step)
+        origin = first[movies] * (ends.min() - starts.max() < LEAST_WINDOW * step)
         starts, ends = spans.sub(origin, axis=0).groupby(condition[movies]).median().to_numpy().T
         since = np.quantile(starts, 1 - SHORTEST_SHARE, method="higher")
         until = np.quantile(ends, SHORTEST_SHARE, method="lower")

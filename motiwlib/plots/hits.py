@@ -34,7 +34,7 @@ def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
     mesh = axes.pcolormesh(size, cmap=DIVERGING, vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5)
     row, column = np.nonzero((low > 0) | (high < 0))
     axes.scatter(column + 0.5, row + 0.5, s=7, color="black", edgecolors="white", linewidths=0.4)
-    names = [shorten(axis_label(name)) for name in rows[0]["feature"]]
+    names = [shorten(axis_label(name), 32) for name in rows[0]["feature"]]
     axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.arange(len(rows)) + 0.5, map(shorten, hits.labels(conditions)))
     axes.invert_yaxis()
@@ -171,9 +171,12 @@ def null_against_observed(hits: Hits) -> Figure:
         )
     reach = 1.15 * max([0.2, *tested["effect"].abs().nlargest(1)])
     right.set(
-        xlabel="condition's effect (cell SD)", ylabel="−log10 p (up to 20)", xlim=(-reach, reach), ylim=(-0.3, None)
+        xlabel="condition's effect (cell SD)",
+        ylabel="−log10 p (up to 20)",
+        xlim=(-reach, reach),
+        ylim=(0, 1.05 * _surprise(tested["p"].to_numpy()).max(initial=2)),
     )
-    right.legend(loc="upper center")
+    right.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure
 
 

@@ -12,13 +12,11 @@ from motiwlib.hits.measures import SPEED_SD
 from motiwlib.hits.summaries import summarize_wells
 from motiwlib.hits.wells import sort_into_wells
 from motiwlib.motility.features import track_features
-from motiwlib.motility.names import MATCHED, MATCHED_COLUMNS, WORDING
+from motiwlib.motility.names import MATCHED, MATCHED_COLUMNS, power_of_length
 from motiwlib.simulate.layouts import CONTROL
 from motiwlib.simulate.screens import screen
 from motiwlib.tracks import Tracks
 
-# How the matched columns grow with the size of the steps, where their unit does not say.
-POWERS = {"msd_1": 2, "msd_2": 2, "msd_3": 2, "msd_window": 2}
 CHOICES = {"replicates": (2, 3, 4, 6, 8), "controls": (2, 4, 8, 16), "cells": (10, 25, 50, 100, 200)}
 
 
@@ -100,7 +98,7 @@ class _Pool:
         if not self.plates:
             raise MotiwError("The pilot needs a plate with at least 3 untreated wells, to show how wells vary.")
         self.columns = ["n_points", *(MATCHED + name for name in MATCHED_COLUMNS)]
-        self.powers = np.array([0, *map(_power_of_length, MATCHED_COLUMNS)], np.float32)
+        self.powers = np.array([0, *map(power_of_length, MATCHED_COLUMNS)], np.float32)
         self.values = features[self.columns].to_numpy(np.float32)[np.argsort(well, kind="stable")]
         self.sizes = np.bincount(well)
 
@@ -127,8 +125,3 @@ class _Pool:
         log_speed = (response + changed * np.log(self.speed_ratio)).astype(np.float32)
         table = pd.DataFrame(self.values[rows] * np.exp(log_speed[:, None] * self.powers), columns=self.columns)
         return table.assign(plate=plate, well=position, condition=names.take(position))
-
-
-def _power_of_length(column: str) -> int:
-    unit = WORDING[column].unit if column in WORDING else ""
-    return POWERS.get(column, ("{space}" in unit) + ("{space}²" in unit))

@@ -119,7 +119,7 @@ def test_too_few_replicates_are_said_to_be_so():
         "slower",
         "seen in each replicate, but they are too few",
     )
-    assert re.search(r"\(0\.8\d in day 1, 0\.8\d in day 2\).* About [3-6] in all", answer)
+    assert re.search(r"\(0\.8\d in day 1, 0\.8\d in day 2\).* About [3-6] experiments", answer)
 
 
 def test_one_experiment_is_said_to_be_one_and_its_files_may_be_one_dish():
@@ -132,3 +132,22 @@ def test_one_experiment_is_said_to_be_one_and_its_files_may_be_one_dish():
         Cells(persistence=0.1, frames=40), Cells(persistence=0.1, speed=1.5, frames=25), days=1, wells=12
     )
     assert result(replace(walks, movies=walks.movies.drop(columns="well")))[0]["change"] == "faster"
+
+
+def model_cells(step, frames, interval, condition, replicate):
+    """Identical cells that run straight, each its own way."""
+    track, frame = np.divmod(np.arange(6 * frames), frames)
+    x, y = 100 + step * frame * np.cos(track * np.pi / 3), 100 + step * frame * np.sin(track * np.pi / 3)
+    table = pd.DataFrame({"track_id": track, "frame": frame, "x": x.round(4), "y": y.round(4)})
+    tracks = mw.Tracks.from_table(table, pixel_size=1, frame_interval=interval)
+    return replace(tracks, movies=tracks.movies.assign(condition=condition, replicate=replicate))
+
+
+@pytest.mark.parametrize(
+    ("speed", "interval", "change"), [(1.01, 20, ""), (1, 27, ""), (1, 40, ""), (1.4, 20, "faster")]
+)
+def test_short_movies_of_cells_that_are_all_alike(speed, interval, change):
+    kinds = [(20, 11, 20, "control"), (speed * interval, 11, interval, "treated")]
+    row, _ = result(mw.Tracks.concat([model_cells(*kind, day) for kind in kinds for day in "abc"], "uvwxyz"))
+    assert (row["hit"], row["change"] * bool(row["hit"])) == (bool(change), change)
+    assert row["speed_ratio"] == pytest.approx(speed, rel=1e-3)

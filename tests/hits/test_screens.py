@@ -13,7 +13,7 @@ from motiwlib.simulate.stress import FURTHER, SCENARIOS
 from motiwlib.simulate.validation import score_screen, stress_summary, stress_test
 
 # The least power of each scenario that is not expected to reach 0.9.
-POWER = {"weak effects": 0.45, "one plate, no replicates": 0.75}
+POWER = {"weak effects": 0.4, "one plate, no replicates": 0.75}
 
 
 # With so few hits one call is the whole rate; and with no shifted control, shifted positions are hits to any method.

@@ -9,11 +9,11 @@ import tifffile
 
 import motiwlib as mw
 from motiwlib.io.tables.design import replicates_by_folder
-from motiwlib.motility.describe import MAX_POINTS
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
 from motiwlib.screen.naming import keys_by_pattern, pooled_folders
 from motiwlib.screen.sources import find_sources
+from motiwlib.tracks import MAX_POINTS
 
 
 def walks(seed=0, **columns):
