@@ -3,9 +3,16 @@
 import ast
 import functools
 import hashlib
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.util import resolve_name
 from pathlib import Path
+
+import platformdirs
+
+from motiwlib.storage import atomic
 
 PACKAGE = Path(__file__).parents[1]
 # The wheel carries the notebooks and their params inside the package.
@@ -16,6 +23,26 @@ _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 @functools.cache
 def code_version(module: str, package: Path = PACKAGE) -> str:
     """Changes with any statement or model that `module` can reach, but not with comments, docstrings or layout."""
+    # Parsing takes half a second, so its result is kept under a checksum of the package's bytes.
+    contents = hashlib.sha256(f"{module} {sys.version}".encode())
+    for file in sorted(_package_files(package)):
+        contents.update(os.fsencode(file.relative_to(package)) + file.read_bytes())
+    known = platformdirs.user_cache_path("motiw") / f"code-{contents.hexdigest()[:24]}"
+    with suppress(OSError):
+        return known.read_text(encoding="utf-8")
+    version = _fingerprint(module, package)
+    with suppress(OSError), atomic(known) as partial:
+        partial.write_text(version, encoding="utf-8")
+    return version
+
+
+def _package_files(package: Path) -> Iterator[Path]:
+    for folder, below, names in os.walk(package):
+        below[:] = [name for name in below if name != "__pycache__"]
+        yield from (Path(folder, name) for name in names if not name.startswith("."))
+
+
+def _fingerprint(module: str, package: Path) -> str:
     code: dict[Path, str] = {}
     waiting = list(_files_of(module, package))
     while waiting:

@@ -44,6 +44,13 @@ def test_the_version_follows_the_code_and_models_within_reach(tmp_path, file, ol
     assert (code_version("toy.task", tmp_path / "a/toy") != code_version("toy.task", tmp_path / "b/toy")) == matters
 
 
+def test_unchanged_code_is_parsed_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
+    first = code_version.__wrapped__("motiwlib.wells")
+    monkeypatch.delattr("motiwlib.screen.version._fingerprint")
+    assert code_version.__wrapped__("motiwlib.wells") == first
+
+
 @pytest.fixture
 def run(tmp_path):
     """Screens four movies of masks, in which nine squares drift at their own speeds."""
