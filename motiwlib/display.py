@@ -14,7 +14,9 @@ from motiwlib.notes import doubts
 # Set in the kernel that renders a report, to "on" if the terminal that it is relayed to shows progress.
 RELAYED = "MOTIW_RELAYED_PROGRESS"
 # A root that does not follow a word, and all that could be folders after it. Their names may hold spaces.
-_ABSOLUTE = re.compile(r"(?<![\w./\\<~-])(?:/|[A-Za-z]:[/\\]|\\\\)(?=[^\s/])[^\n]*[/\\](?=[^\s'\",])")
+_ABSOLUTE = re.compile(r"(?<![\w./\\<~-])(?:/(?!\\)|[A-Za-z]:[/\\]|\\\\)(?=[^\s/])[^\n]*[/\\](?=[^\s'\",])")
+# Folders by their spelling alone, as a table made on another computer holds them.
+_PLAINLY_FOLDERS = re.compile(r'(?:[A-Za-z]:|\\)[^/:*?"<>|]*[\w)\]]\\+|/(?:home|Users|Volumes|media|mnt)/(?:[\w.-]+/)*')
 
 
 def progress(total: int, what: str) -> tqdm.tqdm:
@@ -35,7 +37,7 @@ def with_notes(answer: str, notes: Iterable[str]) -> str:
 def without_folders(text: str, root: Path | None = None) -> str:
     """Cut each absolute path to its part within `root` or the working folder, or else to its last name.
 
-    Only folders that exist count, so a genotype such as `+/-` or a unit is left alone.
+    Only folders that exist or are plainly spelt as such count, so a genotype such as `+/-` or a unit stays.
     """
     root, start = root or Path.cwd(), 0
     while found := _ABSOLUTE.search(text, start):
@@ -44,12 +46,19 @@ def without_folders(text: str, root: Path | None = None) -> str:
             if folders and Path(folders) == root:
                 break
             is_last = not re.match(r"[^\s'\",]", text[start + separator.end() :])
-            if is_last or not os.path.isdir(found[0][: separator.end()]):  # noqa: PTH112 (pathlib raises on a long name)
+            if is_last or not _is_folder(found[0][: separator.end()]):
                 break
             folders = found[0][: separator.end()]
         text = text[:start] + text[start + len(folders) :]
         start += 1
     return text
+
+
+def _is_folder(text: str) -> bool:
+    """A server's share is never looked up, since Windows would log in to it."""
+    if _PLAINLY_FOLDERS.fullmatch(text):
+        return True
+    return not text.startswith("\\") and os.path.isdir(text)  # noqa: PTH112 (pathlib raises on a long name)
 
 
 def summary_html(summary: str, table: pd.DataFrame) -> str:

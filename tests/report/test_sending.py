@@ -50,3 +50,11 @@ def test_paths_are_cut_to_the_root_or_to_their_name(tmp_path):
         (tmp_path / folder).mkdir(parents=True)
     text = f"['{tmp_path}/data/P 1/a.csv', '{tmp_path}/else where/b.csv'] in {tmp_path}/else where/"
     assert without_folders(text, tmp_path / "data") == "['P 1/a.csv', 'b.csv'] in else where/"
+
+
+@pytest.mark.parametrize("folder", ["D:\\Alice B\\new\\", "\\\\lab\\share\\Alice\\", "/Users/alice/new/"])
+def test_another_computers_folders_are_cut_without_a_look(folder, monkeypatch):
+    looked_up = []
+    monkeypatch.setattr("os.path.isdir", looked_up.append)
+    assert without_folders(f"{folder}a.tif and {folder}b.tif: 2 µm/min") == "a.tif and b.tif: 2 µm/min"
+    assert not any(path.startswith("\\") for path in looked_up)
