@@ -32,8 +32,12 @@ def convert(
     """Convert tracks from one tool's format to another's."""
     import motiwlib as mw
     from motiwlib.io.write import check_export
+    from motiwlib.storage import stored_kind
+    from motiwlib.tracks import TRACKS_FILES
 
-    inputs = [tracks, masks, movie, *(tracks.rglob("*") if tracks.is_dir() else ())]
+    # An earlier export may lie in a MotIW folder, of which only the tables are read.
+    is_stored = stored_kind(tracks) == "tracks"
+    inputs = [tracks, masks, movie, *(map(tracks.joinpath, TRACKS_FILES) if is_stored else tracks.rglob("*"))]
     check_export(out, to, inputs)
     found = mw.read_tracks(
         tracks, columns=pairs(column), pixel_size=pixel_size, frame_interval=frame_interval, z_step=z_step

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from motiwlib.cli.app import OutFolder, Seed, simulate_app
+from motiwlib.errors import counted
 
 
 @simulate_app.command("screen")
@@ -30,7 +31,8 @@ def simulate_screen(
     faults = {"plate_effect": plate_effect, "well_effect": well_effect, "edge_effect": edge_effect}
     tracking = {"count_spread": count_spread, "short_share": short_share, "gaps": gaps, "noise": noise}
     data = screen(layouts, replicates, wells, controls, tracks, seed=seed, **faults, **tracking).save(out)  # type: ignore[arg-type]
-    print(f"Wrote {layouts * replicates:,} plates. Next: motiw screen {data} --layout {out / 'layout.csv'} --out DIR")
+    plates = counted(layouts * replicates, "plate")
+    print(f"Wrote {plates}. Next: motiw screen {data} --layout {out / 'layout.csv'} --out DIR")
 
 
 @simulate_app.command("movie-screen")

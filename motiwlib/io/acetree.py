@@ -21,6 +21,7 @@ from motiwlib.errors import MotiwError, counted
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
 from motiwlib.io.files import decoding, file_stem, naming
 from motiwlib.storage import PathLike, atomic_folder
+from motiwlib.storage.unlisted import holds
 from motiwlib.tracks import Tracks
 
 MAX_BYTES = 1_000_000_000
@@ -118,8 +119,9 @@ def _resolution(path: Path, comment: bytes) -> tuple[float | None, float | None]
 
 
 def config_file(path: Path) -> Path:
-    """The XML file that AceTree opens, which names the zip."""
-    return path.with_name(f"{path.stem if path.suffix.lower() == '.zip' else path.name}.xml")
+    """The XML file that AceTree opens, which names the zip. It makes way for a TrackMate file of the same name."""
+    usual = path.with_name(f"{path.stem if path.suffix.lower() == '.zip' else path.name}.xml")
+    return usual.with_stem(f"{usual.stem}-acetree") if holds(usual, b"<TrackMate") else usual
 
 
 def write_acetree(
@@ -152,7 +154,7 @@ def write_acetree(
         spots["y"] / pixel,
         spots["z"] / plane + 1,
         diameter,
-        spots["name"].fillna("").astype(str).str.replace(r"[,\r\n]", " ", regex=True),
+        spots["name"].astype("str").fillna("").str.replace(r"[,\r\n]", " ", regex=True),
         strict=True,
     )
     template = "{0}, 1, {1}, {2}, {3}, {4:.0f}, {5:.0f}, {6:.2f}, {7:.0f}, {8}, 0, 0, 0, 0, {8}, 0, 0, 0, 0, 0, \n"

@@ -62,10 +62,12 @@ def write_tracks(
         notes.append("To see the images in AceTree, give the first frame's stack as --movie.")
     elif to == "acetree" and image is not None:
         image = seen_from(output.folder, Path(image))
-    beside = [config_file(Path(name)).name for name in parts if to == "acetree"]
-    with output.replacing([*filter(None, parts), *beside]) as partial:
+    configs = {name: config_file(output.folder / name).name for name in parts if to == "acetree"}
+    with output.replacing([*filter(None, parts), *configs.values()]) as partial:
         for name, part in parts.items():
             notes += _write_movie(part, partial / name, to, masks, image)
+        for name, config in configs.items():
+            config_file(partial / name).replace(partial / config)
     return list(dict.fromkeys(notes))
 
 

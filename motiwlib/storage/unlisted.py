@@ -49,11 +49,11 @@ def unlisted_files(folder: Path, owner: str) -> set[str]:
     elif kind == "simulated" and (truth := _container(folder / "truth", "tracks")):
         if name == "movie" and (events := _container(folder / "events", "tracks")):
             files = truth + events + _like(truth[0], folder / "images.tif", folder / "masks.tif")
-        elif name == "embryo" and _holds(folder / "truth/movies.csv", rb'"depth","height","width","n_frames"\n'):
+        elif name == "embryo" and holds(folder / "truth/movies.csv", rb'"depth","height","width","n_frames"\n'):
             files = truth + _like(truth[0], folder / "embryo.tif")
-    elif kind == "labels" and _holds(folder / "clusters.csv", rb'\A"cluster","description"'):
+    elif kind == "labels" and holds(folder / "clusters.csv", rb'\A"cluster","description"'):
         files = _beside(folder / "clusters.csv", "clusters.csv", "labels.csv", "curves.csv", "ontology.json")
-    elif kind == "page" and _holds(folder / "parameters.csv", rb'\A"parameter","value"\n'):
+    elif kind == "page" and holds(folder / "parameters.csv", rb'\A"parameter","value"\n'):
         tables = [f"{table}.{ending}" for table in _PAGE_TABLES.split() for ending in ("csv", "xlsx")]
         files = _beside(folder / "parameters.csv", *tables, *(f"{figure}.svg" for figure in _PAGE_FIGURES.split()))
     elif kind == "report":
@@ -88,10 +88,11 @@ def _like(anchor: Path, *files: Path) -> list[Path]:
 
 
 def _is_signed(path: Path) -> bool:
-    return path.suffix in _SIGNATURES and _holds(path, _SIGNATURES[path.suffix])
+    return path.suffix in _SIGNATURES and holds(path, _SIGNATURES[path.suffix])
 
 
-def _holds(path: Path, pattern: bytes) -> bool:
+def holds(path: Path, pattern: bytes) -> bool:
+    """Whether the start of a file matches."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -100,6 +101,6 @@ def _holds(path: Path, pattern: bytes) -> bool:
 
 def _is_uncorrected(doubtful: Path) -> bool:
     """The third column is the action, which the user fills in."""
-    if not _holds(doubtful, rb'\A"doubt","event","action"'):
+    if not holds(doubtful, rb'\A"doubt","event","action"'):
         return False
     return all(row.split(b",")[2:3] == [b'""'] for row in doubtful.read_bytes().splitlines()[1:])

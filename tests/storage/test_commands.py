@@ -114,3 +114,18 @@ def test_real_data_beside_a_simulation_is_not_called_simulated(run, inputs):
 def test_an_option_that_contradicts_the_movie_stands_beside_the_answer(run, command):
     *_, caution, wrote = run(f"{command} --pixel-size 2")[1].splitlines()
     assert (caution.startswith("Caution: "), "0.645" in caution, wrote.startswith("Wrote")) == (True, True, True)
+
+
+def test_an_export_inside_its_tracks_folder_can_be_repeated(run, inputs):
+    shutil.copytree(inputs / "movie/truth", "t")
+    assert [run("convert t --out t/flat.csv")[0] for _ in range(2)] == [0, 0]
+    assert run("convert t --out t/spots.csv")[0] == run("convert t --out t")[0] == 1
+
+
+def test_acetree_makes_way_for_a_trackmate_file_of_its_name(run):
+    run("convert {}/movie/truth --out a.xml")
+    before = Path("a.xml").read_bytes()
+    assert [run("convert a.xml --out a.zip")[0] for _ in range(2)] == [0, 0]
+    assert Path("a.xml").read_bytes() == before
+    assert 'file="./a.zip"' in Path("a-acetree.xml").read_text()
+    assert mw.read_tracks("a.zip").space_unit == "µm"
