@@ -70,11 +70,12 @@ class Calibration:
     def stamped(self, minutes: Sequence[float] | Floats) -> "Calibration":
         """With each frame's recorded time, which beats a nominal interval: the interval becomes the median step.
 
-        Stamps that do not rise, as where a writer fills in zeros, are no record and change nothing. A frame
-        whose stamp is NaN is placed in line with the others.
+        A frame whose stamp is NaN, a repeat or a zero that the writer filled in is placed in line with the others.
+        Stamps that otherwise run backwards are no record and change nothing.
         """
         stamps = np.asarray(minutes, np.float64)
-        frames, known = np.arange(len(stamps)), np.flatnonzero(np.isfinite(stamps))
+        filled_in = (np.diff(stamps, prepend=np.nan) == 0) | ((stamps == 0) & (np.fmax.accumulate(stamps) > 0))
+        frames, known = np.arange(len(stamps)), np.flatnonzero(np.isfinite(stamps) & ~filled_in)
         steps = np.diff(stamps[known]) / np.diff(known)
         if len(steps) == 0 or (steps <= 0).any():
             return self

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from motiwlib.errors import MotiwError, counted
 Image = NDArray[Any]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Movie:
     """Frames of images or of masks. `shape` is (t, y, x) or (t, z, y, x).
 
@@ -28,10 +28,31 @@ class Movie:
     read_frame: Callable[[int], Image]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    calibration: Calibration = field(default_factory=Calibration)
-    name: str = "movie"
-    notes: tuple[str, ...] = ()
-    missing: tuple[int, ...] = ()
+    calibration: Calibration
+    name: str
+    notes: tuple[str, ...]
+    missing: tuple[int, ...]
+
+    def __init__(
+        self,
+        read_frame: Callable[[int], Image],
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        pixel_size: float | None = None,
+        z_step: float | None = None,
+        frame_interval: float | None = None,
+        name: str = "movie",
+        *,
+        calibration: Calibration | None = None,
+        notes: tuple[str, ...] = (),
+        missing: tuple[int, ...] = (),
+    ) -> None:
+        """The sizes and the interval take the place of those in `calibration`, also in `dataclasses.replace`."""
+        calibration, _ = (calibration or Calibration()).overridden(
+            Calibration(pixel_size, z_step, frame_interval), name
+        )
+        vars(self).update(read_frame=read_frame, shape=shape, dtype=dtype, calibration=calibration)
+        vars(self).update(name=name, notes=notes, missing=missing)
 
     @classmethod
     def of(cls, frames: "Movie | ArrayLike") -> "Movie":

@@ -20,7 +20,9 @@ from motiwlib.io.tables.units import microns, minutes
 from motiwlib.tracks import Tracks
 
 _DETAILS = {"frame": ("frame",), "label": ("label", "seg_id"), "radius": ("radius",), "name": ("name",)}
-_MOVIE = (*KEYS, "pixel_size", "z_step", "n_frames", "depth", "height", "width")
+# The property in which MotIW keeps the recorded times of unevenly spaced frames.
+_STAMPS = "elapsed_minutes"
+_MOVIE = (*KEYS, "pixel_size", "pixel_height", "z_step", "n_frames", "depth", "height", "width")
 
 
 def is_geff(folder: Path) -> bool:
@@ -38,6 +40,7 @@ def read_geff(path: Path, name: str) -> Reading:
         props = {ours: lower[n] for ours, names in _DETAILS.items() for n in reversed(names) if n in lower}
         props |= {ours: axis.name for ours, axis in axes.items()}
         props |= {"radius": meta.sphere} if meta.sphere else {}
+        props |= {_STAMPS: _STAMPS} if _STAMPS in lower and "motiw" in meta.extra else {}
         tracked = meta.track_node_props or {}
         props |= {"track_id": tracked.get("tracklet") or tracked["lineage"]} if tracked else {}
         reader.read_node_props(set(props.values()))
@@ -51,6 +54,8 @@ def read_geff(path: Path, name: str) -> Reading:
         del columns["track_id"]
     reading = Reading(columns, name, (rows_of([edges[:, 0]], [ids]), rows_of([edges[:, 1]], [ids])), first_frame=0)
     _apply_units(reading, axes)
+    if _STAMPS in reading.columns:
+        reading.columns["time"], reading.interval = reading.columns.pop(_STAMPS), None
     stored = meta.extra.get("motiw", {})
     reading.movie |= {key: stored[key] for key in _MOVIE if key in stored}
     return reading
@@ -110,8 +115,8 @@ def write_geff(tracks: Tracks, path: Path) -> None:
     known = json.loads(tracks.movies.iloc[0].dropna().to_json(double_precision=15))
     scale = {"scale": known["frame_interval"], "scaled_unit": "minute"} if tracks.time_unit == "min" else {}
     unit = "micrometer" if tracks.space_unit == "µm" else "pixel"
-    spots = tracks.spots.rename(columns={"frame": "t"})
-    names = ["t", *tracks.axes, "track_id", *(name for name in ("label", "radius", "name") if name in spots)]
+    spots = tracks.spots.rename(columns={"frame": "t", "time": _STAMPS})
+    names = ["t", *tracks.axes, "track_id", *(name for name in ("label", "radius", "name", _STAMPS) if name in spots)]
     meta = spec.GeffMetadata(
         directed=True,
         axes=[

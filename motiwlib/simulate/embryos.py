@@ -117,7 +117,7 @@ def embryo(
     interval = truth.movies["frame_interval"].iloc[0] if truth.time_unit == "min" else None
     name = str(truth.movies["movie_id"].iloc[0])
     calibration = Calibration(voxel[2], voxel[0], interval)
-    movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), calibration, name)
+    movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), name=name, calibration=calibration)
     return movie, replace(truth, movies=truth.movies.assign(n_frames=n_frames))
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy import ndimage
 
 from motiwlib.arrays import Floats
-from motiwlib.calibration import Calibration
 from motiwlib.compute import fast_kernel
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.movie import write_movie
@@ -65,7 +64,7 @@ def movie(*, seed: int = 0, name: str = "simulated", **settings: Any) -> Simulat
     painter = _Painter(seen, culture, seed)
     shape = (culture.frames, *culture.shape)
     images, masks = (
-        Movie(draw, shape, np.dtype(dtype), Calibration(culture.pixel_size, None, culture.frame_interval), name)
+        Movie(draw, shape, np.dtype(dtype), culture.pixel_size, None, culture.frame_interval, name)
         for draw, dtype in ((painter.image, np.uint16), (painter.mask, painter.label_type))
     )
     spots = seen.objects[["frame", "x", "y", "label"]].assign(radius=np.sqrt(seen.objects["area"] / np.pi))

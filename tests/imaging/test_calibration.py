@@ -1,5 +1,7 @@
 """What a calibration holds, and whose word counts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -16,6 +18,17 @@ def test_time_stamps_beat_a_nominal_interval() -> None:
         assert nominal.stamped(no_record) == nominal
 
 
+@pytest.mark.parametrize("stamps", [[0, 15, 30, 45, 0, 0], [0, 15, 15, 45, 60, 75], [0, 0, 30, 30, 60, 60]])
+def test_a_few_filled_in_stamps_do_not_void_the_rest(stamps: list[float]) -> None:
+    assert Calibration(frame_interval=10).stamped(stamps) == Calibration(frame_interval=15)
+
+
+def test_a_movie_takes_plain_sizes() -> None:
+    frames = np.zeros((6, 2, 2))
+    movie = Movie(frames.__getitem__, frames.shape, frames.dtype, pixel_size=0.5, frame_interval=10)
+    assert replace(movie, pixel_size=2).calibration == Calibration(2, None, 10)
+
+
 def test_an_option_that_contradicts_the_file_is_a_doubt() -> None:
     stored = Calibration(0.5, 2, pixel_height=1).stamped([0, 3, 6, 15])
     assert stored.overridden(Calibration(0.5, 2, 3), "a.tif") == (stored, [])
@@ -29,7 +42,9 @@ def test_an_option_that_contradicts_the_file_is_a_doubt() -> None:
 
 def test_a_slice_keeps_its_own_times() -> None:
     frames = np.zeros((6, 2, 2))
-    movie = Movie(frames.__getitem__, frames.shape, frames.dtype, Calibration().stamped([0, 1, 2, 3, 10, 11]))
+    movie = Movie(
+        frames.__getitem__, frames.shape, frames.dtype, calibration=Calibration().stamped([0, 1, 2, 3, 10, 11])
+    )
     assert movie[:4:2].calibration == Calibration(frame_interval=2)
     assert movie[2:].calibration.times == (0, 1, 8, 9)
     assert movie[:1:-1].calibration.times == (0, 1, 8, 9)

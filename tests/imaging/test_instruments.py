@@ -263,5 +263,47 @@ def test_imagej_voxels(tmp_path, header, resolution, expected):
 @pytest.mark.parametrize("known", [Calibration(0.5), Calibration(0.5, 2, 10, 1.5), Calibration().stamped(MINUTES)])
 def test_a_written_movie_keeps_oblong_pixels_times_and_what_is_unknown(tmp_path, known):
     frames = PIXELS[0].swapaxes(0, 1)
-    mw.write_movie(mw.Movie(frames.__getitem__, frames.shape, frames.dtype, known), tmp_path / "a.tif")
+    mw.write_movie(mw.Movie(frames.__getitem__, frames.shape, frames.dtype, calibration=known), tmp_path / "a.tif")
     assert mw.read_movie(tmp_path / "a.tif").calibration == known
+
+
+@pytest.mark.parametrize(
+    ("tokens", "minutes"),
+    [
+        (["0mins", "10mins", "25mins"], (0, 10, 25)),
+        (["0hrs", "2hrs", "5hrs"], (0, 120, 300)),
+        (["1hours", "3hours", "6hours"], (0, 120, 300)),
+        (["0d20h", "0d22h", "1d01h"], (0, 120, 300)),
+    ],
+)
+def test_times_in_names_however_the_unit_is_spelt(tmp_path, tokens, minutes):
+    for token in tokens:
+        save(tmp_path / f"A1_{token}.tif")
+    movie = mw.read_movie(tmp_path)
+    assert np.delete(movie.calibration.times, list(movie.missing)) == pytest.approx(minutes)
+
+
+def test_frames_that_cannot_be_placed_in_time_are_a_doubt(tmp_path):
+    for number in (0, 2, 5, 7):
+        save(tmp_path / f"frames/t{number}.tif")
+    assert "uneven steps" in doubts(mw.read_movie(tmp_path / "frames", frame_interval=10).notes)[0]
+    joined = {"axes": "TYX", "TimeIncrement": 60, "Plane": {"DeltaT": [5, 65, 125, 5, 65]}}
+    assert "backwards" in doubts(mw.read_movie(save(tmp_path / "a.ome.tif", FRAMES, metadata=joined)).notes)[0]
+
+
+@pytest.mark.parametrize(("unit", "microns", "size"), [("cm", 1e4, None), ("micron", 1, 6.5)])
+def test_a_camera_pixel_is_still_one_after_fiji_saved_it(tmp_path, unit, microns, size):
+    options = {"imagej": True, "resolution": (microns / 6.5,) * 2, "metadata": {"axes": "TYX", "unit": unit}}
+    assert mw.read_movie(save(tmp_path / "a.tif", FRAMES, **options)).pixel_size == size
+
+
+@pytest.mark.parametrize("name", ["tracks", "a.csv", "a.xml", "a.geff"])
+def test_exports_keep_uneven_times(tmp_path, name):
+    if name.endswith("geff"):
+        pytest.importorskip("geff")
+    masks = np.zeros((5, 20, 40), np.uint8)
+    for frame in range(5):
+        masks[frame, 5:13, 5 + frame : 13 + frame] = 1
+    movie = mw.Movie(masks.__getitem__, masks.shape, masks.dtype, calibration=Calibration(0.5).stamped(MINUTES))
+    mw.write_tracks(mw.track(movie), tmp_path / name)
+    assert mw.read_tracks(tmp_path / name).times() == pytest.approx(MINUTES)

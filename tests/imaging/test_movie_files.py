@@ -8,7 +8,6 @@ import pytest
 import tifffile
 
 import motiwlib as mw
-from motiwlib.calibration import Calibration
 from motiwlib.io.movie import find_movies, is_label_movie, movie_files, write_movie
 
 TZC = np.random.default_rng(0).integers(0, 60_000, (6, 5, 2, 20, 24), np.uint16)
@@ -279,7 +278,7 @@ def test_video_frames_are_exact_in_any_order(tmp_path):
 )
 def test_a_written_movie_reads_back_with_its_calibration(tmp_path, name, frames):
     known = (0.645, 2.5 if frames.ndim == 4 else None, 30)
-    write_movie(mw.Movie(frames.__getitem__, frames.shape, frames.dtype, Calibration(*known)), tmp_path / name)
+    write_movie(mw.Movie(frames.__getitem__, frames.shape, frames.dtype, *known), tmp_path / name)
     assert calibration(same(tmp_path / name, frames)) == known
     np.testing.assert_array_equal(tifffile.imread(tmp_path / name), frames.squeeze())
 

@@ -6,7 +6,6 @@ from scipy import ndimage, signal
 from skimage import draw
 
 import motiwlib as mw
-from motiwlib.calibration import Calibration
 from motiwlib.imaging import network, segmentation
 from motiwlib.imaging.scores import f1_score, match_counts
 from motiwlib.io.movie import write_movie
@@ -81,9 +80,7 @@ def test_centres_are_found_to_a_fraction_of_a_pixel():
 def test_a_movie_is_segmented_lazily_and_keeps_its_calibration():
     image, truth = field()
     reads = []
-    movie = mw.Movie(
-        lambda t: reads.append(t) or image, (500, *image.shape), image.dtype, Calibration(0.5, None, 10), "A01"
-    )
+    movie = mw.Movie(lambda t: reads.append(t) or image, (500, *image.shape), image.dtype, 0.5, None, 10, "A01")
     masks = mw.segment(movie)
     assert (masks.shape, masks.pixel_size, masks.frame_interval, masks.name) == (movie.shape, 0.5, 10, "A01")
     assert match_counts(masks[77], truth) == (24, 0, 0)

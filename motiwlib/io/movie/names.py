@@ -17,7 +17,8 @@ from motiwlib.io.tables.units import minutes
 
 # 2021y03m05d_12h30m or 2021-03-05_12-30-00; and 02d12h30m, 600000 ms or 1.5h.
 _DATE = r"20\d\d[-y]?[01]\d[-m]?[0-3]\d(?:d_?|[t_ -]?)[0-2]\d(?:[-_.hm]?[0-5]\d){1,2}[ms]?(?!\d)"
-_DURATION = r"(?:(?:\d+d_?)?\d+h\d\dm(?:in)?(?:\d\ds)?|\d+(?:\.\d+)? ?(?:msec|ms|sec|s|min|hr|h)(?![a-z\d]))"
+_UNIT = "ms|s|h|(?:msec|sec|second|min|minute|hr|hour)s?"
+_DURATION = rf"(?:(?:\d+d_?)?\d+h\d\dm(?:in)?(?:\d\ds)?|(?:\d+d\d+h|\d+(?:\.\d+)? ?(?:{_UNIT}))(?![a-z\d]))"
 _STAMP = f"{_DATE}|{_DURATION}"
 # Words for a channel. A protein may instead be the treatment, as in GFP_1.tif beside mCherry_1.tif.
 _PROTEINS = r"e?[bcgyr]fp|irfp|m?cherry|mscarlet|dsred|h2b"

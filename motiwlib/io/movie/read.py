@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,7 +67,8 @@ def read_movie(
         scans = counted(len(stack.missing), "missed scan")
         notes.append(f"{name} has {scans}, left as a gap. The first is frame {stack.missing[0]}, counted from 0.")
     shape = tuple(stack.size(axis) for axis in ("TZYX" if solid else "TYX"))
-    movie = Movie(read_frame, shape, stack.dtype.newbyteorder("="), calibration, name, tuple(notes))
+    dtype = stack.dtype.newbyteorder("=")
+    movie = Movie(read_frame, shape, dtype, name=name, calibration=calibration, notes=tuple(notes))
     return movie.with_gaps(stack.missing).calibrated(pixel_size, frame_interval, z_step)
 
 
@@ -80,10 +82,23 @@ def _trusted_calibration(stack: Stack, given: Calibration, notes: list[str]) -> 
             notes.append(f"The stored pixel size, {size:.4g} µm, is {reason}. Give the true one with --pixel-size.")
     stamps = stack.stamps() if stack.size("T") > 1 else ()
     recorded = declared.stamped(stamps) if len(stamps) == stack.size("T") else declared
+    if recorded is declared:
+        notes += _unknown_times(stack, stamps)
     if nominal and (interval := recorded.frame_interval) and not agree(nominal, interval):
         note = f"Frames were set to be {nominal:g} min apart. Their time stamps, {interval:.3g} min apart, were used."
         notes.append(note if _OVERRUNS[0] < interval / nominal < _OVERRUNS[1] else Doubt(note))
     return recorded
+
+
+def _unknown_times(stack: Stack, stamps: Sequence[float]) -> list[str]:
+    """Why frames that have no usable time stamps may not be evenly spaced."""
+    if (np.diff(stamps) < 0).any():
+        cause = "The time stamps run backwards, as where recordings were joined"
+    elif stack.unevenly_numbered:
+        cause = "The files' numbers rise in uneven steps, as where files were lost or the numbers are times"
+    else:
+        return []
+    return [Doubt(f"{cause}. The frames were taken to be evenly spaced.")]
 
 
 def _name(path: Path) -> str:

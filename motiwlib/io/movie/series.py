@@ -19,6 +19,8 @@ _SLOWER_RUN = 3
 _LONGEST_GAP = 100
 # Numbers past this are clock readings of some kind, and do not count frames.
 _LARGEST_COUNT = 10**7
+# The longest step over the shortest, among numbers that a clock may have given to evenly spaced frames.
+_JITTER = 1.1
 
 
 def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
@@ -66,7 +68,9 @@ def open_series(series: Series, open_file: Callable[[Path], Stack]) -> Stack:
         parts = (open_file(files[time, planes[0]]) for time in times)
         return [next(iter(part.stamps()), np.nan) for part in parts]
 
-    return replace(joined, stamps=stamps, missing=_missing_frames(series))
+    missing, steps = _missing_frames(series), np.diff(times)
+    uneven = not missing and steps.max() > _JITTER * steps.min()
+    return replace(joined, stamps=stamps, missing=missing, unevenly_numbered=bool(uneven))
 
 
 def _missing_frames(series: Series) -> tuple[int, ...]:

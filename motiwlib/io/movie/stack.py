@@ -39,6 +39,7 @@ class Stack:
     stamps: Callable[[], Sequence[float]] = tuple
     bare_tag: bool = False
     missing: tuple[int, ...] = ()
+    unevenly_numbered: bool = False
 
     def size(self, axis: str) -> int:
         return math.prod(n for letter, n in zip(self.axes, self.shape, strict=True) if letter == axis)

@@ -32,7 +32,9 @@ def with_metadata(stack: Stack, tiff: tifffile.TiffFile, series: tifffile.TiffPa
         return _with_ome(stack, ome)
     own = _instrument_calibration(tiff)
     if own is None:
-        return replace(stack, calibration=_imagej_calibration(tiff), bare_tag=not tiff.is_imagej)
+        # ImageJ saves a tag that it found in a camera's file under the tag's own unit.
+        bare_tag = (tiff.imagej_metadata or {}).get("unit", "cm") == "cm"
+        return replace(stack, calibration=_imagej_calibration(tiff), bare_tag=bare_tag)
     channel = _property(tiff.pages.first.description, "_IllumSetting_")
     return replace(stack, calibration=own, channels=(channel,) if channel and not stack.channels else stack.channels)
 
