@@ -4,9 +4,10 @@ import logging
 import re
 from functools import reduce
 
+import numpy as np
 import pandas as pd
 
-from motiwlib.errors import MotiwError, listing
+from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.io.files import naming
 from motiwlib.io.incucyte import read_plate_map
 from motiwlib.io.plate_grid import read_grids
@@ -27,6 +28,9 @@ _STANDARD = (*KEYS, *_CALIBRATION)
 _WANTED = (*_STANDARD, "row", "column")
 _PLACES = ("plate", "well", "field", "file", "movie_id")
 _BOOKKEEPING = re.compile("^rep|volume|^row|^col|comment|note|remark|quality|^unnamed|^termsource|channel|number|build")
+_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
+# The marks that leave a row out, by the name of their column.
+_STRIKES = dict.fromkeys(("exclude", "excluded", "omit", "skip"), _YES) | dict.fromkeys(("include", "included"), _NO)
 _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reagentidentifier", "genesymbol")
 
 
@@ -95,7 +99,7 @@ def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd
         )
     if "file" in table:
         table["file"] = table["file"].str.replace("\\", "/")
-    table = _with_dose_units(_with_conditions(table, notes))
+    table = _with_dose_units(_without_struck(_with_conditions(table, notes), notes))
     standard = [name for name in _STANDARD if name in table]
     table = _one_row_each(table, places, standard)
     others = [name for name in table if name not in _WANTED and table[name].notna().any()]
@@ -163,6 +167,18 @@ def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         condition, role = condition.mask(holds_vehicle, table[vehicle]), role.mask(holds_vehicle, "negative")
     role = role.mask(condition.isna() & (role == "test"), "empty")
     return table.assign(condition=condition.fillna(role), role=role)
+
+
+def _without_struck(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The rows that a column such as `exclude` or `include` strikes out become empty wells."""
+    for name in [name for name in table if simplified(name) in _STRIKES]:
+        marks = table[name].str.lower()
+        if not marks.dropna().isin([*_YES, *_NO]).all():
+            notes.append(Doubt(f"The layout's column {name!r} was not applied. Write yes or no in it."))
+        elif (struck := marks.isin(_STRIKES[simplified(name)])).any():
+            table = table.assign(role=np.where(struck, "empty", table.get("role", "test"))).drop(columns=name)
+            notes.append(f"The layout's column {name!r} leaves out {counted(int(struck.sum()), 'row')}.")
+    return table
 
 
 def _one_row_each(table: pd.DataFrame, places: list[str], standard: list[str]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Tables with one row per spot and the usual column names: trackpy's, btrack's or a lab's own."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -159,6 +160,8 @@ def _read_units(reading: Reading, table: pd.DataFrame, columns: dict[str, str]) 
         unit = (split_unit(asked)[1] if asked != theirs else None) or _unit(table, theirs)
         reading.columns[ours], units[ours] = in_one_unit(table[theirs], unit)
     reading.length_unit, reading.time_unit = units["x"], units.get("time")
+    if "time" in units and not reading.time_unit:
+        reading.time_unit = unit_column(table, ("timeunit", "timeunits", "tunit"))
     if not units["x"] and microns(stated := unit_column(table)):
         reading.length_unit = units["z"] = stated
     _match_lengths(reading, units)
@@ -194,11 +197,12 @@ def _tells_movies_apart(reading: Reading, variable: pd.Series) -> bool:
     return not changes or (reading.links is None and rows.duplicated([*names, "when"]).mean() > 0.05)
 
 
-def unit_column(table: pd.DataFrame) -> str | None:
-    """The unit that a column called Unit gives for every row."""
-    name = first_present(table, {"unit": ("unit", "units")}).get("unit")
+def unit_column(table: pd.DataFrame, names: Sequence[str] = ("unit", "units")) -> str | None:
+    """The unit that a column of one of these `simplified` names gives for every row."""
+    name = first_present(table, {"unit": names}).get("unit")
     units = [] if name is None else [str(unit) for unit in table[name].dropna().unique()]
-    if len({microns(unit) for unit in units}) > 1 and "dose" not in find_columns(table.columns, ["dose"]):
+    of_doses = "unit" in names and find_columns(table.columns, ["dose"])
+    if len({(microns(unit), minutes(unit)) for unit in units}) > 1 and not of_doses:
         raise MotiwError(f"The rows are in different units: {listing(units)}. Convert them to one.")
     return units[0] if units else None
 

@@ -154,9 +154,9 @@ def test_lists_and_blocks_of_wells(file):
     }
 
 
-def test_a_second_variable_is_pointed_out_and_can_join_the_condition(file):
+def test_a_second_variable_is_kept_and_can_join_the_condition(file):
     path = file("well,drug,Cell line\nA1,x,HeLa\nA2,x,007\nA3,y,HeLa\nA4,y,007\n")
-    assert "'Cell line'" in read_layout(path).attrs["notes"][0]
+    assert read_layout(path)["Cell line"].tolist() == ["HeLa", "007"] * 2
     joined = read_layout(path, columns={"condition": "drug+cell line"})
     assert (joined["condition"].tolist(), joined.attrs["notes"]) == (["x HeLa", "x 007", "y HeLa", "y 007"], [])
 
@@ -243,3 +243,9 @@ def test_an_incucyte_plate_map(file):
         ["B03", "a", "5 µM", "HeLa"],
         ["B04", "a 5 µM + b 5 µM", "", "HeLa"],
     ]
+
+
+@pytest.mark.parametrize("marks", [{"Exclude": [None, "Yes", "no"]}, {"include": [True, False, True]}])
+def test_a_column_may_strike_wells_out(marks):
+    layout = read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "drug": ["a", "a", "b"], **marks}))
+    assert layout["role"].tolist() == ["test", "empty", "test"]

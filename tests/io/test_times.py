@@ -153,3 +153,32 @@ def test_mtrackj_with_every_time_zero_goes_by_its_point_numbers(file):
     rows = "".join(f"0,{track},{n},{2 * n},{track},0\n" for track in (1, 2) for n in range(1, 9))
     tracks = mw.read_tracks(file("Nr,TID,PID,x [pixel],y [pixel],t [sec]\n" + rows))
     assert (tracks.time_unit, speeds(tracks).tolist()) == ("frame", [2] * 14)
+
+
+def clock(seconds):
+    return pd.to_datetime(np.asarray(seconds), unit="s").strftime("%H:%M:%S")
+
+
+def test_wells_filmed_seconds_apart_go_on_past_midnight():
+    minutes = np.arange(0, 120, 10)
+    wells = [line(minutes, well=f"A{n}").assign(**{"time (min)": clock(83_000 + 60 * minutes + n)}) for n in (1, 2, 3)]
+    np.testing.assert_allclose(speeds(mw.read_tracks(pd.concat(wells))), 1)
+
+
+def test_a_whole_day_of_elapsed_times_may_have_a_pause():
+    minutes = np.r_[0:300:10, 360:1440:10]
+    np.testing.assert_allclose(speeds(mw.read_tracks(line(minutes).assign(**{"time (min)": clock(60 * minutes)}))), 1)
+
+
+def test_a_column_may_give_the_unit_of_time():
+    np.testing.assert_allclose(speeds(mw.read_tracks(line(range(0, 300, 30), "time", time_unit="s"))), 60)
+
+
+@pytest.mark.parametrize("corner", [0, -1])
+def test_a_lost_cell_does_not_jump_to_the_corner(corner):
+    table = pixels().assign(x=lambda table: table["x"] + 50, y=40.0)
+    table.loc[[4, 10, 11], ["x", "y"]] = corner
+    tracks = mw.read_tracks(table)
+    np.testing.assert_allclose(speeds(tracks), [2] * 8)
+    assert "lost cell" in doubts(tracks.notes)[0]
+    assert len(mw.read_tracks(pixels()).spots) == 12

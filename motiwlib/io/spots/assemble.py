@@ -22,6 +22,8 @@ from motiwlib.tracks import Tracks
 DEFAULT_CLOCK = "The file says 1 s per frame, which is the default where none was set. If wrong, give the interval."
 # With more of its rows unlinked than this, what is left of a table says little about its cells.
 _MOST_UNLINKED = 0.8
+# No cell reaches the corner of the image by a step of so many long ones.
+_FAR_STEPS = 8
 
 
 def assemble(
@@ -54,8 +56,7 @@ def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) ->
     if ids is not None and simplified(ids.name) not in WEAK_IDS:
         used.add(ids.name)
     rows = clean_rows(reading, need_id=False)
-    _sort(rows, "movie")
-    settle_frames(reading, rows, rows["movie"])
+    _sort_into_frames(reading, rows)
     details = _details(reading, rows, given.pixel_size, given.z_step)
     spots = _spots(rows).assign(spot_id=rows["row"])
     if reading.table is not None:
@@ -162,11 +163,26 @@ def _sort(rows: Rows, group: str, by: str = "when") -> None:
         rows.keep(np.argsort(rows[group], kind="stable"))
         rows.arrays |= movie
     if (_descends(rows[by]) & (rows[group][1:] == rows[group][:-1])).any():
-        rows.keep(np.lexsort((rows[by], rows[group])))
+        # Numbers of 16 bits are sorted by radix, which is several times faster.
+        keys = (_ranks(rows[by]), rows[group])
+        rows.keep(np.lexsort([key.astype(np.min_scalar_type(key.max())) for key in keys]))
 
 
 def _descends(values: NDArray[Any]) -> Flags:
     return values[1:] < values[:-1]
+
+
+def _sort_into_frames(reading: Reading, rows: Rows) -> None:
+    """Order the rows by movie and time, and settle the frames on one row for each moment."""
+    _sort(rows, "movie")
+    clock = {name: rows.arrays.pop(name) for name in ("when", "time") if name in rows} | {"movie": rows["movie"]}
+    changes = np.logical_or.reduce([values[1:] != values[:-1] for values in clock.values()])
+    starts = np.flatnonzero(np.r_[True, changes])
+    moments = Rows({name: values[starts] for name, values in clock.items()})
+    moments.movies = rows.movies
+    settle_frames(reading, moments, moments["movie"])
+    counts = np.diff(starts, append=len(rows))
+    rows.arrays |= {name: np.repeat(moments[name], counts) for name in ("frame", "time") if name in moments}
 
 
 def _sort_into_tracks(rows: Rows) -> None:
@@ -181,6 +197,7 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
             f"No value of {reading.columns['track_id'].name!r} occurs twice, so these are detections, not "
             "tracks. Name the track id with --column track_id=NAME, or link them with: motiw track --spots"
         )
+    _drop_placeholders(reading, rows)
     n_repeats = int(np.count_nonzero(repeats.repeated(rows["track"], rows["when"])))
     if n_repeats > 0.05 * len(rows):
         if not np.ptp(rows["when"]):
@@ -205,6 +222,22 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
         return source, source + 1
     mothers, daughters = _family_links(reading, rows)
     return np.r_[source, mothers], np.r_[source + 1, daughters]
+
+
+def _drop_placeholders(reading: Reading, rows: Rows) -> None:
+    """Some trackers put a lost cell at (0, 0) or (-1, -1). Tracks that were moved to start there stay near it."""
+    x, y, track = rows["x"], rows["y"], rows["track"]
+    if x.min() not in (0, -1) or not (parked := (x == x.min()) & (y == x.min())).any():
+        return
+    linked = (track[1:] == track[:-1]) & (rows["when"][1:] != rows["when"][:-1])
+    steps = np.hypot(np.diff(x), np.diff(y))
+    leaving = steps[linked & (parked[1:] != parked[:-1])]
+    others = steps[linked & ~parked[1:] & ~parked[:-1] & (steps > 0)]
+    if len(leaving) and len(others) and np.median(leaving) > _FAR_STEPS * np.quantile(others, 0.9):
+        corner = f"({x.min():g}, {x.min():g})"
+        reading.report(int(parked.sum()), f"dropped {{}} row[s] at {corner}, which stands for a lost cell", Doubt)
+        rows.keep(~parked)
+        _sort_into_tracks(rows)
 
 
 def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
@@ -307,8 +340,7 @@ def _comparable(ids: Any) -> NDArray[np.object_]:
 
 def _link_as_listed(reading: Reading, rows: Rows, source: Integers, target: Integers) -> tuple[Integers, Integers]:
     n_listed = len(reading.columns["x"])
-    _sort(rows, "movie")
-    settle_frames(reading, rows, rows["movie"])
+    _sort_into_frames(reading, rows)
     place = np.full(n_listed + 1, -1)
     place[rows["row"]] = np.arange(len(rows))
     source, target, frame = place[source], place[target], rows["frame"]

@@ -42,12 +42,18 @@ def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
 
 def _past_midnight(seconds: Floats) -> Floats:
     """Times of day start again from zero in a movie that runs overnight."""
-    distinct = np.unique(seconds[np.isfinite(seconds)])
-    steps = np.diff(distinct)
-    if len(steps) < 2 or distinct[-1] >= _DAY or _DAY - np.ptp(distinct) > 2 * np.median(steps):
+    known = seconds[np.isfinite(seconds)]
+    distinct = np.unique(known)
+    if len(distinct) < 3 or distinct[-1] >= _DAY:
         return seconds
-    pause = steps.argmax()
-    return seconds + _DAY * (seconds <= distinct[pause]) if steps[pause] > 3 * np.median(steps) else seconds
+    steps = np.diff(distinct)
+    # Wells are filmed seconds apart, so the interval shows in the long steps and not in the usual one.
+    interval, pause = np.sort(steps)[-2:]
+    morning = distinct[steps.argmax()]
+    spans_midnight = _DAY - np.ptp(distinct) <= 2 * interval and pause > 3 * interval
+    # Elapsed times of nearly a day may have a pause too, but the file starts before it.
+    is_elapsed = known[0] <= morning and pause < _DAY / 4
+    return seconds + _DAY * (seconds <= morning) if spans_midnight and not is_elapsed else seconds
 
 
 def whole_frames(values: Floats | Integers) -> Integers:
