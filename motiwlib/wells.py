@@ -75,3 +75,11 @@ def plate_names(rows: pd.DataFrame) -> pd.Series | str:
     if not apart:
         return plate
     return rows["replicate"] + "/" + plate if "plate" in rows else rows["replicate"]
+
+
+def own_plates(rows: pd.DataFrame) -> pd.Series:
+    """Each plate's name without the replicate that `plate_names` put before it."""
+    if "replicate" not in rows:
+        return rows["plate"]
+    pairs = rows[["plate", "replicate"]].astype("str").fillna("").itertuples(index=False)
+    return pd.Series([plate.removeprefix(f"{replicate}/") for plate, replicate in pairs], rows.index, "str")

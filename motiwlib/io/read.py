@@ -21,7 +21,7 @@ from motiwlib.io.sources import find_track_sources
 from motiwlib.io.spots.assemble import assemble, unlinked
 from motiwlib.io.spots.reading import NoTracksError, Reading
 from motiwlib.io.tables.columns import Columns
-from motiwlib.io.tables.design import replicates_by_folder
+from motiwlib.io.tables.design import with_replicates
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.io.tables.parse import without_categories
 from motiwlib.io.tables.sheets import open_sheets
@@ -33,7 +33,7 @@ __all__ = ["find_track_sources", "read_spots", "read_tracks"]
 
 
 def read_tracks(
-    path: PathLike,
+    path: PathLike | pd.DataFrame,
     *,
     columns: Columns = None,
     pixel_size: float | None = None,
@@ -47,8 +47,10 @@ def read_tracks(
     `frame_interval` is in minutes. `columns` maps our names to a table's; with `missing_ok` it may name columns
     that only the layout has. A folder of track files is read as one object, with movies named by their paths.
     """
-    path = _whole(Path(path))
     given: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
+    if isinstance(path, pd.DataFrame):
+        return Tracks.from_table(path, columns=columns, **given)
+    path = _whole(Path(path))
     with naming(path):
         if (stored := _read_stored(path)) is not None:
             return stored.calibrated(**given)
@@ -134,11 +136,9 @@ def _read_folder(path: Path, columns: Columns, options: dict[str, Any]) -> Track
         names = [source.relative_to(path).as_posix() for source in sources]
     readers = (partial(read_tracks, source, columns=columns, **options) for source in sources)
     tracks = _joined(dict(zip(names, readers, strict=True)), rename=True)
-    found = replicates_by_folder(tracks.movies["movie_id"].tolist())
-    if "replicate" in tracks.movies or found.empty:
-        return tracks
-    note = f"In the paths, {listing(found['replicate'].unique(), 4)} were taken for the replicates."
-    return replace(tracks, movies=tracks.movies.join(found)).noting(note)
+    notes: list[str] = []
+    movies = with_replicates(tracks.movies, tracks.movies["movie_id"].tolist(), columns, notes)
+    return replace(tracks, movies=movies).noting(*notes)
 
 
 def _joined(readers: dict[str, Callable[[], Tracks]], *, rename: bool = False) -> Tracks:

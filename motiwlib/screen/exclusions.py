@@ -13,6 +13,7 @@ from motiwlib.io.tables.sheets import open_sheets
 from motiwlib.screen.matching import comparable, design_columns
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
+from motiwlib.wells import own_plates
 
 TRACK_KEYS = ("movie_track", "source_id")
 _WANTED = (*KEYS, "row", "column", *TRACK_KEYS, "reason")
@@ -48,9 +49,12 @@ def split_exclusions(exclusions: pd.DataFrame, movies: pd.DataFrame) -> tuple[pd
     rules = rules.assign(
         **{key: rules[key].str.replace(r"[.,]0+$", "", regex=True) for key in TRACK_KEYS if key in rules}
     )
+    by_own_plate = places.assign(plate=own_plates(movies))
     reasons, track_rules = pd.Series(index=movies.index, dtype="str"), []
     for index, rule in rules.iterrows():
-        touched = _matches(places, rule.drop(list(TRACK_KEYS), errors="ignore"))
+        place = rule.drop(list(TRACK_KEYS), errors="ignore")
+        touched = _matches(places, place)
+        touched = touched if touched.any() else _matches(by_own_plate, place)
         what = f"The exclusion of {listing(exclusions.loc[index].drop('reason').dropna())}"
         if not touched.any():
             raise MotiwError(f"{what} matches no movie. Check its spelling.")

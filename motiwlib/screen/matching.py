@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables.columns import no_such_column
-from motiwlib.io.tables.design import replicate_number, replicates_by_folder
+from motiwlib.io.tables.columns import Columns, no_such_column
+from motiwlib.io.tables.design import replicate_number, replicates_by_folder, with_replicates
 from motiwlib.io.tables.keys import combination_codes
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
+from motiwlib.notes import Doubt
 from motiwlib.screen.naming import keys_by_convention, keys_by_folder, plates_of_files, pooled_folders, wells_of_fields
 from motiwlib.tracks import FILMING, Tracks
+from motiwlib.wells import own_plates
 
 CALIBRATION = ("pixel_size", "frame_interval", "z_step")
 PLACES = ("replicate", "plate", "well", "field", "movie_id")
@@ -171,11 +173,17 @@ def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
             values = np.where(movies[name].isna(), own, movies[name].to_numpy(float))
             if not (values == own).all():
                 given[name] = values
-    return replace(tracks, movies=tracks.movies.assign(**keys)).calibrated(**given)
+    listed = tracks.movies.drop(columns=[] if "replicate" in keys else "replicate", errors="ignore").assign(**keys)
+    return replace(tracks, movies=listed).calibrated(**given)
 
 
 def placed_movies(
-    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, controls: Sequence[str], notes: list[str]
+    movies: pd.DataFrame,
+    names: Sequence[str],
+    layout: pd.DataFrame | None,
+    controls: Sequence[str],
+    notes: list[str],
+    columns: Columns = None,
 ) -> pd.DataFrame:
     """Find each movie's place and condition, from the layout or else from the path of its source, `names`."""
     found = pd.DataFrame()
@@ -189,31 +197,29 @@ def placed_movies(
         found = found if "well" in movies else found.join(wells_of_fields(paths))
     if new := [key for key in found if key not in movies]:
         movies = movies.join(found[new])
-        notes.append(f"Read from the paths: {paths[0]} is {', '.join(f'{key} {movies[key][0]}' for key in new)}.")
-    if "replicate" not in movies:
-        movies = with_replicates(movies, paths, layout, notes)
+        row = movies[new].count(axis=1).argmax()
+        example = ", ".join(f"{key} {value}" for key, value in movies[new].iloc[row].dropna().items())
+        notes.append(f"Read from the paths: {paths[row]} is {example}.")
+    if layout is None or "replicate" not in layout:
+        movies = with_replicates(movies, paths, columns, notes)
+    elif needs_replicate(layout, [*PLACES, "file"]):
+        movies = with_replicates(movies, paths, columns, notes, set(layout["replicate"].dropna()))
     if layout is None:
-        notes += [] if "replicate" in movies or "condition" not in new else pooled_folders(paths, movies["condition"])
-        return movies
+        notes += pooled_folders(paths, movies) if "condition" in new else []
+        return unpaired_as_wells(movies, paths, notes)
     if "file" in layout and ("well" not in movies or "well" not in layout) and "movie_id" not in layout:
         return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
     return with_layout(movies, layout, rows_by_place(movies, layout))
 
 
-def with_replicates(
-    movies: pd.DataFrame, names: Sequence[str], layout: pd.DataFrame | None, notes: list[str]
-) -> pd.DataFrame:
-    """Take the replicates from the folders, unless those are the conditions or the layout gives its own."""
-    listed: set[str] = set()
-    if layout is not None and "replicate" in layout:
-        if not needs_replicate(layout, [*PLACES, "file"]):
-            return movies
-        listed = set(layout["replicate"])
-    found = replicates_by_folder(names, listed)
-    if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
+def unpaired_as_wells(movies: pd.DataFrame, paths: Sequence[str], notes: list[str]) -> pd.DataFrame:
+    """Folders of mice or days that each had one condition cannot be paired with controls. Each counts once."""
+    if "replicate" not in movies or "well" in movies or replicates_by_folder(paths).empty:
         return movies
-    notes.append(f"In the paths, {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
-    return movies.join(found)
+    if movies.filter(["replicate", "condition", "dose"]).drop_duplicates()["replicate"].duplicated().any():
+        return movies
+    notes.append(Doubt("No replicate holds both a treatment and its control, so each was taken for one well."))
+    return movies.rename(columns={"replicate": "well"})
 
 
 def _placed(places: pd.DataFrame, layout: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -231,6 +237,11 @@ def expected_wells(found: pd.DataFrame, layout: pd.DataFrame | None) -> pd.DataF
     layout = layout.filter(KEYS)
     by_replicate = "replicate" in wells and ("replicate" not in layout or needs_replicate(layout, ["plate", "well"]))
     plate = ["plate", "replicate"] if by_replicate else ["plate"]
-    plates, known = wells[plate].drop_duplicates(), wells[[*plate, "well"]].drop_duplicates()
-    listed = plates.merge(layout, how="cross" if layout.columns.intersection(plate).empty else "inner")
-    return pd.concat([wells, listed[listed.merge(known, how="left", indicator=True)["_merge"] == "left_only"]])
+    plates = wells.drop_duplicates(plate).filter(["plate", "replicate"])
+    theirs = comparable(layout.filter(plate).assign(everywhere=""))
+    own = plates["plate"].where(plates["plate"].isin(layout.get("plate", [])), own_plates(plates))
+    ours = comparable(plates.assign(plate=own, everywhere="")[theirs.columns])
+    pairs = ours.assign(ours=range(len(ours))).merge(theirs.assign(theirs=range(len(theirs))))
+    listed = layout.iloc[pairs["theirs"]].assign(**{key: plates[key].array.take(pairs["ours"]) for key in plate})
+    known = pd.MultiIndex.from_frame(wells[[*plate, "well"]])
+    return pd.concat([wells, listed[~pd.MultiIndex.from_frame(listed[known.names]).isin(known)]])

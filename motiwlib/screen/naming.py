@@ -1,7 +1,7 @@
 """Plate, well, field and condition from the path of a movie."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 import pandas as pd
@@ -20,6 +20,8 @@ _ZARR = re.compile(r"\.zarr/([A-Z]{1,2}/\d+)(?=/)")
 _NUMBERED = re.compile(r"--W(\d{4,5})(?=--)|\.(?:ch5|h5|hdf5)/[^/]*/(\d+)(?=/)")
 _LETTERED = re.compile(r"(?:(?<![A-Za-z0-9])|(?<=[Ww]ell))([A-P](?: - )?\d{1,2}|[a-p]\d\d)(?!\d|[A-Za-z](?![\d]))")
 _PLACE = re.compile(r"(?:fov|field|site|pos|position|xy|well|s|[a-p])[ _-]*\d", re.IGNORECASE)
+_DOSE = re.compile(r"\d+(?:[.,]\d+)? ?(?:[pnuµμm]M|[pnuµμm]g(?:[ _-]?m[lL])?|%|Gy)")
+_NAMES_REPLICATE = re.compile(r"(?<![a-z])(?:rep(?:eat|licate)?|exp(?:eriment)?|donor|mouse)[ _-]?\d+", re.IGNORECASE)
 _FIELD = re.compile(r"(?:(?<![a-z])(?:f|s|p|fld|field|site|pos|xy)[ _]?|^/)(\d+)", re.IGNORECASE)
 
 
@@ -104,21 +106,37 @@ def keys_by_folder(names: Sequence[str], controls: Sequence[str]) -> pd.DataFram
             "'{condition}_*', a column with --column condition=NAME, or one folder per condition."
         )
     keys = pd.DataFrame({"condition": [parts[level] for parts in paths]}, dtype="str")
+    doses = [next(filter(_DOSE.fullmatch, parts[level + 1 :]), None) for parts in paths]
+    keys = keys.assign(dose=pd.array(doses, "str")) if any(doses) else keys
     return keys.assign(plate=["/".join(parts[:level]) for parts in paths]) if level else keys
 
 
-def pooled_folders(names: Sequence[str], conditions: pd.Series) -> list[str]:
-    """Say so where every condition's folder has the same subfolders, whose meaning their names do not show."""
-    below: dict[str, set[str]] = defaultdict(set)
-    for name, condition in zip(names, conditions, strict=True):
-        folders = f"/{name}".partition(f"/{condition}/")[2].split("/")[:-1]
-        below[condition].update(folder for folder in folders[:1] if not _PLACE.match(folder))
-    if len(shared := sorted(set.intersection(*below.values()))) < 2:
+def pooled_folders(names: Sequence[str], movies: pd.DataFrame) -> list[str]:
+    """Say so where a condition's movies lie in groups whose meaning is unknown, or are named like replicates."""
+    files = [name.rpartition("/")[2] for name in names]
+    marks = [_NAMES_REPLICATE.search(file) for file in files]
+    if "replicate" not in movies and all(marks) and len({mark[0] for mark in marks if mark}) > 1:
+        return [
+            Doubt(
+                f"Files such as {files[0]!r} were pooled as one experiment. If their names tell independent ones "
+                "apart, say where with --pattern, as in '{condition}/*_rep{replicate}_*', or in a layout."
+            )
+        ]
+    below: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, keys in zip(names, movies.filter(NAMED).to_dict("records"), strict=True):
+        folders = f"/{name}".partition(f"/{keys['condition']}/")[2].split("/")[:-1]
+        known = [keys[key] for key in ("replicate", "dose") if pd.notna(keys.get(key))]
+        unknown = [folder for folder in folders if not _PLACE.match(folder) and not any(k in folder for k in known)]
+        below[keys["condition"]].update(unknown[:1])
+    shared = set.intersection(*map(set, below.values()))
+    # A folder that holds one movie, and that only one condition has, is just that movie's name.
+    groups = ([name for name, count in folders.items() if count > 1 or name in shared] for folders in below.values())
+    if len(pooled := max(groups, key=len)) < 2:
         return []
     return [
         Doubt(
-            f"The folders {listing(shared, 4)} of each condition were pooled. If they are independent experiments, "
-            "give --pattern '{condition}/{replicate}/*'"
+            f"The folders {listing(sorted(pooled), 4)} within a condition were pooled. If they are independent "
+            "experiments, give --pattern '{condition}/{replicate}/*'. If they were treated differently, give a layout."
         )
     ]
 

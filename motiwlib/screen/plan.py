@@ -15,6 +15,7 @@ from motiwlib.calibration import agree
 from motiwlib.errors import MotiwError, listing
 from motiwlib.hits.wells import assign_roles, check_controls, sort_into_wells
 from motiwlib.io.files import file_stem
+from motiwlib.io.tables.design import with_replicates
 from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
@@ -23,12 +24,12 @@ from motiwlib.screen.matching import (
     design_columns,
     placed_movies,
     rows_by_file,
+    unpaired_as_wells,
     unreserved,
     with_layout,
-    with_replicates,
 )
 from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
-from motiwlib.screen.sources import Source, check_columns, data_root, find_sources
+from motiwlib.screen.sources import Source, check_columns, copied_files, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
 from motiwlib.tracks import FILMING
 from motiwlib.wells import plate_names
@@ -74,6 +75,7 @@ def plan_screen(inputs: Inputs) -> Plan:
     layout_rows = partial(rows_by_file, layout=layout) if layout is not None and "file" in layout else None
     sources, cautions = find_sources(inputs.data, inputs.columns, ignored, layout_rows)
     check_columns(sources, inputs.columns, layout)
+    cautions += copied_files(sources)
     names = [source.name for source in sources]
     ids = _movie_ids(names)
     by_file = layout is not None and "file" in layout and (len(sources) > 1 or sources[0].is_movie)
@@ -87,7 +89,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
         keys = with_layout(keys.assign(source=names), layout, rows)
         if "replicate" not in keys:
-            keys = with_replicates(keys, names, layout, notes)
+            keys = unpaired_as_wells(with_replicates(keys, names, inputs.columns, notes), names, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(Doubt(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}."))
     elif placed:
@@ -136,7 +138,7 @@ def _movie_ids(names: Sequence[str]) -> list[str]:
 
 def _placed(movies: pd.DataFrame, names: Sequence[str], inputs: Inputs, notes: list[str]) -> pd.DataFrame:
     try:
-        return placed_movies(movies, names, inputs.layout, inputs.controls, notes)
+        return placed_movies(movies, names, inputs.layout, inputs.controls, notes, inputs.columns)
     except MotiwError as error:
         likely = [file for file in sorted(data_root(inputs.data).iterdir()) if _LAYOUT.search(file.name)]
         raise MotiwError(f"{error} Is {likely[0]} the layout?") if likely and inputs.layout is None else error from None

@@ -1,11 +1,14 @@
 """What a screen's data folder holds: track files, or movies with or without masks."""
 
+import filecmp
 import fnmatch
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +26,9 @@ _MASK_MARK = re.compile(r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segme
 # Where the frames of a series of files are numbered.
 _FRAME_MARK = re.compile(r"[a-z]*\*", re.IGNORECASE)
 _IMAGE_MARK = re.compile(r"(?<![a-z])(images?|movies?|raw)(?![a-z])|\.ome|\.\w+$", re.IGNORECASE)
-
+_START_BYTES = 2**14
+# Exports of empty movies are all alike, and have no more lines than this.
+_HEADER_LINES = 8
 
 # For a layout that lists files: the row of each path, or -1.
 LayoutRows = Callable[[Sequence[str]], np.ndarray] | None
@@ -85,6 +90,25 @@ def check_columns(sources: Sequence[Source], columns: Columns, layout: pd.DataFr
         seen += names if file in files[:1] else []
     for ours, theirs in unmatched([], missing).items():
         raise no_such_column(ours, theirs, list(dict.fromkeys(seen)))
+
+
+def copied_files(sources: Sequence[Source]) -> list[str]:
+    """A doubt if a track file is there twice, so that its cells would count twice."""
+    by_size = defaultdict(list)
+    for source in sources:
+        if not source.is_movie and (path := Path(source.path)).is_file():
+            by_size[path.stat().st_size].append(source)
+    by_start = defaultdict(list)
+    for size, alike in by_size.items():
+        for source in alike if len(alike) > 1 else ():
+            with suppress(OSError), Path(source.path).open("rb") as file:
+                if (start := file.read(_START_BYTES)).count(b"\n") > _HEADER_LINES:
+                    by_start[size, hash(start)].append(source)
+    pairs = (pair for alike in by_start.values() for pair in pairwise(alike))
+    copies = [f"{one.name} and {other.name}" for one, other in pairs if filecmp.cmp(one.path, other.path, False)]
+    if not copies:
+        return []
+    return [Doubt(f"These files are identical, so their cells count twice: {listing(copies, 3)}. Remove one of each.")]
 
 
 def without_overlong(tracks: Tracks) -> Tracks:

@@ -12,7 +12,7 @@ from motiwlib.io.tables.design import replicates_by_folder
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
 from motiwlib.screen.naming import keys_by_pattern, pooled_folders
-from motiwlib.screen.sources import find_sources
+from motiwlib.screen.sources import copied_files, find_sources
 from motiwlib.tracks import MAX_POINTS
 
 
@@ -77,7 +77,10 @@ def test_only_what_is_named_like_a_replicate_is_one():
     assert replicates_by_folder(["ctrl/FOV1/a.csv", "ctrl/FOV2/a.csv"]).empty
     assert replicates_by_folder(["a/R1/x", "a/R2/x", "b/rep 01/x"])["replicate"].tolist() == ["R1", "R2", "R1"]
     assert replicates_by_folder(["ann_B2", "bob_B2"], {"ann", "bob"})["replicate"].tolist() == ["ann", "bob"]
-    assert "'mon', 'tue'" in pooled_folders(["a/mon/x", "a/tue/x", "b/mon/x", "b/tue/x"], pd.Series([*"aabb"]))[0]
+    assert (
+        "'mon', 'tue'"
+        in pooled_folders(["a/mon/x", "a/tue/x", "b/mon/x", "b/tue/x"], pd.DataFrame({"condition": [*"aabb"]}))[0]
+    )
     assert keys_by_pattern(["mon_ctrl.csv"], "{replicate}_{condition}")["replicate"][0] == "mon"
 
 
@@ -149,11 +152,10 @@ def test_tracks_and_movies_are_not_mixed(tmp_path):
         find_sources(tmp_path, None, [])
 
 
-def test_a_second_treatment_is_kept_and_pointed_out():
+def test_a_second_treatment_is_kept():
     parts = [walks(n, siRNA="a", drug=drug).eval(f"track_id = track_id + {9 * n}") for n, drug in enumerate("xy")]
     tracks = mw.Tracks.from_table(pd.concat(parts))
     assert tracks.design()["drug"].tolist() == ["x", "y"]
-    assert "condition=siRNA+drug" in tracks.summary()
 
 
 def test_the_replicate_is_the_outermost_column_that_varies():
@@ -173,3 +175,44 @@ def test_an_overlong_track_is_named_and_stops_nothing(tmp_path):
     results = mw.run_screen(tmp_path / "all.csv", control="ctrl", out=tmp_path / "out")
     assert len(results.features) == 10
     assert "x, track 77" in results.summary()
+
+
+def test_a_plate_that_recurs_in_each_replicate_is_still_known_by_its_own_name(tmp_path):
+    files = {f"R{n}/P1/{well}.csv": {} for n in (1, 2) for well in ("A1", "A2", "B1")}
+    layout = pd.DataFrame({"plate": "P1", "well": ["A1-A2", "B1-B2"], "condition": ["ctrl", "x"]})
+    movies = screened(tmp_path, files, layout, exclude=pd.DataFrame({"plate": ["P1"], "well": "A1", "replicate": 2}))
+    assert movies["excluded"].dropna().index.tolist() == ["R2/P1/A1"]
+    wells = mw.ScreenResults.load(tmp_path / "out").wells
+    assert wells["plate"][wells["well"] == "B02"].tolist() == ["R1/P1", "R2/P1"]
+
+
+def test_folders_of_doses_are_not_pooled(tmp_path):
+    movies = screened(tmp_path, {f"{folder}/a.csv": {} for folder in ("ctrl", "taxol/1uM", "taxol/0.5 uM")})
+    assert movies["dose"].dropna().to_dict() == {"taxol/0.5 uM/a": "0.5 uM", "taxol/1uM/a": "1uM"}
+
+
+@pytest.mark.parametrize(
+    ("names", "is_said"),
+    [
+        (["a/1", "b/FN/1", "b/FN/2", "b/LN/1", "b/LN/2"], True),
+        (["a/a_rep1", "a/a_rep2", "b/b_rep1", "b/b_rep2"], True),
+        (["a/one/spots", "a/two/spots", "b/three/spots", "b/four/spots"], False),
+    ],
+)
+def test_groups_that_were_pooled_are_named(names, is_said):
+    assert bool(pooled_folders(names, pd.DataFrame({"condition": [name[0] for name in names]}))) == is_said
+
+
+def test_mice_that_each_had_one_condition_count_once_each(tmp_path):
+    files = {f"{'ctrl' if n < 3 else 'KO'}/mouse{n}/{name}.csv": {} for n in (1, 2, 3, 4) for name in "ab"}
+    assert screened(tmp_path, files)["well"].value_counts().to_dict() == {f"mouse{n}": 2 for n in (1, 2, 3, 4)}
+    assert mw.call_hits(mw.read_tracks(tmp_path / "data"), "ctrl").wells["n_tracks"].tolist() == [10] * 4
+    assert "well" not in screened(tmp_path, files, columns={"replicate": ""})
+    assert "replicate" not in mw.read_tracks(tmp_path / "data", columns={"replicate": ""}).movies
+
+
+def test_a_copied_file_is_named(tmp_path):
+    for seed, name in ((0, "a.csv"), (0, "a (1).csv"), (1, "b.csv")):
+        walks(seed).to_csv(tmp_path / name)
+    (doubt,) = copied_files(find_sources(tmp_path, None, [])[0])
+    assert "a (1).csv" in doubt and "b.csv" not in doubt

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Integers
-from motiwlib.io.tables.columns import USUAL_NAMES, simplified
+from motiwlib.errors import listing
+from motiwlib.io.tables.columns import USUAL_NAMES, Columns, overrides_of, simplified
 from motiwlib.io.tables.parse import as_text
 
 # These are matched against `simplified` names.
@@ -70,6 +71,19 @@ def replicate_number(name: str) -> str:
     """`R1`, `rep 01` and `1` are one replicate."""
     match = _REPLICATE.fullmatch(name)
     return match[1].lower() if match else name
+
+
+def with_replicates(
+    movies: pd.DataFrame, names: Sequence[str], columns: Columns, notes: list[str], known: Collection[str] = ()
+) -> pd.DataFrame:
+    """Give movies that have no replicate that of their folder, unless the folders are the conditions or the wells."""
+    if "replicate" in movies or overrides_of(columns).get("replicate") == "":
+        return movies
+    found = replicates_by_folder(names, known)
+    if found.empty or any(found["replicate"].equals(movies.get(key)) for key in ("condition", "well")):
+        return movies
+    notes.append(f"In the paths, {listing(found['replicate'].unique(), 4)} were taken for the replicates.")
+    return movies.join(found)
 
 
 def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> pd.DataFrame:
