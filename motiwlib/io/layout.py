@@ -143,7 +143,8 @@ def _from_idr(table: pd.DataFrame) -> pd.DataFrame:
 def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Give every well a condition. Blank wells hold the vehicle if one is named, and else are empty."""
     if "condition" not in table:
-        others = [name for name in table if name not in _WANTED and not _BOOKKEEPING.search(simplified(name))]
+        others = [name for name in table if name not in _WANTED and simplified(name) not in _STRIKES]
+        others = [name for name in others if not _BOOKKEEPING.search(simplified(name))]
         stand_ins = [name for name in ("gene", "role") if name in table][:1] or others
         stand_ins = stand_ins or [name for name in table if name == "replicate"]
         if len(stand_ins) == 1 and (stand_ins[0] in KEYS or table[stand_ins[0]].str.contains(r"[^\d.,-]").any()):

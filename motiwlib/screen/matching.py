@@ -206,20 +206,23 @@ def placed_movies(
         movies = with_replicates(movies, paths, columns, notes, set(layout["replicate"].dropna()))
     if layout is None:
         notes += pooled_folders(paths, movies) if "condition" in new else []
-        return unpaired_as_wells(movies, paths, notes)
+        return without_unpaired(movies, paths, notes)
     if "file" in layout and ("well" not in movies or "well" not in layout) and "movie_id" not in layout:
         return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
     return with_layout(movies, layout, rows_by_place(movies, layout))
 
 
-def unpaired_as_wells(movies: pd.DataFrame, paths: Sequence[str], notes: list[str]) -> pd.DataFrame:
-    """Folders of mice or days that each had one condition cannot be paired with controls. Each counts once."""
+def without_unpaired(movies: pd.DataFrame, paths: Sequence[str], notes: list[str]) -> pd.DataFrame:
+    """Folders of mice or days that each had one condition cannot be paired with controls.
+
+    They are no wells either, since days differ far more than wells do.
+    """
     if "replicate" not in movies or "well" in movies or replicates_by_folder(paths).empty:
         return movies
     if movies.filter(["replicate", "condition", "dose"]).drop_duplicates()["replicate"].duplicated().any():
         return movies
-    notes.append(Doubt("No replicate holds both a treatment and its control, so each was taken for one well."))
-    return movies.rename(columns={"replicate": "well"})
+    notes.append(Doubt("No replicate holds both a treatment and its control, so they were pooled as one experiment."))
+    return movies.drop(columns="replicate")
 
 
 def _placed(places: pd.DataFrame, layout: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

@@ -24,9 +24,9 @@ from motiwlib.screen.matching import (
     design_columns,
     placed_movies,
     rows_by_file,
-    unpaired_as_wells,
     unreserved,
     with_layout,
+    without_unpaired,
 )
 from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
 from motiwlib.screen.sources import Source, check_columns, copied_files, data_root, find_sources
@@ -89,7 +89,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
         keys = with_layout(keys.assign(source=names), layout, rows)
         if "replicate" not in keys:
-            keys = unpaired_as_wells(with_replicates(keys, names, inputs.columns, notes), names, notes)
+            keys = without_unpaired(with_replicates(keys, names, inputs.columns, notes), names, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():
             cautions.append(Doubt(f"{len(missing):,} files of the layout were not found: {listing(missing, 5)}."))
     elif placed:

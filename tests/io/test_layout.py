@@ -247,5 +247,5 @@ def test_an_incucyte_plate_map(file):
 
 @pytest.mark.parametrize("marks", [{"Exclude": [None, "Yes", "no"]}, {"include": [True, False, True]}])
 def test_a_column_may_strike_wells_out(marks):
-    layout = read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "drug": ["a", "a", "b"], **marks}))
+    layout = read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "line": ["a", "a", "b"], **marks}))
     assert layout["role"].tolist() == ["test", "empty", "test"]

@@ -182,3 +182,9 @@ def test_a_lost_cell_does_not_jump_to_the_corner(corner):
     np.testing.assert_allclose(speeds(tracks), [2] * 8)
     assert "lost cell" in doubts(tracks.notes)[0]
     assert len(mw.read_tracks(pixels()).spots) == 12
+
+
+def test_an_infinite_time_beside_frames_is_a_missing_one():
+    table = line(range(0, 50, 5), frame=range(10))
+    table.loc[3, "time (min)"] = np.inf
+    np.testing.assert_allclose(speeds(mw.read_tracks(table)), 1)

@@ -290,7 +290,7 @@ def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
         reading.notes.append(Doubt(f"Only the frames were used. {error}"))
         return
     reading.time_unit = clock or reading.time_unit
-    arrays["time"] = times.astype(float, copy=False)
+    arrays["time"] = np.where(np.isinf(times), np.nan, times)
 
 
 def _details(columns: dict[str, pd.Series]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ _SLOWER_STEPS = 4
 _FEWEST_TIMES = 9
 _LAST_DIGITS = (1, 0.1, 0.01, 0.001)
 _DAY = 86_400
+_SAMPLE = 50_000
 
 
 def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
@@ -112,17 +113,18 @@ def _movie_rows(movie: Integers) -> dict[int, slice]:
 
 def _frames(time: Floats, track: Integers) -> Floats | Integers:
     """Steps are rounded one by one, so that the small delays of a real microscope never add up to a gap."""
-    distinct = np.unique(time)
+    rank, distinct = pd.factorize(time, sort=True)
     if len(distinct) < 3 or _are_rounded(distinct) or np.ptp(np.diff(distinct)) < _JITTER * (distinct[1] - distinct[0]):
-        return np.searchsorted(distinct, time)
-    begins = np.diff(track, prepend=-1) != 0
-    steps = np.where(begins, 0, np.diff(time, prepend=0))
+        return rank
+    begins = np.flatnonzero(np.r_[True, track[1:] != track[:-1]])
+    steps = np.diff(time, prepend=0)
+    steps[begins] = 0
     interval = _interval(steps[steps > 0] if steps.any() else np.diff(distinct))
     if interval is None or _slows_down(distinct, interval):
-        return np.searchsorted(distinct, time)
+        return rank
     counted = np.cumsum(np.maximum(np.rint(steps / interval), steps > 0))
     shift = np.rint(time[begins] / interval) - counted[begins]
-    return counted + shift[np.cumsum(begins) - 1]
+    return counted + np.repeat(shift, np.diff(begins, append=len(time)))
 
 
 def _clock(frame: Integers, time: Floats, track: Integers) -> tuple[float, bool]:
@@ -188,6 +190,7 @@ def _are_rounded(distinct: Floats) -> bool:
 
 def _interval(steps: Floats) -> float | None:
     """The step of which nearly all are multiples, if there is one."""
+    steps = steps[np.random.default_rng(0).integers(len(steps), size=_SAMPLE)] if len(steps) > _SAMPLE else steps
     usual = np.median(steps[steps < 1.5 * np.quantile(steps, _STRAYS, method="lower")])
     counts = np.rint(steps / usual)
     regular = (abs(steps / usual - counts) <= _JITTER) & (counts > 0)
