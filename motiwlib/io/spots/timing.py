@@ -113,15 +113,15 @@ def _movie_rows(movie: Integers) -> dict[int, slice]:
 
 def _frames(time: Floats, track: Integers) -> Floats | Integers:
     """Steps are rounded one by one, so that the small delays of a real microscope never add up to a gap."""
-    rank, distinct = pd.factorize(time, sort=True)
+    distinct = np.unique(time)
     if len(distinct) < 3 or _are_rounded(distinct) or np.ptp(np.diff(distinct)) < _JITTER * (distinct[1] - distinct[0]):
-        return rank
+        return np.searchsorted(distinct, time)
     begins = np.flatnonzero(np.r_[True, track[1:] != track[:-1]])
     steps = np.diff(time, prepend=0)
     steps[begins] = 0
     interval = _interval(steps[steps > 0] if steps.any() else np.diff(distinct))
     if interval is None or _slows_down(distinct, interval):
-        return rank
+        return np.searchsorted(distinct, time)
     counted = np.cumsum(np.maximum(np.rint(steps / interval), steps > 0))
     shift = np.rint(time[begins] / interval) - counted[begins]
     return counted + np.repeat(shift, np.diff(begins, append=len(time)))
