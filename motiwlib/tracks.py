@@ -120,7 +120,7 @@ class Tracks:
             examples = [f"{listing(part.movies['movie_id'], 1)} is {kind}" for kind, part in kinds.items()]
             raise MotiwError(
                 f"These movies cannot be combined: {'; '.join(examples) or 'there are none'}. "
-                "Give every movie a pixel size and a frame interval, and keep 2D and 3D apart."
+                "Give each movie's pixel_size and frame_interval in a layout, and keep 2D and 3D apart."
             )
         # Joined first and numbered once, since a screen may have thousands of small parts.
         tables = zip(*((part.movies, part.spots.drop(columns="movie_id"), part.links) for part in parts), strict=True)

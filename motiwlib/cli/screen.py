@@ -152,6 +152,7 @@ def describe(
     ball_radii: BallRadii = None,
 ) -> None:
     """Describe each trajectory. The output is .csv, .parquet or .xlsx."""
+    from motiwlib.errors import MotiwError
     from motiwlib.io.read import read_tracks
     from motiwlib.io.tables.export import table_ending, write_table
     from motiwlib.motility.features import track_features
@@ -163,6 +164,8 @@ def describe(
         tracks, columns=pairs(columns), pixel_size=pixel_size, frame_interval=frame_interval, z_step=z_step
     )
     table = track_features(read, min_points=min_points, trim=trim, subtract_drift=subtract_drift, ball_radii=ball_radii)
+    if table.empty:
+        raise MotiwError(f"No track of {tracks} has {min_points} points. Lower --min-points, or check the track ids.")
     write_table(table, out, inputs=[tracks])
     say(read.summary(), read, table)
     print(f"Wrote {len(table):,} trajectories to {out}")

@@ -7,7 +7,7 @@ from scipy.special import stdtr
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.hits.design import Design, codes, sums
-from motiwlib.hits.filming import allow_for_filming
+from motiwlib.hits.filming import Filming, allow_for_filming
 from motiwlib.hits.measures import Measures, measure_wells, tested_columns
 from motiwlib.hits.model import MANY_CONDITIONS, Estimates, estimate
 from motiwlib.hits.multiple import Verdict, adjust, harmonic_mean_p
@@ -21,14 +21,14 @@ CONTROLS_DIFFER = 0.05
 class Comparison(NamedTuple):
     """Every condition against its controls, in every measure.
 
-    `noise` is by how much each group's positions are noisier than its controls', `trend_fitted` says for each well
-    whether its plate's trends were removed, and `rival_controls` names the controls if they differ.
+    `trend_fitted` says for each well whether its plate's trends were removed, and `rival_controls` names the controls
+    if they differ.
     """
 
     design: Design
     measures: Measures
     estimates: Estimates
-    noise: Floats
+    filming: Filming
     trend_fitted: Flags
     rival_controls: list[str]
 
@@ -48,9 +48,9 @@ def compare(summaries: WellSummaries) -> Comparison:
     estimates = estimate(design, values, measures.cell_sd, measures.replicate_sd, measures.unevenness)
     estimates = estimates.widened(GRADIENT_DOUBT * design.group_mean(trends.gradient))
     estimates = estimates.widened(repeated_bias(design, estimates, values))
-    estimates, noise = allow_for_filming(estimates, measures, design)
+    estimates, filming = allow_for_filming(estimates, measures, summaries, design)
     rivals, disagreement = _rival_controls(design, measures, values, summaries.variables)
-    return Comparison(design, measures, estimates.widened(disagreement), noise, trends.fitted, rivals)
+    return Comparison(design, measures, estimates.widened(disagreement), filming, trends.fitted, rivals)
 
 
 def _combined_p(estimates: Estimates, measures: Measures) -> Floats:

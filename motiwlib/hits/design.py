@@ -12,12 +12,14 @@ from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.errors import MotiwError, listing
 from motiwlib.hits.geometry import grid_positions, on_edge
 from motiwlib.notes import Doubt
+from motiwlib.wells import ONE_PLATE
 
 # Wells typically differ by this share of the variance of their cells, so a well of many cells is not worth many wells.
 WELL_VARIANCE = 0.02
 _REMARKS = re.compile(
     r"comment|\bnotes?\b|remark|barcode|colou?r|volume|quality|^unnamed|^(row|col|column)$", re.IGNORECASE
 )
+_CULTURE = re.compile(r"substrat|coating|matrix|stiffness|medium|serum|cell.?(line|type)|microscope", re.IGNORECASE)
 
 
 def sums(labels: Integers, size: int | None = None) -> sparse.csc_array:
@@ -109,7 +111,8 @@ class Design:
         replicate = codes(wells["replicate"])
         share_plates = len(combined(self.plate, replicate)[1]) > self.plate.max() + 1
         one_well_each = len(combined(self.plate, replicate, self.group)[1]) == len(wells)
-        if share_plates and one_well_each and self.has_wells and wells["replicate"].str.fullmatch(r"\d+").all():
+        numbered = r"\d+" if (wells["plate"] == ONE_PLATE).all() else r"(?i)(r|rep|replicate|repeat)?[ _#-]?\d+"
+        if share_plates and one_well_each and self.has_wells and wells["replicate"].str.fullmatch(numbered).all():
             self.notes.append(
                 Doubt(
                     "The replicate column only numbers the wells of a plate, so each plate was taken for one "
@@ -129,6 +132,10 @@ class Design:
             follows_condition = len(combined(self.group, level)[1]) == self.n_groups
             names_wells = len(first) > len(level) / 2
             names_replicates = len(first) >= 3 and len(combined(self.replicate, level)[1]) == len(first)
+            if follows_condition and len(first) > 1 and _CULTURE.search(name):
+                self.notes.append(
+                    Doubt(f"The conditions differ in {name} too ({levels}), and that could be the cause.")
+                )
             if follows_condition or names_wells or (names_replicates and len(first) == self.n_replicates):
                 continue
             if np.isin(finer, finer[self.is_control]).all():

@@ -43,27 +43,34 @@ def weigh_evidence(comparison: Comparison, hit: Flags, fdr: float) -> Evidence:
     lead, by_spread = _lead(comparison.measures, estimates)
     if not hit.all():
         lead = np.where(hit, lead, _lead(comparison.measures, estimates.within_replicates())[0])
-    groups = np.arange(design.n_groups)
-    effect, n = estimates.effect[groups, lead], estimates.n_replicates[groups, lead]
-    arms, of_arm = np.arange(len(design.group_of_arm)), lead[design.group_of_arm]
-    along = (estimates.arm_effect / estimates.arm_error)[arms, of_arm] * np.sign(effect)[design.group_of_arm]
-    agreeing, seeing = (np.bincount(design.group_of_arm, along > least).astype(np.int64) for least in (0, SEEN))
+    groups, arms = np.arange(design.n_groups), np.arange(len(design.group_of_arm))
 
-    too_few = ~hit & (n > 1) & (seeing == n) & (adjust(_p_of_wells_alone(comparison), design.is_test) <= fdr)
+    def replicates_beyond(least: float) -> Integers:
+        """How many go the way of the effect in `lead`, by this many of their own standard errors."""
+        z = (estimates.arm_effect / estimates.arm_error)[arms, lead[design.group_of_arm]]
+        along = z * np.sign(estimates.effect[groups, lead])[design.group_of_arm]
+        return np.bincount(design.group_of_arm, along > least).astype(np.int64)
+
+    n = estimates.n_replicates[groups, lead]
+    by_wells = adjust(_p_of_wells_alone(comparison), design.is_test) <= fdr
+    too_few = ~hit & (n > 1) & (replicates_beyond(SEEN) == n) & by_wells
     words = np.select([n == 1, hit, too_few], [ONE_EXPERIMENT, REPEATS, TOO_FEW], NOT_SHOWN).astype(object)
     needed = np.full(design.n_groups, np.nan)
     if too_few.any():
         level = fdr * (hit | too_few).sum() / design.is_test.sum() * comparison.measures.weight[lead]
-        needed[too_few] = _replicates_needed(estimates.z[groups, lead][too_few], n[too_few], level[too_few])
+        effect, error, bias = (
+            of[groups, lead][too_few, None] for of in (estimates.effect, estimates.error, estimates.bias)
+        )
+        needed[too_few] = _replicates_needed(effect, error, bias, n[too_few], level[too_few])
 
     if "mean_speed" in comparison.measures and comparison.measures.weight[speed := comparison.measures["mean_speed"]]:
         lead = np.where(hit | too_few, lead, speed)
     phrases = np.array(
         [[change_in_words(name, sign) for sign in (-1, 1)] for name in comparison.measures.names], object
     )
-    change = phrases[lead, (effect > 0) * 1]
+    change = phrases[lead, (estimates.effect[groups, lead] > 0) * 1]
     change = np.select([hit & (by_spread > 0), hit & (by_spread < 0)], ["more variable", "less variable"], change)
-    return Evidence(lead, np.where(hit | too_few, change, ""), agreeing, words, needed)
+    return Evidence(lead, np.where(hit | too_few, change, ""), replicates_beyond(0), words, needed)
 
 
 def _lead(measures: Measures, estimates: Estimates) -> tuple[Integers, Floats]:
@@ -103,8 +110,8 @@ def _p_of_wells_alone(comparison: Comparison) -> Floats:
     return harmonic_mean_p(comparison.estimates.within_replicates().p(tested), comparison.measures.weight[tested])
 
 
-def _replicates_needed(z: Floats, n: Floats, level: Floats) -> Floats:
+def _replicates_needed(effect: Floats, error: Floats, bias: Floats, n: Floats, level: Floats) -> Floats:
     """The fewest replicates that would show this effect four times in five, if it is as large and as steady as seen."""
-    expected = np.abs(z)[:, None] * np.sqrt(REPLICATE_COUNTS / n[:, None])
+    expected = np.abs(effect) / np.sqrt((error**2 - bias**2) * n[:, None] / REPLICATE_COUNTS + bias**2)
     enough = expected >= stdtrit(PRIOR_DF + REPLICATE_COUNTS - 1, 1 - level[:, None] / 2) + ndtri(POWER)
     return np.where(enough.any(1), np.maximum(REPLICATE_COUNTS[enough.argmax(1)], n + 1), np.nan)

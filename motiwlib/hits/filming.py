@@ -1,7 +1,7 @@
 """What still differs in how a condition and its controls were filmed, once their tracks have been matched.
 
 Each difference is measured like any effect. The bias that it could cause is added to the standard errors, so that
-no hit rests on it.
+no hit rests on it. Most slopes here are in units of a measure's SD between replicates.
 """
 
 from typing import NamedTuple
@@ -15,86 +15,100 @@ from motiwlib.hits.measures import Measures
 from motiwlib.hits.model import Estimates
 from motiwlib.hits.summaries import INTERVAL_TOLERANCE, WellSummaries
 
-# In units of a measure's SD between replicates: its change when the mean time of observation doubles, as real cells
-# speed up or tire, and when noise raises the squared step by a factor of e.
-TIME_SLOPE, NOISE_SLOPE = 3.0, 20.0
-# The same, per unit of log interval. A random walk's speed falls as the root of the interval, and a run's not at all.
+SPEEDS = ("mean_speed", "noise_free_speed")
+FROM_MSD = ("persistence_time", "motility_coefficient", "noise_free_speed")
+# Cells speed up or tire by about a third over a movie.
+TIME_SLOPE = 3.0
+# Per unit of log interval. A random walk's speed falls as the root of the interval, and a run's not at all.
 INTERVAL_SLOPE, SPEED_INTERVAL_SLOPE = 15.0, 0.4
-NOISE_FREE = ("persistence_time", "motility_coefficient", "noise_free_speed")
-# Noise counts as different from this many standard errors, and this share of the squared step.
-EVIDENT, LEAST_NOISE = 2.0, 0.04
-# A change of persistence alters the first growth of the MSD by up to this many times what it does to the second.
-PERSISTENCE_SLOPE = 3.0
+# Per unit of log lag, since real cells have more than one persistence time.
+LAG_SLOPE = 2.0
+# Per unit of the bias in log speed that noise, or shared motion, causes. The shapes of tracks feel both more.
+NOISE_SLOPE, DRIFT_SLOPE = 40.0, 40.0
+# Noise counts from this many standard errors and this bias. It hides a change if it leaves under `HIDDEN` of it, and
+# a change in the shape of the MSD can pass for noise up to `MISFIT`.
+EVIDENT, LEAST_BIAS, HIDDEN, MISFIT = 2.0, 0.03, 0.7, 0.15
+NOISE_BY_CHANCE = 1.5
 # A field moves one way when that is beyond doubt, and at least this share of its cells' speed.
 DRIFT_P, LEAST_DRIFT = 1e-3, 0.05
 
 
 class Filming(NamedTuple):
-    """The estimates as they stand after the allowances, and by how much each group's noise exceeds its controls'."""
+    """For each group: whether its speed was compared without noise, and its fields' speed if they move as a whole."""
 
-    estimates: Estimates
-    noise: Floats
-
-
-def allow_for_filming(estimates: Estimates, measures: Measures, design: Design) -> Filming:
-    def gap(name: str) -> Floats:
-        """Less what chance gives, which the scatter of the wells holds already."""
-        effect, error = estimates.effect[:, [measures[name]]], estimates.well_error[:, [measures[name]]]
-        return np.sqrt(np.maximum(effect**2 - error**2, 0))
-
-    estimates = estimates.widened(gap("log length") * measures.length_slope)
-    if "first_step" not in measures:
-        return Filming(estimates, np.zeros(design.n_groups))
-
-    noise, speed = _excess_noise(estimates, measures), measures["mean_speed"]
-    slope = NOISE_SLOPE * measures.replicate_sd * ~np.isin(measures.names, NOISE_FREE)
-    slope[speed] = 0.5
-    estimates = estimates.widened(noise[:, None] * slope).widened(gap("time") * TIME_SLOPE * measures.replicate_sd)
-    slope = INTERVAL_SLOPE * measures.replicate_sd
-    slope[[speed, measures["noise_free_speed"]]] = SPEED_INTERVAL_SLOPE
-    estimates = estimates.widened(gap("log interval") * slope)
-    differs = np.abs(noise) > LEAST_NOISE
-    return Filming(estimates.replacing(speed, measures["noise_free_speed"], differs, design), noise * differs)
-
-
-def _excess_noise(estimates: Estimates, measures: Measures) -> Floats:
-    """The change in the log of MSD(1) / (MSD(2) - MSD(1)) that neither chance nor the cells can explain.
-
-    Slower cells raise it, as the same noise is a larger share of their steps, and so do less persistent ones. Where
-    the rest of the curve has changed too, noise is blamed only if it explains an apparent change of speed.
-    """
-
-    def beyond_chance(name: str) -> Floats:
-        effect, error = estimates.effect[:, measures[name]], estimates.error[:, measures[name]]
-        return np.sign(effect) * np.maximum(np.abs(effect) - EVIDENT * error, 0)
-
-    share = np.clip(-np.expm1(estimates.level[:, measures["signal_share"]]), 0, 1)
-    by_speed = np.log1p(share * np.expm1(-beyond_chance("early_growth")))
-    by_persistence = -PERSISTENCE_SLOPE * beyond_chance("second_growth")
-    least = np.minimum(by_speed, 0) + np.minimum(by_persistence, 0)
-    most = np.maximum(by_speed, 0) + np.maximum(by_persistence, 0)
-    change = beyond_chance("first_step")
-    shape = [measures["second_growth"], measures["late_growth"]]
-    same_shape = (np.abs(estimates.effect[:, shape]) < EVIDENT * estimates.well_error[:, shape]).all(1)
-    as_seen, without_noise = np.abs(estimates.effect[:, [measures["mean_speed"], measures["noise_free_speed"]]]).T
-    same_interval = np.abs(estimates.effect[:, measures["log interval"]]) < INTERVAL_TOLERANCE
-    is_noise = same_interval & (same_shape | (without_noise < as_seen))
-    return np.nan_to_num(change - np.clip(change, least, most)) * is_noise
+    denoised: Flags
+    field_speed: Floats
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def moves_one_way(summaries: WellSummaries, design: Design) -> Flags:
-    """Which groups' fields move as a whole, all in one direction or each in its own."""
+def allow_for_filming(
+    estimates: Estimates, measures: Measures, summaries: WellSummaries, design: Design
+) -> tuple[Estimates, Filming]:
+    def gap(name: str, chance: float = 1.0) -> Floats:
+        """Less what chance gives, which the scatter of the wells holds already."""
+        effect, error = estimates.effect[:, [measures[name]]], estimates.well_error[:, [measures[name]]]
+        return np.sqrt(np.maximum(effect**2 - (chance * error) ** 2, 0))
+
+    allowed = estimates.widened(gap("log length") * measures.length_slope)
     if not summaries.columns.matched:
-        return np.zeros(design.n_groups, bool)
-    velocity = np.column_stack([summaries.basic("drift_x"), summaries.basic("drift_y")])
-    squared = np.sum(velocity**2, axis=1)
-    df = np.maximum(design.size - 1, 1)
+        return allowed, Filming(np.zeros(design.n_groups, bool), np.zeros(design.n_groups))
+
+    sd, is_speed, from_msd = measures.replicate_sd, np.isin(measures.names, SPEEDS), np.isin(measures.names, FROM_MSD)
+    makes, denoised = _noise(estimates, measures)
+    field_speed, drift_bias = _shared_motion(summaries, design)
+    for bias in (
+        gap("time") * TIME_SLOPE * sd,
+        gap("log interval") * np.where(is_speed, SPEED_INTERVAL_SLOPE, INTERVAL_SLOPE * sd),
+        gap("log lag") * LAG_SLOPE * sd * from_msd,
+        gap("noise_bias", NOISE_BY_CHANCE)
+        * (makes | denoised)[:, None]
+        * np.where(is_speed, 1, NOISE_SLOPE * sd)
+        * ~from_msd,
+        np.maximum(drift_bias, drift_bias[0])[:, None] * np.where(is_speed, 1, DRIFT_SLOPE * sd),
+    ):
+        allowed = allowed.widened(bias)
+    speed, noise_free = (measures[name] for name in SPEEDS)
+    return allowed.replacing(speed, noise_free, denoised, design), Filming(denoised, field_speed)
+
+
+def _noise(estimates: Estimates, measures: Measures) -> tuple[Flags, Flags]:
+    """Where noise could make a change of speed; and where it evidently makes or hides one.
+
+    There the ratio of the noise-free speeds replaces that of the speeds as seen, which is otherwise more precise.
+    """
+    as_seen, noise_free, bias = estimates.effect[:, [measures[name] for name in (*SPEEDS, "noise_bias")]].T
+    evident = np.abs(bias) > np.maximum(EVIDENT * estimates.error[:, measures["noise_bias"]], LEAST_BIAS)
+    shape = [measures["second_growth"], measures["late_growth"]]
+    same_shape = (np.abs(estimates.effect[:, shape]) < EVIDENT * estimates.well_error[:, shape]).all(1)
+    makes = np.abs(noise_free) < np.abs(as_seen)
+    hides = (as_seen / noise_free < HIDDEN) & (same_shape | (np.abs(bias) > MISFIT))
+    same_interval = np.abs(estimates.effect[:, measures["log interval"]]) < INTERVAL_TOLERANCE
+    # More noise lengthens the first step against the MSD's growth.
+    could_be_noise = same_interval & (bias * estimates.effect[:, measures["first_step"]] > 0)
+    return could_be_noise & makes, could_be_noise & evident & (makes | hides)
+
+
+def _shared_motion(summaries: WellSummaries, design: Design) -> tuple[Floats, Floats]:
+    """For each group whose fields move as a whole, in one direction or each in its own: their speed, and a bias.
+
+    The stage carries every cell alike, whereas cells that follow a cue go the faster the faster they are. That part is
+    their own speed, which was wrongly subtracted. In movies of lone cells, nothing could be subtracted.
+    """
+    mean, basic = design.group_mean, summaries.basic
+    velocity, speed = np.column_stack([basic("drift_x"), basic("drift_y")]), basic("mean_speed")
+    squared, n = np.sum(velocity**2, axis=1), design.n_wells
+    df = 2 * design.by_group @ np.maximum(design.size - 1, 1)
     # The sampling variance of a well's mean velocity, summed over both axes.
-    variance = design.group_mean((summaries.basic("drift_squared") - squared) / df)
-    df, n = 2 * design.by_group @ df, design.n_wells
-    common, each = np.sum(design.group_mean(velocity) ** 2, axis=1), design.group_mean(squared)
-    least = (LEAST_DRIFT * design.group_mean(summaries.basic("mean_speed"))) ** 2
-    together = (fdtrc(2, df, common / variance * n) < DRIFT_P / design.n_groups) & (common > least)
-    apart = (fdtrc(2 * n, df, each / variance) < DRIFT_P / design.n_groups) & (each - variance > 4 * least)
-    return together | apart
+    variance = mean((basic("drift_squared") - squared) / np.maximum(design.size - 1, 1))
+    common, each = np.sum(mean(velocity) ** 2, axis=1), mean(squared)
+    least, level = (LEAST_DRIFT * mean(speed)) ** 2, DRIFT_P / design.n_groups
+    together = (fdtrc(2, df, common / variance * n) < level) & (common > least)
+    apart = (fdtrc(2 * n, df, each / variance) < level) & (each - variance > 4 * least)
+    field = np.where(together | apart, np.maximum(common, each - variance), 0)
+
+    with_speed = np.column_stack([basic("drift_x_speed"), basic("drift_y_speed")]) - velocity * speed[:, None]
+    speed_variance = mean(basic("speed_squared") - speed**2)
+    slope, slope_error = np.sum(mean(with_speed) ** 2, axis=1) / speed_variance**2, variance / speed_variance / n
+    own = np.where(slope > EVIDENT**2 * slope_error, np.minimum(slope, field / mean(speed) ** 2), 0)
+    left_in = field / mean(speed) ** 2 * (1 - mean(basic("steadied")))
+    return np.sqrt(field), np.nan_to_num(np.log1p(own + left_in) / 2)

@@ -15,12 +15,13 @@ Raised = dict[str, Flags]
 # A count or a length is flagged when it is both this many times the controls' and three standard errors off.
 SIZES = {"log count": (1.5, "fewer cells", "more cells"), "log length": (1.2, "shorter tracks", "longer tracks")}
 STANDS_OUT = 3.0
-NOISIER, STEADIER = "noisier positions", "less noisy positions"
+NOISE = "speed corrected for noise"
+EARLIER, LATER = "seen earlier", "seen later"
 INTERVAL = "another frame interval"
 ONE_WAY = "moves one way as a whole"
 POSITION = "confounded with plate position"
-# A mean time of observation that differs by this share from the controls' is flagged.
-TIME_GAP = 0.25
+# A mean time of observation that differs from the controls' by this share of their sum is flagged.
+TIME_GAP = 0.15
 
 
 def size_flags(comparison: Comparison, effect: Floats, z: Floats) -> Raised:
@@ -34,10 +35,10 @@ def size_flags(comparison: Comparison, effect: Floats, z: Floats) -> Raised:
 
 
 def filming_flags(comparison: Comparison) -> Raised:
-    flags = {NOISIER: comparison.noise > 0, STEADIER: comparison.noise < 0}
+    flags = {NOISE: comparison.filming.denoised, ONE_WAY: comparison.filming.field_speed > 0}
     if "time" in comparison.measures:
         gap = comparison.estimates.effect[:, comparison.measures["time"]]
-        flags |= {"seen earlier": gap < -TIME_GAP, "seen later": gap > TIME_GAP}
+        flags |= {EARLIER: gap < -TIME_GAP, LATER: gap > TIME_GAP}
         flags[INTERVAL] = (
             np.abs(comparison.estimates.effect[:, comparison.measures["log interval"]]) > INTERVAL_TOLERANCE
         )

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from motiwlib.arrays import Floats, Integers
+from motiwlib.errors import MotiwError, listing
 from motiwlib.hits.design import Design
 from motiwlib.hits.summaries import WellSummaries
 from motiwlib.motility.names import power_of_length
@@ -22,11 +24,10 @@ REPLICATE_SD = {
     "motility_coefficient": 0.22,
     "motile_speed": SPEED_SD,
     "noise_free_speed": SPEED_SD,
-    "first_step": 0.01,
-    "signal_share": 0.01,
-    "early_growth": 2 * SPEED_SD,
-    "second_growth": 0.01,
-    "late_growth": 0.01,
+    "noise_bias": 0.005,
+    "first_step": 0.005,
+    "second_growth": 0.005,
+    "late_growth": 0.005,
 }
 LEAST_FRACTION_SD = 0.02
 # The share of the false discovery rate that is spent on each question.
@@ -106,6 +107,10 @@ def measure_wells(summaries: WellSummaries, design: Design) -> Measures:
     values, loadings, replicate_sd, logarithmic, weight, length_slope = map(np.array, zip(*found.values(), strict=True))
     values = np.ascontiguousarray(np.where(np.isfinite(values), values, np.nan).T)
     weight *= ~np.isnan(values).all(0)
+    if not weight.any():
+        raise MotiwError(
+            f"The cells of a well never differ in {listing(summaries.columns.tested)}. Give one row per cell."
+        )
     cell_sd = _cell_sd(summaries, loadings)
     # Counts vary at least as Poisson's law says.
     cell_sd[list(found).index("log count")] = 1
@@ -147,10 +152,12 @@ def _of_basics(summaries: WellSummaries, design: Design) -> tuple[dict[str, Meas
 
     set_means = design.set_means(basics)
     controls = design.of_controls(set_means)[design.set]
+    # The controls set the scale of what counts as nothing, unless they do not move at all.
+    controls = np.fmax(controls, 1e-3 * np.abs(np.nan_to_num(basics)).mean(0))
     of_wells = first_order(set_means[design.set], basics - set_means[design.set], controls)
 
     n = len(columns.basics)
-    usual = np.nan_to_num(np.nanmedian(set_means[design.is_control[design.first_of_set]], axis=0))[None]
+    usual = np.nan_to_num(pd.DataFrame(controls).median().to_numpy())[None]
     of_cells = first_order(usual, np.diag(np.abs(usual[0])), usual)
 
     found = {}
@@ -178,29 +185,30 @@ def motility_measures(means: Mapping[str, Floats], controls: Mapping[str, Floats
     Localisation noise adds one constant to the MSD at every lag, so its growth from lag to lag is free of noise.
     """
     least = LEAST_GROWTH * controls["msd_1"] + 1e-30
-    lag = np.round(means["window"]) - 1
-    first = np.log(np.maximum(means["msd_1"], least))
     early = np.log(np.maximum(means["msd_2"] - means["msd_1"], least))
     middle = np.log(np.maximum(means["msd_3"] - means["msd_2"], least))
-    late = np.log(np.maximum((means["msd_window"] - means["msd_1"]) / (lag - 1), least))
-    fit = fit_furth(late - early, np.broadcast_to(lag, early.shape))
-    log_interval = np.log(means["interval"])
+    late = np.log(np.maximum(means["msd_growth"], least))
+    fit = fit_furth(late - early, np.broadcast_to(np.round(means["lag"]), early.shape))
+    log_interval, speed = np.log(means["interval"]), _log_speed(means, controls)
+    # The formula gives a root mean square, which exceeds the mean by as much as it does for the cells' straying.
+    to_mean = np.nan_to_num(np.log(means["root_straying"] / np.sqrt(means["straying"])), neginf=0)
+    noise_free = (early + fit.squared_step) / 2 + to_mean - log_interval
     motile_speed = means["motile_speed"] / means["motile"]
     return {
-        "mean_speed": _log_speed(means, controls),
+        "mean_speed": speed,
         "persistence_time": fit.persistence + log_interval,
         "directionality": means["directionality"],
         "motile_fraction": means["motile"],
         "motility_coefficient": late + fit.coefficient - np.log(2) - log_interval,
         "motile_speed": np.log(np.where(motile_speed > 0, motile_speed, np.nan)),
-        "noise_free_speed": (early + fit.squared_step) / 2 - log_interval,
-        "first_step": first - early,
-        "signal_share": early + fit.squared_step - first,
-        "early_growth": early,
+        "noise_free_speed": noise_free,
+        "noise_bias": speed - noise_free,
+        "first_step": np.log(np.maximum(means["msd_1"], least)) - early,
         "second_growth": middle - early,
         "late_growth": late - early,
-        "time": means["time"] / controls["time"],
+        "time": 2 * means["time"] / (means["time"] + controls["time"]),
         "log interval": log_interval,
+        "log lag": np.log(means["lag"]),
     }
 
 
@@ -215,20 +223,21 @@ class FurthFit(NamedTuple):
 def fit_furth(log_growth: Floats, lag: Floats) -> FurthFit:
     """Solve Fürth's formula, given the log of the MSD's mean growth from 1 to `lag` over its growth from 1 to 2.
 
-    Persistence under a frame or over the lag hardly changes the curve. There the relations go on as straight
-    lines, so that sampling error stays in proportion. A walk with no persistence is given half a frame.
+    Persistence under a frame or far over the lag hardly changes the curve. There the relations go on as straight
+    lines, so that they are defined for any sample. A walk with no persistence is given half a frame.
     """
     fitted = np.full((3, len(lag)), np.nan)
     for longest in np.unique(lag[lag > 2]):
-        times = np.geomspace(1, 1.5 * longest, 40)
+        times = np.geomspace(1, 3 * longest, 50)
         first, second, last = (t + times * np.expm1(-t / times) for t in (1, 2, longest))
         late = (last - first) / (longest - 1)
         growth = np.log(np.append(1, late / (second - first)))
         curves = np.log([np.append(0.5, times), np.append(1, 1 / late), np.append(0.7, first / (second - first))])
         x = log_growth[lag == longest]
-        beyond = np.minimum(x, 0) + np.maximum(x - growth[-1], 0)
         fitted[:, lag == longest] = [np.interp(x, growth, curve) for curve in curves]
-        fitted[0, lag == longest] += beyond * (curves[0, 1] - curves[0, 0]) / growth[1]
+        slopes = np.diff(curves[0]) / np.diff(growth)
+        beyond = np.minimum(x, 0) * slopes[0] + np.maximum(x - growth[-1], 0) * slopes[len(slopes) * 3 // 4]
+        fitted[0, lag == longest] += beyond
     return FurthFit(*fitted)
 
 

@@ -5,15 +5,16 @@ import pandas as pd
 
 from motiwlib.errors import counted, listing
 from motiwlib.hits.calling import Comparison
-from motiwlib.hits.filming import moves_one_way
-from motiwlib.hits.flags import INTERVAL, NOISIER, ONE_WAY, POSITION, STEADIER
+from motiwlib.hits.flags import EARLIER, INTERVAL, LATER, NOISE, POSITION
 from motiwlib.hits.summaries import WellSummaries
 from motiwlib.hits.wells import condition_labels
+from motiwlib.motility.names import unit_of
 from motiwlib.notes import Doubt
 
 # From this share of impossible steps, the tracking itself is in doubt.
 MANY_IMPOSSIBLE = 0.05
-MANY_CONDITIONS = 48
+SEVERE_CUT = 1 / 3
+MANY_CONDITIONS, MOST_NAMED = 48, 5
 
 
 def remarks(
@@ -64,23 +65,19 @@ def _on_filming(summaries: WellSummaries, comparison: Comparison, conditions: pd
                 f"{lengths} Give the tracks themselves if you have them."
             )
         ]
-    notes: list[str] = []
-    moving = _flagged(conditions, ONE_WAY)
-    if moves_one_way(summaries, comparison.design)[0]:
-        moving.insert(0, condition_labels(summaries.wells[comparison.design.is_control]).iloc[0])
-    if moving:
-        verb = "moves" if len(moving) == 1 else "each move"
+    notes = _on_shared_motion(summaries, comparison)
+    if noisy := _flagged(conditions, NOISE):
         notes.append(
             Doubt(
-                f"{listing(moving, 5)} {verb} one way as a whole: stage drift, or chemotaxis. That shared motion is "
-                "left out of the verdict."
+                f"Jitter in the positions distorts the speed of {listing(noisy, 5)} against the controls'. The ratio "
+                "is that without the noise, and a change in the tracks' shape counts only beyond what noise could do."
             )
         )
-    if noisy := _flagged(conditions, NOISIER, STEADIER):
+    if untimely := _flagged(conditions, EARLIER, LATER):
         notes.append(
             Doubt(
-                f"The positions of {listing(noisy, 5)} jitter more or less than the controls' do. Speed was compared "
-                "without that noise, and a change in the shape of the tracks counts only beyond what noise could do."
+                f"The cells of {listing(untimely, 5)} were not followed over the same time as the controls. Cells "
+                "change pace during a movie, so only a change beyond that counts."
             )
         )
     if uneven := _flagged(conditions, INTERVAL):
@@ -90,9 +87,16 @@ def _on_filming(summaries: WellSummaries, comparison: Comparison, conditions: pd
                 "That alone can change a speed, so only a change well beyond it counts."
             )
         )
-    if (cut := summaries.basic("points_cut") > 0).any():
-        notes.append(f"Movies were cut to the time that they share, which shortened {counted(cut.sum(), 'well')}.")
-    if (steadied := summaries.basic("steadied") > 0).any():
+    if (thinned := summaries.basic("stride") > 1).any():
+        interval = f"{summaries.basic('interval')[thinned].max():g} {summaries.units[1]}"
+        notes.append(
+            Doubt(f"{counted(thinned.sum(), 'well')} were thinned to their plate's longest interval, {interval}.")
+        )
+    if (cut := summaries.basic("points_cut")).any():
+        text = f"Movies were cut to the time that they share, which shortened {counted((cut > 0).sum(), 'well')}."
+        severe = np.median((cut / np.exp(summaries.log_length))[cut > 0]) > SEVERE_CUT
+        notes.append(Doubt(f"{text} A change that comes later is not seen.") if severe else text)
+    if (steadied := summaries.basic("steadied") + summaries.basic("jumped") > 0).any():
         notes.append(f"Motion that a whole field shares was subtracted in {counted(steadied.sum(), 'well')}.")
     dropped = summaries.basic("impossible_share")
     if dropped.any():
@@ -103,6 +107,23 @@ def _on_filming(summaries: WellSummaries, comparison: Comparison, conditions: pd
         )
         notes.append(Doubt(f"{text} Check the tracking.") if np.nanmax(dropped) > MANY_IMPOSSIBLE else text)
     return notes
+
+
+def _on_shared_motion(summaries: WellSummaries, comparison: Comparison) -> list[str]:
+    speeds = comparison.filming.field_speed
+    moving = np.flatnonzero(speeds)[:MOST_NAMED]
+    if len(moving) == 0:
+        return []
+    names = condition_labels(summaries.wells.iloc[comparison.design.first_of_group[moving]])
+    sizes = ", ".join(f"{speed:.2g}" for speed in speeds[moving])
+    more = f" and {n:,} more" if (n := np.count_nonzero(speeds) - len(moving)) else ""
+    return [
+        Doubt(
+            f"{listing(names)}{more} {'moves' if len(moving) == 1 else 'each move'} one way as a whole: stage drift, "
+            f"or chemotaxis. That shared motion ({sizes} {unit_of('mean_speed', *summaries.units)}) does not count in "
+            "the verdict, which is about how cells move within their field."
+        )
+    ]
 
 
 def _on_design(comparison: Comparison, conditions: pd.DataFrame) -> list[str]:

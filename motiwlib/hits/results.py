@@ -30,10 +30,30 @@ MOST_FINDINGS = 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hits:
-    """The result tables, and what a reader must know about them. docs/hits.md lists the columns.
+    """What `call_hits` returns: the result tables, and what a reader must know about them.
 
-    `genes` is empty without a gene column. `statistics` holds the paper's S, for that method only.
-    `smallest_p` is the least that this design can give a condition. `units` are those of space and time, if known.
+    Attributes
+    ----------
+    conditions, wells, genes, effects, replicates, plates, well_means : DataFrame
+        docs/hits.md lists their columns. `genes` is empty without a gene column.
+    statistics : DataFrame
+        The paper's S, for that method only.
+    method, fdr, features
+        How the hits were called, and on what.
+    smallest_p : float
+        The least p that this design can give a condition.
+    units : tuple of str
+        Those of space and time, if known.
+    notes : list of str
+        Each `Doubt` among them is part of `answer()`.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from motiwlib.simulate.experiments import Cells, experiment
+    >>> hits = mw.call_hits(experiment(Cells(speed=0.5), Cells(speed=0.3)), control="control")
+    >>> hits.answer().split(",")[0]
+    'treated: slower'
     """
 
     conditions: pd.DataFrame
@@ -136,7 +156,8 @@ class Hits:
     def reach(self) -> str:
         """What the design cannot show, if anything."""
         if self.smallest_p > self.fdr:
-            return "Nothing shows how much wells vary. Add control wells or replicates."
+            cause = "The paper's method has too few wells" if self.method == "paper" else "Nothing shows how wells vary"
+            return f"{cause}. Add control wells or replicates."
         family = (self.wells if self.method == "paper" else self.conditions)["q"].count()
         needed = int(np.ceil(self.smallest_p * family / self.fdr))
         unit = "wells" if self.method == "paper" else "conditions"

@@ -16,7 +16,7 @@ from motiwlib.hits.paper import fisher_statistics
 from motiwlib.hits.plates import MIN_TRACKS, NO_CONTROL, Plate, numbers, split_plates
 from motiwlib.hits.wells import check_controls, control_names, sort_into_wells, well_constants
 from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, MEASURES, PAPER_FEATURES, power_of_length
-from motiwlib.motility.steps import UNEVEN_MULTIPLES
+from motiwlib.motility.steps import LEAST_WINDOW, UNEVEN_MULTIPLES
 from motiwlib.notes import Doubt, doubts, notes_from_json
 
 # The matched columns that are averaged in their own units, and from which the measures follow.
@@ -131,6 +131,8 @@ def summarize_wells(
     all_wells: list[pd.DataFrame] = []
     variables: dict[str, None] = {}
     incomplete: list[int] = []
+    too_brief: list[bool] = []
+    units: set[tuple[str, str]] = set()
     notes: list[str] = []
 
     def plates() -> Iterator[Plate]:
@@ -139,6 +141,10 @@ def summarize_wells(
             further = {name: values.astype("str") for name, values in constants.items() if name not in needed}
             wells, usable = split_plates(table, wells.assign(**further), well, complete & compared)
             all_wells.append(wells)
+            units.update(_units(table))
+            too_brief.append(
+                bool(complete.any()) and not compared[(wells["role"] != "negative").to_numpy()[well]].any()
+            )
             variables.update(dict.fromkeys(further))
             incomplete.append((~complete).sum())
             notes.extend(doubts(notes_from_json(table.attrs)))
@@ -152,13 +158,21 @@ def summarize_wells(
     needed = {*columns.tested, *FEATURES, columns.length, "left_out", "n_tracks", "source_id", "track_id"}
     parts = list(map_threads(summarize, plates()))
     wells = pd.concat(all_wells, ignore_index=True)
+    if len(units) > 1:
+        raise MotiwError(
+            f"Some plates are measured in {' and others in '.join(map('/'.join, sorted(units)))}. Give every movie's "
+            "pixel_size and frame_interval in a layout."
+        )
+    if all(too_brief) and (wells["role"] == "test").any():
+        raise MotiwError(
+            f"No treated track has {LEAST_WINDOW} points in the time, and at the interval, that its plate's movies "
+            "share. Check the frame intervals, or film for longer."
+        )
     notes += _check_design(wells, controls)
     if sum(incomplete):
         notes.append(Doubt(f"{counted(sum(incomplete), 'cell')} were left out, because a feature is missing."))
     used = wells["left_out"] == ""
     covariance = sum(part.pop("scatter") for part in parts) / (wells["n_tracks"][used].sum() - used.sum())
-    if not np.trace(covariance[:-1, :-1]) > 0:
-        raise MotiwError(f"The cells of a well never differ in {listing(columns.tested)}. Give one row per cell.")
     return WellSummaries(
         wells=wells[used].reset_index(drop=True),
         left_out=wells[~used],
@@ -167,7 +181,7 @@ def summarize_wells(
         as_printed=as_printed,
         variables=list(variables),
         has_wells="well" in head,
-        units=_units(head),
+        units=units.pop(),
         covariance=covariance,
         notes=tuple(dict.fromkeys(notes)),
         **{key: np.concatenate([part[key] for part in parts], dtype=np.float64) for key in parts[0]},
@@ -180,10 +194,11 @@ def _wells_of(table: pd.DataFrame, controls: Sequence[str]) -> tuple[pd.DataFram
     return wells, well, well_constants(table.drop(columns=own), well)
 
 
-def _units(table: pd.DataFrame) -> tuple[str, str]:
+def _units(table: pd.DataFrame) -> set[tuple[str, str]]:
     if "space_unit" not in table:
-        return "", ""
-    return table["space_unit"].iloc[0], "min" if "frame_interval" in table else "frame"
+        return {("", "")}
+    timed = set(table["frame_interval"].notna().unique()) if "frame_interval" in table else {False}
+    return {(space, "min" if is_timed else "frame") for space in table["space_unit"].unique() for is_timed in timed}
 
 
 def _usable(table: pd.DataFrame, columns: Columns, as_printed: Sequence[str]) -> tuple[Flags, Flags]:
@@ -313,7 +328,8 @@ def _check_design(wells: pd.DataFrame, controls: Sequence[str]) -> list[str]:
     if len(orphans) > MOST_WITHOUT_CONTROL * wells["plate"].nunique():
         raise MotiwError(
             f"There is no control well with at least {MIN_TRACKS} tracks on plate {listing(orphans)}. Wells are "
-            "compared only with controls of their own plate. Add its controls, or leave the plate out."
+            "compared only with controls of their own plate. Add its controls, or leave the plate out. If each "
+            "condition has its own dish, ignore the dishes with --column plate= and name the replicate."
         )
     if not ((reason == "") & (wells["role"] != "negative")).any():
         raise MotiwError(

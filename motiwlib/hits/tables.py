@@ -8,8 +8,7 @@ import pandas as pd
 from motiwlib.arrays import Floats, Integers
 from motiwlib.hits.calling import Comparison
 from motiwlib.hits.evidence import weigh_evidence
-from motiwlib.hits.filming import moves_one_way
-from motiwlib.hits.flags import ONE_WAY, filming_flags, in_words, position_flags, size_flags
+from motiwlib.hits.flags import filming_flags, in_words, position_flags, size_flags
 from motiwlib.hits.multiple import Verdict, adjust
 from motiwlib.hits.summaries import WellSummaries
 from motiwlib.hits.wells import WELL_KEYS
@@ -105,10 +104,10 @@ def _conditions(
 ) -> pd.DataFrame:
     design, measures, estimates = comparison.design, comparison.measures, comparison.estimates
     hit = verdict.group_q <= fdr
-    evidence = weigh_evidence(comparison, hit, fdr)
+    evidence = weigh_evidence(comparison, hit | (~design.is_test & (verdict.group_p <= fdr)), fdr)
     lead = np.searchsorted(_shown(comparison), evidence.lead)
     flags = size_flags(comparison, estimates.effect, estimates.effect / estimates.well_error)
-    flags |= filming_flags(comparison) | {ONE_WAY: moves_one_way(summaries, design)}
+    flags |= filming_flags(comparison)
     flags |= position_flags(comparison, hit) | {"positive control": ~design.is_test}
     n_tracks = design.by_group @ summaries.wells["n_tracks"].to_numpy(np.float64)
     top, effect = pd.array(measures.shown, "str").take(lead), _pick(per_measure["effect"], lead)
@@ -143,11 +142,11 @@ def _wells(
 def _well_means(comparison: Comparison) -> dict[str, Floats]:
     """Where noise differs, a condition's speeds are scaled to the noise of its controls, as its ratio is."""
     design, measures, means = comparison.design, comparison.measures, dict(comparison.measures.well_means)
-    if comparison.noise.any():
+    if comparison.filming.denoised.any():
         of_sets = design.set_means(measures.values[:, [measures["noise_free_speed"], measures["mean_speed"]]])
         without_noise, as_seen = np.nan_to_num(of_sets - design.of_controls(of_sets))[design.set].T
         means["mean_speed"] = means["mean_speed"] * np.exp(
-            (without_noise - as_seen) * (comparison.noise != 0)[design.group]
+            (without_noise - as_seen) * comparison.filming.denoised[design.group]
         )
     return means
 

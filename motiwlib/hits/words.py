@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from motiwlib.errors import counted
@@ -49,8 +50,8 @@ def _size(effect: Row, units: tuple[str, str]) -> str:
         interval = f", 95% interval {effect['ratio_low']:.2f}-{effect['ratio_high']:.2f}"
         return f"{values} (ratio {effect['ratio']:.2f}{interval * pd.notna(effect['ratio_low'])})"
     size, low, high, unit = effect["effect"], effect["low"], effect["high"], " cell SD"
-    if name in MEASURES and size and effect["spread_ratio"] != effect["spread_ratio"]:
-        size, low, high = ((after - before) * bound / size for bound in (size, low, high))
+    if name in MEASURES and size and pd.isna(effect["spread_ratio"]):
+        size, low, high = np.clip((after - before) / size * np.array([size, low, high]), -1, 1)
         unit = ""
     form = "+z.0%" if name == "motile_fraction" else "+z.2f"
     return f"{values} ({size:{form}}{unit}{f', 95% interval {low:{form}} to {high:{form}}' * pd.notna(low)})"

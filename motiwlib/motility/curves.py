@@ -14,10 +14,30 @@ MAX_LAG = 15
 
 
 def track_curves(tracks: Tracks | pd.DataFrame, *, max_lag: int = MAX_LAG, min_points: int = 2) -> pd.DataFrame:
-    """One row per track and `lag` (in frames): `time`, `msd` and `autocorrelation`.
+    """Each track's mean squared displacement and direction autocorrelation against the lag.
 
-    The autocorrelation is the mean cosine between one-frame steps that lie `lag` frames apart. Steps of zero
-    length have no direction and are left out; a lag with no pair is NaN.
+    Parameters
+    ----------
+    tracks : Tracks or DataFrame
+    max_lag : int
+        In frames.
+    min_points : int
+        Shorter tracks are dropped.
+
+    Returns
+    -------
+    DataFrame
+        One row per track and `lag`, with `time` and `msd` in the units of `tracks`. `autocorrelation` is the mean
+        cosine between one-frame steps that lie `lag` frames apart, without those of zero length. A lag with no pair
+        is NaN.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import motiwlib as mw
+    >>> run = pd.DataFrame({"track_id": 1, "frame": range(12), "x": range(0, 24, 2), "y": 5})
+    >>> mw.track_curves(run, max_lag=3)["msd"].tolist()
+    [4.0, 16.0, 36.0]
     """
     kept = quality_control(tracks, min_points=min_points)
     paths, group = Paths(kept.positions, kept.starts, kept.track_ids), np.arange(len(kept.movie))

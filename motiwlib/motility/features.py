@@ -47,6 +47,14 @@ def track_features(
     DataFrame
         One row per track. The features describe it as it was filmed. The `matched_` columns describe it under the
         conditions that its plate's movies have in common, and are what `call_hits` compares.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import motiwlib as mw
+    >>> run = pd.DataFrame({"track_id": 1, "frame": range(12), "x": range(0, 24, 2), "y": 5})
+    >>> mw.track_features(run).loc[0, ["mean_speed", "directionality"]].astype(float).tolist()
+    [2.0, 1.0]
     """
     kept = quality_control(tracks, min_points=min_points, trim=trim, subtract_drift=subtract_drift)
     if log.isEnabledFor(logging.INFO):

@@ -13,6 +13,7 @@ from motiwlib.compute import fast_kernel, run_blocks
 from motiwlib.motility.describe import BLOCK, describe
 from motiwlib.motility.impossible import without_impossible_steps
 from motiwlib.motility.names import FEATURES, MATCHED, MATCHED_COLUMNS, WINDOWED
+from motiwlib.motility.persistence import growth_ratio
 from motiwlib.motility.quality import Trajectories
 from motiwlib.motility.stage import without_shared_motion
 from motiwlib.motility.steps import LEAST_WINDOW, SHORTEST_SHARE, Steps, common_steps
@@ -21,6 +22,8 @@ from motiwlib.motility.steps import LEAST_WINDOW, SHORTEST_SHARE, Steps, common_
 # Both are ratios of squared distances.
 STRAYING_SHARE = 0.04
 BEYOND_JITTER = 0.25
+# The lag is doubled while the persistence time is over this share of it.
+LONG_MEMORY, LONGEST_LAG = 0.75, 80
 
 
 class Matched(NamedTuple):
@@ -36,17 +39,30 @@ def match_steps(kept: Trajectories) -> Matched | None:
     """Make a plate's movies alike in interval and duration, and free of impossible steps and shared motion."""
     if len(kept.movie) == 0:
         return None
-    observed, outside = common_steps(kept)
+    observed, losses = common_steps(kept)
     possible, jumped = without_impossible_steps(observed)
     steps, steadied = without_shared_motion(possible)
-    velocity = possible.track_sums(possible.vectors) / (possible.counts * steps.interval[kept.movie])[:, None]
+    # Lone cells that could not be steadied are left out, but made no impossible step.
+    dropped = losses.lost + observed.counts - possible.counts + steps.counts
+    if steadied.any():
+        # Drift makes every step long, and so hides the impossible ones.
+        steps = without_impossible_steps(steps)[0]
+    interval = steps.interval[kept.movie]
+    velocity = possible.track_sums(possible.vectors) / (possible.counts * interval)[:, None]
+    speed = steps.track_sums(steps.lengths) / steps.counts / interval
     repairs: dict[str, NDArray[Any]] = {
-        "points_cut": outside,
-        "impossible_share": 1 - possible.counts / observed.counts,
-        "steadied": (jumped | steadied)[kept.movie],
+        "stride": losses.stride,
+        "points_cut": losses.outside,
+        "impossible_share": (dropped - steps.counts) / (observed.counts + losses.lost),
+        "steadied": steadied[kept.movie],
+        "jumped": jumped[kept.movie],
+        "mean_speed": speed,
+        "speed_squared": speed**2,
         "drift_x": velocity[:, 0],
         "drift_y": velocity[:, 1],
         "drift_squared": velocity[:, 0] ** 2 + velocity[:, 1] ** 2,
+        "drift_x_speed": velocity[:, 0] * speed,
+        "drift_y_speed": velocity[:, 1] * speed,
     }
     return Matched(steps, _window(observed, kept.min_points), repairs)
 
@@ -71,31 +87,47 @@ def matched_columns(matched: Matched | None, radii: tuple[float, float]) -> dict
 
 
 def _over_steps(steps: Steps, window: int) -> dict[str, Floats]:
-    """Each track's weight, mean time, speed, and MSD along one axis at lags of 1, 2, 3 and a whole window."""
-    counts, interval, arrays = steps.counts, steps.interval[steps.movie], (steps.vectors, steps.tick, steps.after_break)
-    covariance = np.empty((len(counts), window - 1))
-    run_blocks(lambda i, j: _covariances(*arrays, steps.starts[i : j + 1], covariance[i:j]), len(counts), 8 * BLOCK)
-    incomplete = np.isnan(covariance.sum(1))
+    """Each track's weight, its mean time since its plate's first frame, and its MSD along one axis.
+
+    That is given at lags of 1, 2 and 3, and as its mean growth from 1 to `lag`. The lag is a window, and is doubled on
+    plates whose cells keep their heading for longer, as far as their tracks allow.
+    """
     first, extent = steps.extents()
-    origin = np.full(len(steps.plate), np.nan)
-    np.fmin.at(origin, steps.movie, first)
+    plate, n_plates = steps.plate[steps.movie], steps.plate.max() + 1
+    origin = np.full(n_plates, np.nan)
+    np.fmin.at(origin, plate, first)
+    # Counting the windows that fit weighs a cell alike whether its track is whole or broken.
+    weight = np.maximum(extent + 2 - window, 0)
 
-    # The squared sum of `lag` steps holds each step once, and each pair that is k apart 2 (lag - k) times.
-    def msd(lag: int) -> Floats:
-        times = 2.0 * (lag - np.arange(lag))
-        times[0] = lag
-        return np.where(incomplete, np.nan, covariance[:, :lag] @ times / steps.vectors.shape[1])
+    lag = np.full(n_plates, window - 1)
+    while True:
+        msd = _msd(steps, lag[plate])
+        counted = weight * ~np.isnan(msd["msd_1"])
+        early, late = (
+            np.bincount(plate, counted * np.nan_to_num(growth), n_plates)
+            for growth in (msd["msd_2"] - msd["msd_1"], msd["msd_growth"])
+        )
+        persistent = late * (lag - 1) > early * [growth_ratio(LONG_MEMORY * each, 2, each) for each in lag.tolist()]
+        long_enough = np.bincount(steps.movie, weight * (extent >= 3 * lag[plate])) / np.bincount(steps.movie, weight)
+        short_movies = np.bincount(steps.plate[: len(long_enough)], long_enough < 0.5, n_plates)
+        doubled = persistent & (early > 0) & (short_movies <= SHORTEST_SHARE * np.bincount(steps.plate))
+        if not (doubled := doubled & (2 * lag <= LONGEST_LAG)).any():
+            break
+        lag = lag * (1 + doubled)
+    time = (first + extent / 2 - origin[plate]) * steps.interval[steps.movie]
+    return {"weight": weight, "time": time, "lag": lag[plate].astype(np.float64), **msd}
 
-    return {
-        # Counting the windows that fit weighs a cell alike whether its track is whole or broken.
-        "weight": np.maximum(extent + 2 - window, 0),
-        "time": (first + extent / 2 - origin[steps.movie]) * interval,
-        "mean_speed": steps.track_sums(steps.lengths) / counts / interval,
-        "msd_1": msd(1),
-        "msd_2": msd(2),
-        "msd_3": msd(3),
-        "msd_window": msd(window - 1),
-    }
+
+def _msd(steps: Steps, lag: Integers) -> dict[str, Floats]:
+    """The squared sum of n steps holds each step once, and each pair that is k apart 2 (n - k) times."""
+    arrays, covariance = (steps.vectors, steps.tick, steps.after_break), np.empty((len(lag), lag.max()))
+    run_blocks(lambda i, j: _covariances(*arrays, steps.starts[i : j + 1], covariance[i:j]), len(lag), 8 * BLOCK)
+    apart = np.arange(lag.max())
+    covariance[apart >= lag[:, None]] = 0
+    covariance *= np.where(apart, 2, 1) / steps.vectors.shape[1]
+    at_lag = lag * covariance.sum(1) - covariance @ apart
+    msd = {f"msd_{n}": np.where(np.isnan(at_lag), np.nan, covariance[:, :n] @ (n - apart[:n])) for n in (1, 2, 3)}
+    return msd | {"msd_growth": (at_lag - msd["msd_1"]) / (lag - 1)}
 
 
 @fast_kernel
@@ -138,10 +170,12 @@ def _over_windows(steps: Steps, window: int, radii: tuple[float, float]) -> dict
     features = dict(zip(FEATURES, describe(points, ticks, starts, radii, steps.interval[movie]), strict=True))
 
     plate = steps.plate[movie]
-    usual = (np.bincount(plate, np.sqrt(np.maximum(straying, 0))) / np.bincount(plate))[plate] ** 2
+    straying = np.maximum(straying, 0)
+    usual = (np.bincount(plate, np.sqrt(straying)) / np.bincount(plate))[plate] ** 2
     motile = straying > np.maximum(STRAYING_SHARE * usual, BEYOND_JITTER * squared_step)
     values = {name: features[name] for name in WINDOWED}
     values |= {"motile": motile, "motile_speed": motile * features["mean_speed"]}
+    values |= {"straying": straying, "root_straying": np.sqrt(straying)}
     counts = np.bincount(track, minlength=len(steps.movie))
     return {name: np.bincount(track, value, len(steps.movie)) / counts for name, value in values.items()}
 

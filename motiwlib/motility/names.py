@@ -46,22 +46,12 @@ PAPER_FEATURES = FEATURES[3:]
 # The same tracks under equal conditions of observation. These columns all start with `MATCHED`.
 MATCHED = "matched_"
 WINDOWED = ("directionality", *PAPER_FEATURES)
-MATCHED_COLUMNS = (
-    *("interval", "window", "weight", "time", "points_cut", "impossible_share", "steadied"),
-    *(
-        "drift_x",
-        "drift_y",
-        "drift_squared",
-        "mean_speed",
-        "msd_1",
-        "msd_2",
-        "msd_3",
-        "msd_window",
-        "motile",
-        "motile_speed",
-    ),
-    *WINDOWED,
-)
+_FILMING = ("interval", "window", "lag", "weight", "time")
+_REPAIRS = ("stride", "points_cut", "impossible_share", "jumped", "steadied")
+_DRIFT = ("drift_x", "drift_y", "drift_squared", "drift_x_speed", "drift_y_speed", "speed_squared")
+_STEPS = ("mean_speed", "msd_1", "msd_2", "msd_3", "msd_growth", "straying", "root_straying", "motile", "motile_speed")
+MATCHED_COLUMNS = (*_FILMING, *_REPAIRS, *_DRIFT, *_STEPS, *WINDOWED)
+_UNITS = dict.fromkeys(["msd_1", "msd_2", "msd_3", "msd_growth", "straying"], "{space}²") | {"root_straying": "{space}"}
 KEYS = ("movie_id", "replicate", "plate", "well", "field", "condition", "dose", "gene", "role")
 # How a row was measured. Tables that differ in these cannot be compared.
 SETTINGS = ("space_unit", "frame_interval", "ball_radii")
@@ -69,7 +59,7 @@ SETTINGS = ("space_unit", "frame_interval", "ball_radii")
 
 def power_of_length(feature: str) -> int:
     """How a feature grows when all steps do: 1 for a speed, 2 for an area, and 0 where it has no unit of length."""
-    unit = WORDING[feature].unit if feature in WORDING else "{space}²" * feature.startswith("msd")
+    unit = WORDING[feature].unit if feature in WORDING else _UNITS.get(feature, "")
     return ("{space}" in unit) + ("{space}²" in unit)
 
 

@@ -14,7 +14,7 @@ FIRST_LAG = 4
 
 
 @kernel
-def _growth_ratio(persistence: float, short: int, long: int) -> float:
+def growth_ratio(persistence: float, short: int, long: int) -> float:
     """(MSD(long) - MSD(1)) / (MSD(short) - MSD(1))."""
     memory = math.exp(-1 / persistence)
     return (long - 1 - persistence * (memory - memory**long)) / (short - 1 - persistence * (memory - memory**short))
@@ -22,11 +22,11 @@ def _growth_ratio(persistence: float, short: int, long: int) -> float:
 
 @kernel
 def _solve(ratio: float, short: int, long: int) -> float:
-    """The P that gives this `_growth_ratio`, to 1%."""
+    """The P that gives this `growth_ratio`, to 1%."""
     low, high = SHORTEST, LONGEST
     for _ in range(9):
         middle = math.sqrt(low * high)
-        low, high = (middle, high) if _growth_ratio(middle, short, long) < ratio else (low, middle)
+        low, high = (middle, high) if growth_ratio(middle, short, long) < ratio else (low, middle)
     return math.sqrt(low * high)
 
 
@@ -48,7 +48,7 @@ def persistence_time(sums: Floats, max_lag: int) -> float:
         least = far / (2 * long * first)
         ratio = (far - first) / max(sums[short, 2] / sums[short, 0] - first, sampling_error)
         # Noise can hide the growth at short lags, so they go on doubling until the MSD has risen well above it.
-        if long == max_lag or (far > 4 * first and ratio < _growth_ratio(long / 2, short, long)):
+        if long == max_lag or (far > 4 * first and ratio < growth_ratio(long / 2, short, long)):
             break
         lag = min(2 * long, max_lag)
     return max(least, _solve(ratio, short, long)) if long > short and ratio > (long - 1) / (short - 1) else least

@@ -9,8 +9,8 @@ from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import fast_kernel
 from motiwlib.motility.steps import Steps
 
-# The mean step of fewer cells is their own movement.
-LEAST_CELLS = 3
+# A movie needs three cells in a frame to show shared motion by itself, and pairs in half of them to add to its plate's.
+LEAST_CELLS, LEAST_COMPANY = 3, 1.6
 # Shared motion is removed when it reaches this z over a plate, and this share of the cells' squared step. In one
 # movie, a few persistent cells may agree by chance.
 EVIDENT, EVIDENT_ALONE, LEAST_SHARED = 4.0, 6.0, 0.01
@@ -93,7 +93,8 @@ def _shares_motion(steps: Steps, frame: Integers, weight: Floats) -> Flags:
     memory = np.clip(by_movie(successive) / by_movie(squares), 0, 0.9) ** 2
     z = products / np.sqrt(np.abs(variance) * (1 + memory) / (1 - memory))
     share = products / by_movie((cells - 1) * squares)
-    crowded = by_movie(cells**2) >= LEAST_CELLS * np.maximum(by_movie(cells) - 0.5, 1)
+    company = by_movie(cells**2) / np.maximum(by_movie(cells), 1) + 1e-6
+    crowded = company >= LEAST_COMPANY
 
     # One shaken movie speaks for itself, and not for its plate.
     capped, n = crowded / np.maximum(z / (2 * EVIDENT), 1), np.maximum(np.bincount(steps.plate, crowded), 1)
@@ -101,7 +102,7 @@ def _shares_motion(steps: Steps, frame: Integers, weight: Floats) -> Flags:
     on_plate &= np.bincount(steps.plate, capped * share) > LEAST_SHARED / 2 * n
     # Lone cells cannot be corrected and are left out then, which a plate of mostly such cells cannot afford.
     affordable = 2 * np.bincount(steps.plate, crowded * by_movie(cells)) > np.bincount(steps.plate, by_movie(cells))
-    return (crowded & (z > EVIDENT_ALONE) & (share > LEAST_SHARED)) | (
+    return ((company >= LEAST_CELLS) & (z > EVIDENT_ALONE) & (share > LEAST_SHARED)) | (
         on_plate[steps.plate] & (crowded | affordable[steps.plate])
     )
 

@@ -18,9 +18,10 @@ UNEVEN_MULTIPLES = 1.99
 LEAST_WINDOW = 4
 # A step that took this many times the usual interval spans a pause in the filming, and counts as a gap.
 PAUSE = 2.5
-# The plate is not cut for the shortest fifth of its conditions, nor where they lack under a tenth of the time.
-SHORTEST_SHARE = 0.2
-LEAST_CUT = 0.1
+# A plate is cut to the time of its shortest conditions if they lack a tenth of it. They must be a fifth of its movies,
+# or as many as its controls usually are if that leaves a third of the time.
+LEAST_CUT, LEAST_LEFT = 0.1, 1 / 3
+SHORTEST_SHARE, CONTROLS_SHARE = 0.2, 0.08
 
 
 class Paths(NamedTuple):
@@ -94,11 +95,18 @@ class Steps:
         return Paths(positions, np.append(0, np.cumsum(sizes + 1)), self.track_of(first))
 
 
-def common_steps(kept: Trajectories) -> tuple[Steps, Integers]:
+class Losses(NamedTuple):
+    """For each track: one point in `stride` was used, `outside` were cut, and `lost` steps touched the origin."""
+
+    stride: Integers
+    outside: Integers
+    lost: Integers
+
+
+def common_steps(kept: Trajectories) -> tuple[Steps, Losses]:
     """Thin each plate's movies to their longest interval, and cut them to the time that they share.
 
-    Also returns how many points of each track lie outside that time. A movie whose interval does not divide the
-    longest comes as near as it can.
+    A movie whose interval does not divide the longest comes as near as it can.
     """
     design = kept.tracks.design()
     plate = _codes(design.assign(plate=plate_names(design)), ["plate"])
@@ -106,9 +114,9 @@ def common_steps(kept: Trajectories) -> tuple[Steps, Integers]:
     every = _clicked_every(kept)
     frames_per_tick, interval = _common_interval(kept, plate, every)
     start, end = _common_span(kept, plate, condition, interval)
-    # Some tools write the origin while a cell is lost, which is not a cell at rest.
-    origin_is_padding = bool(kept.positions[kept.starts[:-1]].any())
-    vectors, tick, starts, outside = _take_steps(
+    # Some tools write the origin while a cell is lost, and others start every track there.
+    origin_is_padding = bool(kept.positions[kept.starts[:-1]].any(1).mean() > 0.5)
+    vectors, tick, starts, outside, lost = _take_steps(
         plain(kept.positions),
         plain(kept.frames),
         plain(kept.times),
@@ -120,7 +128,8 @@ def common_steps(kept: Trajectories) -> tuple[Steps, Integers]:
         end[kept.movie],
         origin_is_padding,
     )
-    return Steps(vectors, tick, np.zeros(len(tick), bool), starts, kept.movie, plate, interval), outside
+    steps = Steps(vectors, tick, np.zeros(len(tick), bool), starts, kept.movie, plate, interval)
+    return steps, Losses((frames_per_tick // every)[kept.movie], outside, lost)
 
 
 @kernel
@@ -135,11 +144,11 @@ def _take_steps(
     start: Floats,
     end: Floats,
     origin_is_padding: bool,
-) -> tuple[Floats, Integers, Integers, Integers]:
+) -> tuple[Floats, Integers, Integers, Integers, Integers]:
     """The arrays from `every` to `end` have a row per track. Each step is scaled to the usual interval."""
     vectors, tick = np.empty(positions.shape), np.empty(len(frames), np.int64)
     starts, outside = np.zeros(len(bounds), np.int64), np.zeros(len(every), np.int64)
-    count = 0
+    lost, count = np.zeros(len(every), np.int64), 0
     for track in range(len(every)):
         # Cells that were clicked in every third frame need not all have been clicked in the same ones.
         stride, phase, last = frames_per_tick[track], frames[bounds[track]] % every[track], -1
@@ -153,15 +162,16 @@ def _take_steps(
             stretch = (times[row] - times[before]) / interval[track]
             if before < 0 or frames[row] - frames[before] != stride or not 0 < stretch <= PAUSE:
                 continue
-            at_origin = positions[row, 0] == positions[row, 1] == positions[before, 0] == positions[before, 1] == 0
+            at_origin = positions[row, 0] == positions[row, 1] == 0 or positions[before, 0] == positions[before, 1] == 0
             if at_origin and origin_is_padding:
+                lost[track] += 1
                 continue
             for axis in range(positions.shape[1]):
                 vectors[count, axis] = (positions[row, axis] - positions[before, axis]) / stretch
             tick[count] = frames[before] // stride if stride > 1 else frames[before]
             count += 1
         starts[track + 1] = count
-    return vectors[:count], tick[:count], starts, outside
+    return vectors[:count], tick[:count], starts, outside, lost
 
 
 def _codes(design: pd.DataFrame, keys: list[str]) -> Integers:
@@ -203,11 +213,13 @@ def _common_span(kept: Trajectories, plate: Integers, condition: Integers, inter
         if np.ptp(spans.to_numpy(), axis=0).max() <= step / 2:
             continue
         # Movies that hardly overlap were timed by one running clock, and each is timed from its own start.
-        starts, ends = spans.groupby(condition[movies]).median().to_numpy().T
+        starts, ends = spans.groupby(condition[movies]).transform("median").to_numpy().T
         origin = first[movies] * (ends.min() - starts.max() < LEAST_WINDOW * step)
-        starts, ends = spans.sub(origin, axis=0).groupby(condition[movies]).median().to_numpy().T
-        since = np.quantile(starts, 1 - SHORTEST_SHARE, method="higher")
-        until = np.quantile(ends, SHORTEST_SHARE, method="lower")
+        starts, ends = spans.sub(origin, axis=0).groupby(condition[movies]).transform("median").to_numpy().T
+        for share in (CONTROLS_SHARE, SHORTEST_SHARE):
+            since, until = np.quantile(starts, 1 - share, method="higher"), np.quantile(ends, share, method="lower")
+            if until - since >= LEAST_LEFT * (ends.max() - starts.min()):
+                break
         least = LEAST_CUT * (ends.max() - starts.min())
         if since - starts.min() > least:
             start[movies] = origin + since - step / 2

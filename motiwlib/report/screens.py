@@ -168,6 +168,9 @@ def settings_in_words(results: ScreenResults) -> str:
             f"localisation noise, and shapes were measured on windows of {settings['min_points']} points.\n"
             "Each replicate gave one difference between a condition's wells and the controls beside them. These were "
             "tested by a moderated t-test (Smyth 2004), with a prior for how much effects vary between replicates. "
+            "Any bias that position on the plate, noise, drift or unequal times of observation could still cause was "
+            "added to the standard errors, and where noise evidently distorted a ratio of speeds, the noise-free one "
+            "was used. "
             f"The p-values of {tested} were combined by a weighted harmonic mean (Wilson 2019), in which speed has "
             "the most weight."
         )

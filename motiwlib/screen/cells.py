@@ -62,6 +62,15 @@ def call_hits(
     Returns
     -------
     Hits
+        The result tables, with `answer()` for the result in words.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from motiwlib.simulate.experiments import Cells, experiment
+    >>> tracks = experiment(Cells(speed=0.5), Cells(speed=0.3))
+    >>> mw.call_hits(tracks, control="control").conditions.loc[0, ["change", "evidence"]].tolist()
+    ['slower', 'it repeats']
     """
     check_settings(method, fdr)
     controls = control_names(control)

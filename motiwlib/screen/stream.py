@@ -66,7 +66,7 @@ class FeatureStream:
         if self.units and units != self.units:
             raise MotiwError(
                 f"Plate {batch['plate'].iloc[0]!r} is measured as {list(units.values())}, and the plates before it "
-                f"as {list(self.units.values())}. Give every movie a pixel size and a frame interval."
+                f"as {list(self.units.values())}. Give each movie's pixel_size and frame_interval in a layout."
             )
         self.units = units
         self.cached.append(folder)

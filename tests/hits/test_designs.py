@@ -101,6 +101,17 @@ def test_a_date_or_a_remark_is_no_second_variable():
     assert "differ in" not in mw.call_hits(cells(wells), "ctl").answer()
 
 
+def test_a_substrate_that_follows_the_condition_is_pointed_out():
+    wells = pd.DataFrame(plates([SUBSTRATES[0], SUBSTRATES[3]]))
+    assert "differ in substrate too" in mw.call_hits(cells(wells), "ctl").answer()
+
+
+def test_plates_in_different_units_are_refused():
+    wells = pd.DataFrame(plates(TWO))
+    with pytest.raises(mw.MotiwError, match="px/frame and others in µm/frame"):
+        mw.call_hits(cells(wells.assign(space_unit=np.where(wells["plate"] == "day 0", "px", "µm"))), "ctl")
+
+
 def test_genes_have_their_own_correction():
     kinds = [{"condition": f"si{n}", "gene": f"G{n // 3}", "speed": 0.75 if n < 2 else 1.0} for n in range(15)]
     genes = mw.call_hits(cells(plates([TWO[0], *kinds], wells=1)), "ctl").genes

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
+from motiwlib.screen.matching import tracks_with_layout
 from motiwlib.simulate import experiments
 from motiwlib.simulate.experiments import FAULTS, Cells, experiment
 
@@ -151,3 +152,42 @@ def test_short_movies_of_cells_that_are_all_alike(speed, interval, change):
     row, _ = result(mw.Tracks.concat([model_cells(*kind, day) for kind in kinds for day in "abc"], "uvwxyz"))
     assert (row["hit"], row["change"] * bool(row["hit"])) == (bool(change), change)
     assert row["speed_ratio"] == pytest.approx(speed, rel=1e-3)
+
+
+def test_noise_on_real_cells_of_very_unequal_speed_neither_makes_nor_hides_a_change(data):
+    folder = data / "screens/muscle-fgf2"
+    tracks = tracks_with_layout(mw.read_tracks(folder / "tracks.csv.gz"), mw.read_layout(folder / "layout.csv"))
+    twice = [replace(tracks, movies=tracks.movies.assign(condition=name)) for name in ("control", "treated")]
+    twice[1] = replace(twice[1], movies=twice[1].movies.assign(well="copy of " + tracks.movies["well"]))
+    for speed in (1, 0.7):
+        slowed = replace(twice[1], spots=tracks.spots.assign(x=speed * tracks.spots["x"], y=speed * tracks.spots["y"]))
+        both = mw.Tracks.concat([twice[0], slowed], map(str, range(2 * len(tracks.movies))))
+        row, _ = result(spoilt(both, experiments.noise, size=0.25))
+        assert (row["hit"], row["speed_ratio"]) == (speed < 1, pytest.approx(speed, rel=0.06))
+
+
+def test_persistence_of_many_frames_is_measured():
+    hits = mw.call_hits(experiment(Cells(persistence=300, frames=200), Cells(persistence=100, frames=200)), "control")
+    persistence = hits.effects.set_index("feature").loc["persistence_time", ["control_mean", "mean"]]
+    assert persistence.tolist() == pytest.approx([300, 100], rel=0.25)
+
+
+def test_drift_that_lone_cells_cannot_show_frame_by_frame_is_no_hit():
+    tracks = experiment(*[Cells(count=1)] * 2, wells=30)
+    tracks = replace(
+        tracks, movies=tracks.movies.assign(well=tracks.movies["condition"] + (tracks.movies.index % 3).astype(str))
+    )
+    row, answer = result(spoilt(tracks, experiments.drift, size=1))
+    assert (row["hit"], "one way as a whole" in answer) == (False, True)
+
+
+def test_cells_that_turn_towards_a_cue_are_not_slower():
+    tracks = experiment(USUAL, USUAL)
+    steps = np.diff(tracks.positions().reshape(-1, USUAL.frames, 2), axis=1, prepend=0)
+    steps[:, 0], lengths = 0, np.linalg.norm(steps[:, 1:], axis=2, keepdims=True)
+    treated = np.repeat(tracks.movies["condition"] == "treated", USUAL.count).to_numpy()
+    turned = steps[:, 1:] + lengths.mean(1, keepdims=True) * [0.8, 0] * treated[:, None, None]
+    steps[:, 1:] = turned * lengths / np.linalg.norm(turned, axis=2, keepdims=True)
+    x, y = 100 + np.cumsum(steps, axis=1).reshape(-1, 2).T
+    row, answer = result(replace(tracks, spots=tracks.spots.assign(x=x, y=y)))
+    assert (row["hit"], covers(row, 1), "one way as a whole" in answer) == (False, True, True)

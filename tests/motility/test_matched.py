@@ -13,7 +13,7 @@ import motiwlib as mw
 from motiwlib.simulate import experiments
 from motiwlib.simulate.experiments import FAULTS, Cells, experiment
 
-COMPARED = ["mean_speed", "msd_1", "msd_2", "msd_window", "directionality", "movement_type", "ball_number_1"]
+COMPARED = ["mean_speed", "msd_1", "msd_2", "msd_growth", "directionality", "movement_type", "ball_number_1"]
 
 
 def one_movie(paths, **movie):

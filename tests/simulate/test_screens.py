@@ -37,7 +37,7 @@ def test_power_grows_with_replicates_and_is_nil_without_an_effect():
     power = mw.simulate.plan_power(pilot, speed_ratio=1.25, **design)["power"]
     assert power[0] < 0.6 < 0.9 < power[2]
     assert mw.simulate.plan_power(pilot, speed_ratio=1.25, replicate_sd=0.25, **design)["power"][2] < 0.6
-    assert mw.simulate.plan_power(pilot, speed_ratio=1, **design)["power"].max() < 0.1
+    assert mw.simulate.plan_power(pilot, speed_ratio=1, **design | {"screens": 20})["power"].max() < 0.1
 
 
 def test_saving_again_replaces_the_plates_and_nothing_else(tmp_path):
