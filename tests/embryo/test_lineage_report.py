@@ -52,7 +52,7 @@ def test_an_embryo_with_truth_is_scored_even_without_laptrack(files, monkeypatch
     study = LineageStudy(own_embryo(*files), ["paper", "baseline"], [1, 2])
     assert "peers" in study.cautions[0]
     assert study.overview["method"].tolist() == ["paper"]
-    assert study.overview["missed (%)"].item() < 5
+    assert study.overview["missed (%)"].item() < 2.8
     assert study.downsampling["downsampling"].nunique() == 2
 
 

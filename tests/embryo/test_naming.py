@@ -74,7 +74,7 @@ def test_z_may_have_another_unit(embryo, z_scale):
 
 def test_a_late_start(embryo):
     late = embryo.select(embryo.spots["frame"] > 35)
-    assert rightly_named(name_cells(nameless(late)), late) > 0.97
+    assert rightly_named(name_cells(nameless(late)), late) == 1
 
 
 def test_names_recover_from_broken_and_crossed_links(embryo):
@@ -84,7 +84,7 @@ def test_names_recover_from_broken_and_crossed_links(embryo):
     assert len(crossed) == 2
     links.loc[crossed, "target"] = links["target"][crossed[::-1]].to_numpy()
     named = name_cells(relinked(embryo, links))
-    assert rightly_named(named, embryo) > 0.97
+    assert rightly_named(named, embryo) > 0.987
     assert not named.spots.query("name != ''").duplicated(["frame", "name"]).any()
 
 
@@ -129,7 +129,7 @@ def test_each_movie_is_named_on_its_own():
 def test_a_mutant_keeps_its_names_and_is_flagged():
     truth = lineage(150, frame_interval=2, slowed={"MS": 1.5})
     named = name_cells(nameless(truth))
-    assert rightly_named(named, truth) > 0.97
+    assert rightly_named(named, truth) == 1
     table = compare_with_wild_type(named).set_index("name")
     late = table.index[table["flag"].str.contains("divides late")]
     assert {"MSaa", "MSap", "MSpa", "MSpp"} <= set(late)
@@ -157,4 +157,4 @@ def test_a_summary_of_model_embryos_recovers_the_model(tmp_path):
 
 def test_a_real_embryo_left_out_of_the_summary(data):
     truth = moved(read_epic(sorted((data / "embryos/lineages").iterdir())[14]), -Rotation.random(rng=0).as_matrix())
-    assert rightly_named(name_cells(nameless(truth)), truth) >= 0.95
+    assert rightly_named(name_cells(nameless(truth)), truth) > 0.995

@@ -96,12 +96,12 @@ def test_a_daughter_beyond_the_particles_is_found_and_tracked_back():
     assert sorted(tracks.spots["x"].iloc[daughters]) == pytest.approx([7, 16], abs=1)
 
 
-@pytest.mark.parametrize("downsample", [1, 2])
-def test_an_embryo_is_traced(rendered, downsample):
+@pytest.mark.parametrize(("downsample", "most_errors", "least_f1"), [(1, 0.045, 0.9), (2, 0.026, 0.93)])
+def test_an_embryo_is_traced(rendered, downsample, most_errors, least_f1):
     movie, truth = rendered
     total = errors_by_stage(trace_with_particles(movie, downsample=downsample), truth).iloc[-1]
-    assert max(total["false_negatives"], total["false_positives"]) <= 0.05
-    assert total["division_f1_tolerant"] >= 0.75
+    assert max(total["false_negatives"], total["false_positives"]) <= most_errors
+    assert total["division_f1_tolerant"] >= least_f1
 
 
 def test_the_seed_decides(rendered):
@@ -132,13 +132,13 @@ def test_bad_movies_are_explained():
 def test_the_baseline(rendered):
     pytest.importorskip("laptrack")
     movie, truth = rendered
-    assert errors_by_stage(trace_with_baseline(movie), truth)["false_negatives"].max() < 0.05
-    assert errors_by_stage(link_with_laptrack(truth), truth)["link_errors_per_1000"].max() < 50
+    assert errors_by_stage(trace_with_baseline(movie), truth)["false_negatives"].max() < 0.005
+    assert errors_by_stage(link_with_laptrack(truth), truth)["link_errors_per_1000"].max() < 7.6
 
 
 @pytest.mark.parametrize("quality", [1, 4])
 def test_very_bright_polar_bodies_do_not_set_the_nuclear_size(quality):
     movie, _ = embryo(lineage(seed=11635), quality=quality, voxel_size=(1, 0.36, 0.36), seed=11635)
     spots = trace_with_particles(movie[:4]).spots
-    assert spots["radius"].median() > 2.2
+    assert spots["radius"].median() > 3
     assert spots["frame"].value_counts().max() < 10  # With too small a size, chromatin passes for dozens of nuclei.

@@ -58,15 +58,15 @@ def mid_cycle(truth, track):
 
 def test_positions_alone_give_the_lineage_and_its_names(truth, table):
     found = trace(table.drop(columns="radius"))
-    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+    assert pairs(found.links) == pairs(truth.links)
     assert set(found.spots.query("frame == 0")["name"]) == {"ABa", "ABp", "EMS", "P2"}
 
 
 def test_a_held_out_curated_embryo_is_linked(data):
     truth = read_epic(sorted((data / "embryos/lineages").iterdir())[14], until_peak=True, from_four_cells=True)
     scores = errors_by_stage(trace(truth.spots[PLACE]), truth).set_index("stage").loc["up to 350"]
-    assert scores["link_errors_per_1000"] < 3
-    assert scores["division_f1"] > 0.95
+    assert scores["link_errors_per_1000"] < 1.0
+    assert scores["division_f1"] > 0.981
 
 
 def test_units_turns_and_jumps_of_the_stage_change_little(truth, table):
@@ -74,7 +74,7 @@ def test_units_turns_and_jumps_of_the_stage_change_little(truth, table):
     moved += 150 * (table[["frame"]].to_numpy() > 30)
     found = mw.trace_lineage(spots=table.assign(x=moved[:, 0], y=moved[:, 1], z=moved[:, 2]))
     assert found.space_unit == "px"
-    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+    assert pairs(found.links) == pairs(truth.links)
 
 
 def test_missed_nuclei_are_filled_and_stray_spots_dropped(truth, table):
@@ -93,8 +93,8 @@ def test_a_table_with_many_false_spots_grows_no_false_tracks(truth, table):
     strays = table.sample(frac=0.1, random_state=1)[PLACE]
     strays[["x", "y", "z"]] += rng.normal(0, 4, (len(strays), 3))
     scores = errors_by_stage(trace(pd.concat([table[PLACE].sample(frac=0.97, random_state=2), strays])), truth).iloc[-1]
-    assert scores["false_positives"] < 0.01
-    assert scores["link_errors_per_1000"] < 30
+    assert scores["false_positives"] < 0.003
+    assert scores["link_errors_per_1000"] < 13.2
 
 
 def test_a_mother_that_is_missed_just_before_she_divides_is_filled_in_once(truth, table):
@@ -120,7 +120,7 @@ def test_a_division_in_the_first_frame_is_no_newcomer(truth, table):
 def test_links_span_frames_that_have_no_spots(truth, table):
     found = trace(table.assign(frame=table["frame"] * 5))
     assert not found.spots["filled"].any()
-    assert len(pairs(found.links) ^ pairs(truth.links)) <= 4
+    assert pairs(found.links) == pairs(truth.links)
 
 
 def test_a_polar_body_is_left_out_even_if_hidden_for_a_while(truth, table):
@@ -149,7 +149,7 @@ def test_the_choice_is_as_cheap_as_the_exact_solvers(seed):
         return cost.sum() + np.delete(end, source).sum() + np.delete(start, targets).sum()
 
     exact = solve(events.source, events.targets.T, events.cost, end, start).chosen
-    assert 0 <= total(choose(events, end, start)[0]) - total(exact) + 1e-6 < 5
+    assert 0 <= total(choose(events, end, start)[0]) - total(exact) + 1e-6 < 2
 
 
 @given(st.integers(0, 10_000), st.sampled_from(["xy", "xyz"]), st.integers(1, 8))
@@ -180,7 +180,7 @@ def test_the_most_doubtful_events_are_the_faults(truth, table):
     newcomer = pd.DataFrame({"frame": range(frames[ids[0]], frames.max() + 1), "x": 200, "y": 0, "z": 0})
     events = doubtful_events(trace(pd.concat([table[PLACE], newcomer])))
     assert events.loc[0, ["event", "frame", "x"]].tolist() == ["appears", frames[ids[0]], 200]
-    assert len(events) < 0.03 * len(table)
+    assert len(events) <= 2
 
 
 class TestCorrections:

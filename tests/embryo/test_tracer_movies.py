@@ -49,19 +49,19 @@ def test_one_stack_gives_its_nuclei_whatever_their_size(radius, voxel):
     found = mw.trace_lineage(stack[None], voxel_size=voxel).spots
     distance = np.linalg.norm(found[["z", "y", "x"]].to_numpy()[:, None] - centres, axis=2)
     assert len(found) == 4
-    assert distance.min(axis=0).max() < 0.25 * radius
+    assert distance.min(axis=0).max() < 0.12 * radius
     assert found["radius"].to_numpy() == pytest.approx(radius, rel=0.2)
 
 
 def test_an_early_embryo_is_traced_and_named_without_its_polar_bodies(embryo):
     movie, truth = embryo
     found = mw.trace_lineage(movie)
-    assert scores(found, truth)["link_errors_per_1000"] <= 10
+    assert scores(found, truth)["link_errors_per_1000"] == 0
     assert "2 polar bodies" in found.summary()
     assert set(found.spots.query("frame == 0")["name"]) == {"ABa", "ABp", "EMS", "P2"}
 
 
-@pytest.mark.parametrize(("quality", "most_errors"), [(1, 8), (4, 40)])
+@pytest.mark.parametrize(("quality", "most_errors"), [(1, 1), (4, 35)])
 def test_a_crowded_embryo_is_traced_from_the_middle_of_its_life(quality, most_errors):
     whole = lineage(cells=300, seed=6)
     late = whole.select(whole.spots["frame"] > whole.spots["frame"].max() - 25)
@@ -79,7 +79,7 @@ def test_a_projection_is_traced_in_2d(embryo):
     movie, truth = embryo
     found = mw.trace_lineage(np.asarray(movie).max(axis=1), voxel_size=0.5)
     assert found.ndim == 2
-    assert scores(found, truth)[["false_negatives", "false_positives"]].max() < 0.08
+    assert scores(found, truth)[["false_negatives", "false_positives"]].max() < 0.005
 
 
 def test_real_stacks_of_the_held_out_mouse_embryo(data):
@@ -91,7 +91,7 @@ def test_real_stacks_of_the_held_out_mouse_embryo(data):
         found = mw.trace_lineage(tifffile.imread(file)[None], voxel_size=voxel)
         match = match_spots(found, mw.Tracks.from_ids(spots, space_unit="µm"), radius=7)
         counts += 2 * (match >= 0).sum(), len(match) + len(centres)
-    assert counts[0] / counts[1] > 0.93
+    assert counts[0] / counts[1] > 0.95
 
 
 def test_a_frame_of_camera_noise_is_reported_and_bridged(embryo):
@@ -143,7 +143,7 @@ def test_the_command_links_a_table_in_voxels(motiw, embryo, tmp_path):
     truth = embryo[1]
     (truth.spots[["frame", "z", "y", "x"]] / [1, *VOXEL]).to_csv(tmp_path / "nuclei.csv", index=False)
     motiw("lineage", "--spots", tmp_path / "nuclei.csv", "--voxel-size", *VOXEL, "--out", tmp_path / "out")
-    assert scores(mw.Tracks.load(tmp_path / "out"), truth)["link_errors_per_1000"] <= 10
+    assert scores(mw.Tracks.load(tmp_path / "out"), truth)["link_errors_per_1000"] == 0
 
 
 def test_the_command_names_a_missing_or_truncated_stack(motiw, embryo, tmp_path):
