@@ -4,7 +4,7 @@ import glob
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -160,7 +160,25 @@ def _guess_roles(names: dict[Path, list[str]], texts: tuple[str, ...], others: C
     for i in unknown:
         told_apart = distinct(j for j, own in enumerate(roles) if own != "?") == len(names)
         roles[i] = "F" if told_apart else "M"
+    if (
+        "t" in roles
+        and (i := roles.index("t"))
+        and roles[i - 1] == "M"
+        and _is_clock(texts[i], *columns[i - 1 : i + 1])
+    ):
+        raise MotiwError(
+            f"Names such as {next(iter(names)).name} seem to hold a time of day, with no date that is sure. Put the "
+            "year first, as in 2021-03-05_12-30-00, or give the time since the start, as in 01h20m."
+        )
     return "".join(roles)
+
+
+def _is_clock(between: str, larger: Sequence[str], smaller: Sequence[str]) -> bool:
+    """Whether two numbers are hours and minutes, and not a movie's number and its frame's, which would count up."""
+    if between not in ("-", "_", ".", "h") or not all(re.fullmatch(r"[0-5]\d", token) for token in {*larger, *smaller}):
+        return False
+    counts = sorted(set(map(int, smaller)))
+    return counts[-1] - counts[0] >= 2 * (len(counts) - 1)
 
 
 def _movies(folder: Path, names: dict[Path, list[str]], roles: str, by_instrument: bool) -> list[Series]:

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+import motiwlib as mw
+from motiwlib.io.movie.names import group_files
+
+
+def movies(name, values):
+    return group_files(Path("/data"), [Path("/data") / name.format(*each) for each in values])
+
+
+@pytest.mark.parametrize("name", ["a_{:02}-{:02}-00.tif", "a_{:02}h{:02}.tif", "05-03-2021_{:02}-{:02}.tif"])
+def test_a_time_of_day_does_not_make_a_movie_of_each_hour(name):
+    with pytest.raises(mw.MotiwError, match="time of day"):
+        movies(name, [divmod(minute, 60) for minute in range(540, 780, 20)])
+
+
+def test_numbered_movies_of_numbered_frames_are_not_a_clock():
+    assert len(movies("a_{:02}_{:02}.tif", [(movie, frame) for movie in (1, 2, 3) for frame in range(12)])) == 3
