@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from motiwlib.simulate.screens import screen
 from motiwlib.simulate.stress import FURTHER, SCENARIOS
-from motiwlib.simulate.validation import score_screen, stress_summary, stress_test
+from motiwlib.validation.hit_calling import score_screen, stress_summary, stress_test
 
 SEEDS = range(50)
 

@@ -6,9 +6,9 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 import motiwlib as mw
+from motiwlib.ontology.kmeans import nearest, scan
 from motiwlib.simulate.screens import with_movement
-from motiwlib.simulate.validation import score_clustering
-from motiwlib.stats.kmeans import nearest, scan
+from motiwlib.validation.hit_calling import score_clustering
 
 scores = score_clustering(10).groupby("repeat")[["recall", "precision"]].mean()
 print("Five kinds at k = 5:\n", scores.agg(["mean", "std"]).round(1))

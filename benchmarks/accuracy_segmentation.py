@@ -7,8 +7,8 @@ import numpy as np
 import motiwlib as mw
 from benchmarks.harness import real_data
 from benchmarks.segmentation_peer import threshold_and_watershed
-from motiwlib.imaging.scores import f1_score, match_counts
 from motiwlib.movie import Image
+from motiwlib.validation.masks import f1_score, match_counts
 from training.segmentation_scenes import read_stills, typical_diameter
 
 FAULTLESS = {"missed": 0, "fragments": 0, "debris": 0, "clumps": 0}

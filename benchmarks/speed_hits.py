@@ -13,7 +13,7 @@ from motiwlib.hits.plates import split_plates
 from motiwlib.hits.wells import sort_into_wells
 from motiwlib.motility.names import PAPER_FEATURES
 from motiwlib.simulate.stress import SCENARIOS, Scenario
-from motiwlib.simulate.validation import stress_test
+from motiwlib.validation.hit_calling import stress_test
 
 EVERY = 16
 

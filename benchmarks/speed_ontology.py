@@ -6,8 +6,8 @@ from sklearn.metrics import silhouette_score
 
 import motiwlib as mw
 from benchmarks.harness import Trial
-from motiwlib.stats import ontology_checks as checks
-from motiwlib.stats.kmeans import scan
+from motiwlib.ontology import checks
+from motiwlib.ontology.kmeans import scan
 
 KS, STARTS = range(2, 16), 10
 

@@ -21,13 +21,13 @@ from .io.write import write_tracks as write_tracks
 from .motility.curves import track_curves as track_curves
 from .motility.features import track_features as track_features
 from .movie import Movie as Movie
+from .ontology.clusters import Ontology as Ontology
 from .report.page import Page as Page
 from .report.render import render_report as render_report
 from .screen.cells import call_hits as call_hits
 from .screen.cells import fit_ontology as fit_ontology
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
-from .stats.ontology import Ontology as Ontology
 from .tracking.model import TrackingModel as TrackingModel
 from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track

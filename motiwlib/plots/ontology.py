@@ -10,10 +10,10 @@ from scipy.cluster import hierarchy
 
 from motiwlib.hits.results import Hits
 from motiwlib.motility.names import axis_label
+from motiwlib.ontology.clusters import Ontology
 from motiwlib.plots.style import BLUE, DIVERGING, GREEN, GREY, PALETTE, RED, new_figure, panels, shorten, styled
 from motiwlib.plots.trajectories import draw_from_origin, paths_by_id
 from motiwlib.screen.results import ScreenResults
-from motiwlib.stats.ontology import Ontology
 
 
 def _sample(cells: pd.DataFrame) -> pd.DataFrame:

@@ -8,13 +8,13 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.motility.names import axis_label
+from motiwlib.ontology.clusters import LEAST_TRACKS, Ontology, cluster_cells
 from motiwlib.plots.trajectories import COLOUR_NAMES, movie_pictures
 from motiwlib.report.page import Page
 from motiwlib.screen.results import ScreenResults
 from motiwlib.screen.run import run_screen
 from motiwlib.simulate.movie_screens import movie_screen
 from motiwlib.simulate.screens import screen
-from motiwlib.stats.ontology import LEAST_TRACKS, Ontology, cluster_cells
 from motiwlib.tracks import Tracks
 
 PICTURES_PER_CONDITION = 4

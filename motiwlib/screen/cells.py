@@ -15,8 +15,8 @@ from motiwlib.io.layout import read_layout
 from motiwlib.io.tables.columns import Columns
 from motiwlib.motility.features import track_features
 from motiwlib.notes import notes_from_json
+from motiwlib.ontology.clusters import Ontology, cluster_cells
 from motiwlib.screen.matching import as_listed, cells_with_layout, expected_wells, placed_movies, tracks_with_layout
-from motiwlib.stats.ontology import Ontology, cluster_cells
 from motiwlib.storage import PathLike
 from motiwlib.tracks import Tracks
 

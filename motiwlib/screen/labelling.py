@@ -10,8 +10,8 @@ from motiwlib.io.feature_table import read_features
 from motiwlib.io.files import naming
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
+from motiwlib.ontology.clusters import Ontology, cluster_cells
 from motiwlib.screen.results import ONTOLOGY_FILE, ScreenResults, fit_to_screen
-from motiwlib.stats.ontology import Ontology, cluster_cells
 from motiwlib.storage import PathLike, atomic_folder, write_csv
 
 

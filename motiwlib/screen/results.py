@@ -19,10 +19,10 @@ from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
 from motiwlib.notes import Doubt, doubts
+from motiwlib.ontology.clusters import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.location import data_location
 from motiwlib.screen.sources import data_root
-from motiwlib.stats.ontology import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
 from motiwlib.storage import PathLike, load_tables
 from motiwlib.tracks import Tracks
 

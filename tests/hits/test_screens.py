@@ -10,7 +10,7 @@ import pytest
 import motiwlib as mw
 from motiwlib.screen.matching import tracks_with_layout
 from motiwlib.simulate.stress import FURTHER, SCENARIOS
-from motiwlib.simulate.validation import score_screen, stress_summary, stress_test
+from motiwlib.validation.hit_calling import score_screen, stress_summary, stress_test
 
 # The least power of each scenario that is not expected to reach 0.9.
 POWER = {"weak effects": 0.4, "one plate, no replicates": 0.75}

@@ -10,7 +10,7 @@ from skimage import feature, measure, morphology
 import motiwlib as mw
 from motiwlib.imaging import descriptors, haralick
 from motiwlib.imaging.objects import FEATURES, IMAGE_FEATURES, measure_frame
-from motiwlib.imaging.scores import match_counts
+from motiwlib.validation.masks import match_counts
 
 
 @pytest.fixture(scope="module")

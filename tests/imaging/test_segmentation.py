@@ -7,8 +7,8 @@ from skimage import draw
 
 import motiwlib as mw
 from motiwlib.imaging import network, segmentation
-from motiwlib.imaging.scores import f1_score, match_counts
 from motiwlib.io.movie import write_movie
+from motiwlib.validation.masks import f1_score, match_counts
 
 
 def field(diameter=24, levels=(40, 100, 400, 1500), seed=0):

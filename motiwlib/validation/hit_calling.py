@@ -9,11 +9,11 @@ from scipy.optimize import linear_sum_assignment
 from motiwlib.compute import map_threads
 from motiwlib.hits.results import METHODS, judge_wells
 from motiwlib.hits.summaries import summarize_wells
+from motiwlib.ontology.clusters import cluster_cells
 from motiwlib.simulate.layouts import CONTROL
 from motiwlib.simulate.screens import SimulatedScreen, movements, with_movement
 from motiwlib.simulate.stress import SCENARIOS, Scenario, stress_screen
 from motiwlib.simulate.trajectories import MOVEMENTS
-from motiwlib.stats.ontology import cluster_cells
 
 # Recall and precision in per cent, from Table 3 of Schoenauer Sebag et al. (2015).
 PUBLISHED = {"experiments (wells)": (99.2, 98.9), "conditions": (99.5, 100.0), "trajectory clustering": (91.4, 89.4)}

@@ -7,11 +7,11 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import motiwlib as mw
+from motiwlib.ontology import checks
+from motiwlib.ontology.kmeans import pairwise_distances, scan, silhouettes
 from motiwlib.simulate.screens import with_movement
 from motiwlib.simulate.trajectories import MOVEMENTS
-from motiwlib.simulate.validation import score_clustering
-from motiwlib.stats import ontology_checks
-from motiwlib.stats.kmeans import pairwise_distances, scan, silhouettes
+from motiwlib.validation.hit_calling import score_clustering
 
 
 def clouds(k, seed, n=2000, dimensions=15):
@@ -46,7 +46,7 @@ def test_five_clouds_give_five_clusters(seed):
     ontology = mw.fit_ontology(table, max_k=9)
     assert ontology.k == 5
     assert adjusted_rand_score(labels, ontology.predict(table)) > 0.98
-    assert ontology_checks.stability(ontology, table, 3).min() > 0.5
+    assert checks.stability(ontology, table, 3).min() > 0.5
 
 
 def test_one_cloud_has_no_clusters_even_with_heavy_tails():

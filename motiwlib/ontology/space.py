@@ -9,7 +9,7 @@ import pandas as pd
 
 from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError, listing
-from motiwlib.stats.lengths import LengthTrend, length_basis
+from motiwlib.ontology.lengths import LengthTrend, length_basis
 
 EXPLAINED = 0.95
 SKEWED = 1.0

@@ -16,8 +16,8 @@ from motiwlib.errors import MotiwError, listing
 from motiwlib.hits.columns import choose_features
 from motiwlib.hits.results import Hits
 from motiwlib.motility.names import SETTINGS
-from motiwlib.stats.kmeans import FIT_POINTS, nearest, sample_rows, scan
-from motiwlib.stats.space import Space
+from motiwlib.ontology.kmeans import FIT_POINTS, nearest, sample_rows, scan
+from motiwlib.ontology.space import Space
 from motiwlib.storage import PathLike, load_json, save_json
 
 FORMAT_VERSION = 1

@@ -10,7 +10,8 @@ from sklearn.mixture import GaussianMixture
 
 from motiwlib.compute import one_blas_thread
 from motiwlib.hits.results import Hits
-from motiwlib.stats.kmeans import (
+from motiwlib.ontology.clusters import Ontology
+from motiwlib.ontology.kmeans import (
     FIT_POINTS,
     SILHOUETTE_POINTS,
     best_centres,
@@ -19,7 +20,6 @@ from motiwlib.stats.kmeans import (
     sample_rows,
     silhouettes,
 )
-from motiwlib.stats.ontology import Ontology
 
 MIXTURE_POINTS = 3000
 

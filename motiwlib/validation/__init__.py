@@ -1,0 +1,1 @@
+"""Baselines, scores against a truth, and the papers' tables."""
