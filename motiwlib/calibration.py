@@ -11,6 +11,7 @@ from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError
 from motiwlib.notes import Doubt
 
+MAX_FRAME = 10_000_000
 MICRONS_PER_INCH = 25_400
 PRINTING_DPI = (72, 75, 96, 100, 120, 144, 150, 192, 200, 240, 300, 350, 400, 500, 600, 1000, 1200)
 # No light microscope that films cells has pixels outside this range, in µm.

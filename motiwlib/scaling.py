@@ -1,16 +1,17 @@
 """Tracks from pixels and frames to µm and minutes, and the check that their movies' units mean the same."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.arrays import Floats
-from motiwlib.calibration import TOLERANCE, contradiction
+from motiwlib.calibration import TOLERANCE, Calibration, contradiction
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import Doubt
+from motiwlib.spots.reading import STATED
+from motiwlib.spots.timing import without_stamps
 
 if TYPE_CHECKING:
     from motiwlib.tracks import Tracks
@@ -68,9 +69,22 @@ def in_minutes(tracks: T, frame_interval: ArrayLike) -> T:
     )
 
 
-def without_stamps(spots: pd.DataFrame) -> pd.DataFrame:
-    """A `time` column that is not known to be in minutes must not pass for time stamps."""
-    return spots.rename(columns={"time": "source_time"}) if "time" in spots else spots
+def as_given_or_stated(tracks: T, given: Calibration) -> T:
+    """Apply the options, or else the table's own columns of sizes and intervals. Its times beat those columns."""
+    values: dict[str, Any] = {name: getattr(given, name) for name in STATED}
+    for name in [name for name in STATED if f"stated {name}" in tracks.movies]:
+        stated = tracks.movies.pop(f"stated {name}").to_numpy()
+        is_settled = tracks.time_unit == "min" if name == "frame_interval" else tracks.space_unit == "µm"
+        used = values[name] or (tracks.movies[name].to_numpy() if is_settled and name in tracks.movies else None)
+        if used is not None:
+            used = np.broadcast_to(used, len(stated))
+            for row in np.flatnonzero(abs(used - stated) > TOLERANCE * used)[:1]:
+                quantity = name.replace("_", " ")
+                text = f"The table states a {quantity} of {stated[row]:g}, but {used[row]:g} was used."
+                tracks = tracks.noting(Doubt(text))
+        elif not is_settled and not np.isnan(stated).all():
+            values[name] = stated
+    return tracks.calibrated(**values)
 
 
 def check_same_scale(tracks: "Tracks") -> None:

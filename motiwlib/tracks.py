@@ -8,30 +8,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from motiwlib import scaling
-from motiwlib.calibration import Calibration
+from motiwlib.calibration import MAX_FRAME, Calibration
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import notes_from_json, notes_to_json
+from motiwlib.plausibility import outcome_doubts
+from motiwlib.scaling import UNAPPLIED, as_given_or_stated, check_same_scale, in_microns, in_minutes
+from motiwlib.spots.assemble import linked_tables
+from motiwlib.spots.plain import frame_reading, require_ids
+from motiwlib.spots.reading import DEFAULT_MOVIE, Reading
+from motiwlib.spots.timing import without_stamps
 from motiwlib.storage import PathLike, TableFormat, load_tables, save_tables, table_files
 
 FORMAT_VERSION = 1
 TRACKS_FILES = table_files(["movies", "spots", "links"])
-MAX_FRAME = 10_000_000
 # The longest track whose motility is described.
 MAX_POINTS = 50_000
-DEFAULT_MOVIE = "movie"
 # The columns of `movies` that say how a movie was filmed. All others say what was filmed.
-FILMING = (
-    "pixel_size",
-    "pixel_height",
-    "z_step",
-    "frame_interval",
-    "n_frames",
-    "depth",
-    "height",
-    "width",
-    *scaling.UNAPPLIED,
-)
+FILMING = ("pixel_size", "pixel_height", "z_step", "frame_interval", "n_frames", "depth", "height", "width", *UNAPPLIED)
 
 SpaceUnit = Literal["µm", "px"]
 TimeUnit = Literal["min", "frame"]
@@ -69,11 +62,26 @@ class Tracks:
         pixel_size: float | None = None,
         frame_interval: float | None = None,
         z_step: float | None = None,
-    ) -> "Tracks":
+    ) -> Self:
         """Read a table with one row per spot, as `read_tracks` reads its file. `columns` maps our names to its own."""
-        from motiwlib.io.plain import tracks_from_table
+        given = Calibration(pixel_size, z_step, frame_interval)
+        reading = frame_reading(table, columns)
+        require_ids(reading)
+        return cls.from_reading(reading, given)
 
-        return tracks_from_table(table, columns, Calibration(pixel_size, z_step, frame_interval))
+    @classmethod
+    def from_reading(cls, reading: Reading, given: Calibration | None = None) -> Self:
+        """The way in for every format: link and repair what its reader found, calibrate it, and check the outcome."""
+        given = given or Calibration()
+        tables = linked_tables(reading, given)
+        if tables.is_numbered:
+            tracks = cls(tables.movies, tables.spots, tables.links, **tables.details)
+        else:
+            tracks = cls.from_links(tables.spots, tables.links, tables.movies, **tables.details)
+        tracks = as_given_or_stated(tracks, given)
+        if "time_step" in tracks.movies and len(tracks.movies) > 1:
+            check_same_scale(tracks)
+        return tracks.noting(*outcome_doubts(tracks, reading.name))
 
     @classmethod
     def from_ids(cls, spots: pd.DataFrame, movies: pd.DataFrame | None = None, **details: Any) -> Self:
@@ -226,8 +234,8 @@ class Tracks:
         Positions that are already in µm are never scaled again, and 3D positions need a `z_step`. A value that
         contradicts the file is noted as a `Doubt`.
         """
-        scaled = scaling.in_microns(self, pixel_size, z_step)
-        return scaled if frame_interval is None else scaling.in_minutes(scaled, frame_interval)
+        scaled = in_microns(self, pixel_size, z_step)
+        return scaled if frame_interval is None else in_minutes(scaled, frame_interval)
 
     def save(self, path: PathLike, format: TableFormat = "csv", *, inputs: Iterable[PathLike | None] = ()) -> None:
         """Write a folder of three tables and `meta.json`, without overwriting any of `inputs`."""
@@ -241,7 +249,7 @@ class Tracks:
         details = {"space_unit": meta["space_unit"], "time_unit": meta["time_unit"], "notes": notes_from_json(meta)}
         movies, spots, links = tables["movies"], tables["spots"], tables["links"]
         if "doubts" not in meta:  # Release 0.1.0 had no time stamps, and kept a user's own column of that name.
-            spots = scaling.without_stamps(spots)
+            spots = without_stamps(spots)
         if meta["tables"]["spots"]["file"].endswith(".parquet"):
             spots["movie_id"] = spots["movie_id"].astype("category").cat.set_categories(movies["movie_id"])
             return cls(movies, spots, links, **details)

@@ -47,9 +47,9 @@ def lineage(
     from motiwlib.embryo.review import doubtful_events, growth
     from motiwlib.io.movie import movie_files, read_movie
     from motiwlib.io.read import read_spots
-    from motiwlib.io.tables import read_table
     from motiwlib.plots.embryo import lineage_tree
     from motiwlib.storage import Output, write_csv
+    from motiwlib.tables import read_table
     from motiwlib.tracks import TRACKS_FILES
 
     if voxel_size and (pixel_size is not None or z_step is not None):

@@ -116,13 +116,13 @@ def hits(
     seed: Seed = 0,
 ) -> None:
     """Call hits from any per-cell table."""
-    from motiwlib.io.files import naming
+    from motiwlib.files import in_file
     from motiwlib.screen.cells import call_hits
     from motiwlib.screen.folder import HITS_FILES
     from motiwlib.storage import Output
 
     Output(out, "results", [table, layout]).check(HITS_FILES)
-    with naming(table):
+    with in_file(table):
         found = call_hits(
             table,
             control,
@@ -154,9 +154,9 @@ def describe(
     """Describe each trajectory. The output is .csv, .parquet or .xlsx."""
     from motiwlib.errors import MotiwError
     from motiwlib.io.read import read_tracks
-    from motiwlib.io.tables.export import table_ending, write_table
     from motiwlib.motility.features import track_features
     from motiwlib.storage import check_file
+    from motiwlib.tables.export import table_ending, write_table
 
     table_ending(out)
     check_file(out, [tracks], "table")

@@ -11,9 +11,9 @@ from motiwlib.embryo.candidates import Candidates
 from motiwlib.embryo.costs import Costs
 from motiwlib.embryo.events import Events
 from motiwlib.errors import MotiwError, listing, suggestion
-from motiwlib.io.tables.columns import find_columns, first_present, simplified
-from motiwlib.io.tables.numbers import parse_numbers
-from motiwlib.io.tables.parse import as_table, as_text
+from motiwlib.tables.headings import find_columns, first_present, simplified
+from motiwlib.tables.numbers import parse_numbers
+from motiwlib.tables.parse import as_table, as_text
 from motiwlib.tracks import Rows
 
 ACTIONS = ("link", "unlink", "add", "remove")

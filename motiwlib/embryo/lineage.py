@@ -15,7 +15,7 @@ from motiwlib.embryo.linking import Lineage, link_candidates
 from motiwlib.embryo.naming import name_cells
 from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.filming import as_filmed
-from motiwlib.io.plain import spots_from_table
+from motiwlib.io.untracked import spots_from_table
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
 

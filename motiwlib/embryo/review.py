@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from motiwlib.calibration import MAX_FRAME
 from motiwlib.errors import counted
-from motiwlib.tracks import MAX_FRAME, Tracks
+from motiwlib.tracks import Tracks
 
 LEAST_DOUBT = 0.01
 # No cell enters an embryo, and none divides twice in quick succession. A few do die.

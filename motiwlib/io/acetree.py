@@ -18,8 +18,8 @@ import pandas as pd
 from defusedxml import ElementTree
 
 from motiwlib.errors import MotiwError, counted
+from motiwlib.files import decoding, file_stem, in_file
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
-from motiwlib.io.files import decoding, file_stem, naming
 from motiwlib.storage import PathLike, atomic_folder
 from motiwlib.storage.unlisted import holds
 from motiwlib.tracks import Tracks
@@ -62,7 +62,7 @@ def read_acetree(
     notes = [f"Left out {counted(len(rows) - len(alive), 'row')} marked as dead."] if len(rows) > len(alive) else []
     if pixel_size is None:
         notes.append("The zip has no calibration: x and y are in pixels, z is in planes.")
-    with naming(path):
+    with in_file(path):
         tracks = Tracks.from_links(spots, links, pd.DataFrame({"movie_id": [file_stem(path)]}), notes=tuple(notes))
     return tracks.calibrated(pixel_size, frame_interval, z_step)
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import file_stem
-from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, Columns, by_simple_name, find_columns, simplified, usual_names
-from motiwlib.io.tables.companions import named_beside, simple_header
-from motiwlib.io.tables.keys import combination_codes
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import parse_sheet
-from motiwlib.io.tables.sheets import Sheet
-from motiwlib.io.tables.units import split_unit
+from motiwlib.files import file_stem
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.companions import named_beside, simple_header
+from motiwlib.tables.headings import KEYS, Columns, by_simple_name, find_columns, simplified, usual_names
+from motiwlib.tables.keys import combination_codes
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import parse_sheet
+from motiwlib.tables.sheets import Sheet
+from motiwlib.tables.units import split_unit
 
 HEADER = ("ImageNumber", "ObjectNumber")
 _PARENT = re.compile(r"(.*)trackobjectsparentobjectnumber(\d*)")

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.files import in_file
 from motiwlib.imaging.filming import as_filmed
-from motiwlib.io.files import naming
-from motiwlib.io.plain import require_ids, table_reading
-from motiwlib.io.spots.assemble import assemble
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.spots.timing import whole_frames
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import read_table
 from motiwlib.movie import Movie
+from motiwlib.spots.plain import require_ids, table_reading
+from motiwlib.spots.reading import Reading
+from motiwlib.spots.timing import whole_frames
 from motiwlib.storage import PathLike
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import read_table
 from motiwlib.tracks import Tracks
 
 TRACK_FILES = ("man_track.txt", "res_track.txt")
@@ -35,7 +34,7 @@ def read_ctc(path: PathLike) -> Tracks:
     positions in a `spots.csv` with the columns frame, x, y and track.
     """
     path = Path(path)
-    with naming(path):
+    with in_file(path):
         file = _required_track_file(path)
         label, first, last, parent = _lineage(file)
         folder = file.absolute().parent
@@ -49,7 +48,7 @@ def read_ctc(path: PathLike) -> Tracks:
         if last.max() > (final := reading.columns["frame"].max()):
             reading.notes.append(f"{name}: {file.name} runs to frame {last.max()}, but the objects end at {final}.")
         reading.families = label[parent > 0], parent[parent > 0]
-        tracks = assemble(reading)
+        tracks = Tracks.from_reading(reading)
     return tracks if masks is None else as_filmed(tracks, masks)
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.files import file_stem, naming
-from motiwlib.io.tables.parse import read_table
+from motiwlib.files import file_stem, in_file
 from motiwlib.storage import PathLike
 from motiwlib.sulston import is_sulston_name, mother_of, standard_spelling
+from motiwlib.tables.parse import read_table
 from motiwlib.tracks import Tracks
 
 COLUMNS = ("cell", "time", "x", "y", "z", "size")
@@ -44,7 +44,7 @@ def read_epic(
         spots = spots[spots["frame"] >= start].assign(frame=pd.col("frame") - start)
     spots = spots.sort_values(["name", "frame"], ignore_index=True)
     movies = pd.DataFrame({"movie_id": [file_stem(Path(path))]})
-    with naming(path):
+    with in_file(path):
         tracks = Tracks.from_links(spots, links_from_names(spots), movies)
     if others := [name for name in spots["name"].unique() if not is_sulston_name(name)]:
         tracks = tracks.noting(f"These are not Sulston names, so their cells have no mother: {listing(others)}.")

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.files import naming
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
-from motiwlib.io.tables.keys import tidy_keys
-from motiwlib.io.tables.numbers import NUMBER, numbers
-from motiwlib.io.tables.parse import as_table, choose_sheet, header_names, parse_sheet, without_categories
-from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.files import in_file
 from motiwlib.notes import Doubt, notes_from_json, notes_to_json
 from motiwlib.storage import PathLike
+from motiwlib.tables.headings import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
+from motiwlib.tables.keys import tidy_keys
+from motiwlib.tables.numbers import NUMBER, numbers
+from motiwlib.tables.parse import as_table, choose_sheet, header_names, parse_sheet, without_categories
+from motiwlib.tables.sheets import open_sheets
 
 _WANTED = (*KEYS, "row", "column", "track_id")
 
@@ -24,7 +24,7 @@ def read_features(
     """
     if isinstance(features, pd.DataFrame):
         return _standardised(as_table(features), columns, missing_ok)
-    with naming(features):
+    with in_file(features):
         names, sheets = usual_names(_WANTED, columns), open_sheets(features)
         header = set(header_names(choose_sheet(sheets, names), names))
         alike = [sheet for sheet in sheets if set(header_names(sheet, names)) == header]

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, import_extra
-from motiwlib.io.files import decoding
-from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS
-from motiwlib.io.tables.sheets import size_limit
-from motiwlib.io.tables.units import microns, minutes
+from motiwlib.files import decoding
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.headings import KEYS
+from motiwlib.tables.sheets import size_limit
+from motiwlib.tables.units import microns, minutes
 from motiwlib.tracks import Tracks
 
 _DETAILS = {"frame": ("frame",), "label": ("label", "seg_id"), "radius": ("radius",), "name": ("name",)}

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, import_extra
-from motiwlib.io.files import decoding
-from motiwlib.io.spots.assemble import assemble
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.sheets import size_limit
+from motiwlib.files import decoding
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.sheets import size_limit
 from motiwlib.tracks import Tracks
 
 DUMMIES = "left out {} dummy point[s], which btrack predicted but did not see"
@@ -45,7 +44,7 @@ def read_hdf5(path: Path) -> Tracks:
     with _opened(path) as file:
         names = {kind: f"{path.stem}_{kind}" if len(file["tracks"]) > 1 else path.stem for kind in file["tracks"]}
         found = [_btrack(file, kind, name, size_limit(path.stat().st_size)) for kind, name in names.items()]
-    return Tracks.concat([assemble(reading) for reading in found])
+    return Tracks.concat([Tracks.from_reading(reading) for reading in found])
 
 
 def _btrack(file: Any, kind: str, name: str, most_bytes: int) -> Reading:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from motiwlib.io.tables.numbers import NUMBER
-from motiwlib.io.tables.sheets import Sheet, as_csv
+from motiwlib.tables.numbers import NUMBER
+from motiwlib.tables.sheets import Sheet, as_csv
 
 _TITLE = re.compile(r"(?:track|cell|particle|trajectory)(?: ?(?:#|no\.?|n°|id))?[ :_]*(\d+)", re.IGNORECASE)
 

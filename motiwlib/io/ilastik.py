@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.tables.columns import by_simple_name, first_present
+from motiwlib.tables.headings import by_simple_name, first_present
 
 _CENTRES = ("centeroftheobject", "objectcenter", "regioncenter")
 _NAMES: dict[str, Sequence[str]] = {

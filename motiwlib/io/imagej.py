@@ -8,12 +8,12 @@ import pandas as pd
 
 from motiwlib.arrays import Floats
 from motiwlib.errors import MotiwError
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.spots.timing import is_whole
-from motiwlib.io.tables.columns import by_simple_name, simplified
-from motiwlib.io.tables.sheets import Content, Sheet
-from motiwlib.io.tables.units import microns, minutes
 from motiwlib.notes import Doubt
+from motiwlib.spots.reading import Reading
+from motiwlib.spots.timing import is_whole
+from motiwlib.tables.headings import by_simple_name, simplified
+from motiwlib.tables.sheets import Content, Sheet
+from motiwlib.tables.units import microns, minutes
 
 # The degree sign of "Track n°" arrives in many broken forms.
 _MANUAL = {"track_id": re.compile("trackn.?.?"), "frame": re.compile("slicen.?.?")}

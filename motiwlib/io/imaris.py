@@ -6,18 +6,18 @@ from collections.abc import Set
 import numpy as np
 import pandas as pd
 
-from motiwlib.io.files import file_stem
+from motiwlib.files import file_stem
 from motiwlib.io.imagej import doubt_default_clock
-from motiwlib.io.plain import unit_column
-from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import first_present, simplified
-from motiwlib.io.tables.companions import named_beside
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import parse_sheet
-from motiwlib.io.tables.sheets import Sheet
-from motiwlib.io.tables.units import minutes, split_unit
 from motiwlib.notes import Doubt
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.plain import unit_column
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.companions import named_beside
+from motiwlib.tables.headings import first_present, simplified
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import parse_sheet
+from motiwlib.tables.sheets import Sheet
+from motiwlib.tables.units import minutes, split_unit
 
 # The statistics that give real times, the best first.
 _CLOCKS = ("Time", "Time_Since_Track_Start")

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.tables.sheets import Content
+from motiwlib.tables.sheets import Content
 from motiwlib.wells import well_name
 
 # For wells that hold cells and no compound.

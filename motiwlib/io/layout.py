@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, counted, listing
-from motiwlib.io.files import naming
+from motiwlib.files import in_file
 from motiwlib.io.incucyte import read_plate_map
 from motiwlib.io.plate_grid import read_grids
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
-from motiwlib.io.tables.keys import tidy_keys, with_each_well
-from motiwlib.io.tables.parse import as_table, as_text, header_names, parse_sheet
-from motiwlib.io.tables.sheets import Sheet, open_sheets
-from motiwlib.io.tables.units import measures, split_unit
 from motiwlib.io.trackmate_xml import is_xml
 from motiwlib.notes import Doubt, notes_from_json, notes_to_json
 from motiwlib.storage import PathLike
+from motiwlib.tables.headings import KEYS, Columns, find_columns, rename_columns, simplified, unmatched, usual_names
+from motiwlib.tables.keys import tidy_keys, with_each_well
+from motiwlib.tables.parse import as_table, as_text, header_names, parse_sheet
+from motiwlib.tables.sheets import Sheet, open_sheets
+from motiwlib.tables.units import measures, split_unit
 from motiwlib.wells import well_position
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, mis
     """
     if isinstance(layout, pd.DataFrame):
         return _standardised(as_table(layout), columns, missing_ok)
-    with naming(layout):
+    with in_file(layout):
         sheets = open_sheets(layout)
         grids = read_plate_map(sheets[0].data) if is_xml(sheets[0].data) else read_grids(sheets)
         return _standardised(_long_table(sheets, columns) if grids is None else grids, columns, missing_ok)

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.files import decoding
 from motiwlib.imaging.filming import with_calibration
-from motiwlib.io.files import decoding
 from motiwlib.io.movie.cellh5 import calibration, fields, open_file, position_of, primary_region, stored_table
 from motiwlib.io.movie.stack import split_field
 from motiwlib.storage import PathLike

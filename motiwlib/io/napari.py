@@ -12,11 +12,10 @@ import pandas as pd
 
 from motiwlib.calibration import pixel_along
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.spots.assemble import assemble
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.companions import files_beside
 from motiwlib.notes import Doubt
-from motiwlib.tracks import DEFAULT_MOVIE, Tracks
+from motiwlib.spots.reading import DEFAULT_MOVIE, Reading
+from motiwlib.tables.companions import files_beside
+from motiwlib.tracks import Tracks
 
 LayerData = tuple[np.ndarray, dict[str, Any], str]
 Graph = Mapping[Any, int | list[int]]
@@ -62,7 +61,7 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
     if about.get("space_unit") == "µm":
         reading.length_unit = "µm"
         columns |= {axis: columns[axis] * size for axis, size in zip(names[2:], about["scale"], strict=True)}
-    tracks = assemble(reading)
+    tracks = Tracks.from_reading(reading)
     if not about.get("times"):
         return tracks
     frames, times = zip(*sorted(about["times"].items()), strict=True)

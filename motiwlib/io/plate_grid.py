@@ -8,8 +8,8 @@ from itertools import islice, takewhile, zip_longest
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables.columns import USUAL_NAMES, find_columns, simplified
-from motiwlib.io.tables.sheets import Sheet
+from motiwlib.tables.headings import USUAL_NAMES, find_columns, simplified
+from motiwlib.tables.sheets import Sheet
 from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, row_index, well_name
 
 _MOST_ROWS = 100_000

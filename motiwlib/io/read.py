@@ -11,22 +11,22 @@ import pandas as pd
 
 from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, listing
+from motiwlib.files import file_stem, in_file
 from motiwlib.io.ctc import TRACK_FILES, is_ctc, read_ctc
-from motiwlib.io.files import file_stem, naming
 from motiwlib.io.geff import is_geff, read_geff
 from motiwlib.io.hdf5 import is_hdf5, read_hdf5
-from motiwlib.io.plain import frame_reading, require_ids
 from motiwlib.io.recognise import is_acetree, is_epic, readings
 from motiwlib.io.sources import find_track_sources
-from motiwlib.io.spots.assemble import assemble, unlinked
-from motiwlib.io.spots.reading import NoTracksError, Reading
-from motiwlib.io.tables.columns import Columns
-from motiwlib.io.tables.design import with_replicates
-from motiwlib.io.tables.keys import tidy_keys
-from motiwlib.io.tables.parse import without_categories
-from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.io.untracked import unlinked
 from motiwlib.notes import Doubt, notes_to_json
+from motiwlib.spots.plain import frame_reading, require_ids
+from motiwlib.spots.reading import NoTracksError, Reading
 from motiwlib.storage import PathLike, stored_kind
+from motiwlib.tables.design import with_replicates
+from motiwlib.tables.headings import Columns
+from motiwlib.tables.keys import tidy_keys
+from motiwlib.tables.parse import without_categories
+from motiwlib.tables.sheets import open_sheets
 from motiwlib.tracks import Tracks
 
 __all__ = ["find_track_sources", "read_spots", "read_tracks"]
@@ -51,7 +51,7 @@ def read_tracks(
     if isinstance(path, pd.DataFrame):
         return Tracks.from_table(path, columns=columns, **given)
     path = _whole(Path(path))
-    with naming(path):
+    with in_file(path):
         if (stored := _read_stored(path)) is not None:
             return stored.calibrated(**given)
         if is_acetree(path):
@@ -68,7 +68,7 @@ def read_tracks(
 
         def linked(reading: Reading) -> Tracks:
             require_ids(reading)
-            return assemble(reading, **given)
+            return Tracks.from_reading(reading, Calibration(**given))
 
         return _joined({reading.name: partial(linked, reading) for reading in readings(sheets, columns, missing_ok)})
 
@@ -83,7 +83,7 @@ def read_spots(path: PathLike | pd.DataFrame, *, columns: Columns = None) -> pd.
     if isinstance(path, pd.DataFrame):
         return _as_table(unlinked(frame_reading(path, columns), Calibration()))
     path = _whole(Path(path))
-    with naming(path):
+    with in_file(path):
         linked = not path.is_file() or path.name in TRACK_FILES or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
             found = readings(sheets, columns, False, untracked=True)
@@ -124,7 +124,7 @@ def _read_stored(path: Path) -> Tracks | None:
         return Tracks.load(path)
     if is_ctc(path):
         return read_ctc(path)
-    return assemble(read_geff(path, file_stem(path))) if is_geff(path) else None
+    return Tracks.from_reading(read_geff(path, file_stem(path))) if is_geff(path) else None
 
 
 def _read_folder(path: Path, columns: Columns, options: dict[str, Any]) -> Tracks:

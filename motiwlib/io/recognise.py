@@ -5,15 +5,15 @@ from collections.abc import Set
 from pathlib import Path
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.files import file_stem, in_file
 from motiwlib.io import cellprofiler, icy, ilastik, imagej, imaris, napari, trackmate, trackmate_xml
-from motiwlib.io.files import file_stem, naming
 from motiwlib.io.hdf5 import DUMMIES
-from motiwlib.io.plain import SPOT_COLUMNS, table_reading
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, Columns, find_columns, first_present, overrides_of, usual_names
-from motiwlib.io.tables.companions import simple_header
-from motiwlib.io.tables.parse import parse_sheet
-from motiwlib.io.tables.sheets import Sheet
+from motiwlib.spots.plain import SPOT_COLUMNS, table_reading
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.companions import simple_header
+from motiwlib.tables.headings import KEYS, Columns, find_columns, first_present, overrides_of, usual_names
+from motiwlib.tables.parse import parse_sheet
+from motiwlib.tables.sheets import Sheet
 
 _EPIC = {"cell", "time", "x", "y", "z", "size"}
 
@@ -93,7 +93,7 @@ def readings(sheets: list[Sheet], columns: Columns, missing_ok: bool, *, untrack
     chosen = [sheet for sheet in sheets if len(sheets) == 1 or has_positions(sheet, columns)] or sheets[:1]
     found = []
     for sheet in chosen:
-        with naming(sheet):
+        with in_file(sheet):
             name = sheet.name if sheet.name and len(chosen) > 1 else stem
             found.append(_table(sheet, sheets, name, overrides_of(columns), missing_ok, untracked))
     if not any(imaris.is_statistics(header_of(sheet)) for sheet in chosen if sheet.name):

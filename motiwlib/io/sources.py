@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
+from motiwlib.files import is_hidden, natural
 from motiwlib.io import imagej, trackmate
 from motiwlib.io.ctc import TRACK_FILES
-from motiwlib.io.files import is_hidden, natural
 from motiwlib.io.geff import is_geff
 from motiwlib.io.hdf5 import is_btrack, is_hdf5
 from motiwlib.io.icy import with_track_column
 from motiwlib.io.plate_grid import has_grid
 from motiwlib.io.recognise import better_export, expected_names, has_positions, header_of, is_acetree, is_table
-from motiwlib.io.tables.columns import Columns, find_columns, simplified
-from motiwlib.io.tables.companions import TABLE_SUFFIXES, Exports
-from motiwlib.io.tables.parse import column_names, header_names, header_row
-from motiwlib.io.tables.sheets import Sheet, open_sheets, read_bytes
 from motiwlib.storage import PathLike, stored_kind
+from motiwlib.tables.companions import TABLE_SUFFIXES, Exports
+from motiwlib.tables.headings import Columns, find_columns, simplified
+from motiwlib.tables.parse import column_names, header_names, header_row
+from motiwlib.tables.sheets import Sheet, open_sheets, read_bytes
 
 # Reading the start of each of a screen's images would cost more than the rest of the search.
 _PICTURES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".nd2", ".czi", ".lif", ".ims", ".avi", ".mov", ".mp4", ".svg"}

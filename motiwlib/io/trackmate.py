@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.io.imagej import doubt_default_clock
-from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import Reading
-from motiwlib.io.tables.columns import KEYS, by_simple_name, first_present, simplified
-from motiwlib.io.tables.companions import opened, sheets_beside
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import parse_sheet
-from motiwlib.io.tables.sheets import Sheet
 from motiwlib.notes import Doubt
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.reading import Reading
+from motiwlib.tables.companions import opened, sheets_beside
+from motiwlib.tables.headings import KEYS, by_simple_name, first_present, simplified
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import parse_sheet
+from motiwlib.tables.sheets import Sheet
 
 _ENDS = (("spotsourceid", "spottargetid"), ("sourcespotid", "targetspotid"), ("sourceid", "targetid"))
 _MASTODON_ENDS = ("linktargetids", "linktargetids1")

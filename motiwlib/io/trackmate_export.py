@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.calibration import pixel_along, rounded
-from motiwlib.io.files import decoding
-from motiwlib.io.tables.units import microns
+from motiwlib.files import decoding
 from motiwlib.io.trackmate_xml import IMAGE_SHAPE
 from motiwlib.notes import Doubt
+from motiwlib.tables.units import microns
 from motiwlib.tracks import Tracks
 
 _FEATURES = {

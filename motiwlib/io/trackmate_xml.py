@@ -9,11 +9,11 @@ import pandas as pd
 from motiwlib.calibration import why_no_pixel_size
 from motiwlib.errors import MotiwError
 from motiwlib.io.imagej import doubt_default_clock
-from motiwlib.io.spots.assemble import rows_of
-from motiwlib.io.spots.reading import NoTracksError, Reading
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.sheets import Content
-from motiwlib.io.tables.units import microns
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.reading import NoTracksError, Reading
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.sheets import Content
+from motiwlib.tables.units import microns
 
 _SPOT = {
     "id": "ID",

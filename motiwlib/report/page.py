@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from motiwlib.display import without_folders
-from motiwlib.io.tables.export import write_table
 from motiwlib.storage import Output, PathLike
+from motiwlib.tables.export import write_table
 
 ASSETS = Path(__file__).parent / "assets"
 SHOWN_ROWS = 300

@@ -12,12 +12,12 @@ from motiwlib.hits.summaries import summarize_wells
 from motiwlib.hits.wells import control_names
 from motiwlib.io.feature_table import read_features
 from motiwlib.io.layout import read_layout
-from motiwlib.io.tables.columns import Columns
 from motiwlib.motility.features import track_features
 from motiwlib.notes import notes_from_json
 from motiwlib.ontology.clusters import Ontology, cluster_cells
 from motiwlib.screen.matching import as_listed, cells_with_layout, expected_wells, placed_movies, tracks_with_layout
 from motiwlib.storage import PathLike
+from motiwlib.tables.headings import Columns
 from motiwlib.tracks import Tracks
 
 Cells: TypeAlias = pd.DataFrame | Tracks | PathLike

@@ -5,13 +5,13 @@ import pandas as pd
 
 from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.files import naming
-from motiwlib.io.tables.columns import KEYS, rename_columns, simplified, usual_names
-from motiwlib.io.tables.keys import tidy_keys, with_each_well
-from motiwlib.io.tables.parse import as_table, as_text, choose_sheet, header_names, parse_sheet
-from motiwlib.io.tables.sheets import open_sheets
+from motiwlib.files import in_file
 from motiwlib.screen.matching import comparable, design_columns
 from motiwlib.storage import PathLike
+from motiwlib.tables.headings import KEYS, rename_columns, simplified, usual_names
+from motiwlib.tables.keys import tidy_keys, with_each_well
+from motiwlib.tables.parse import as_table, as_text, choose_sheet, header_names, parse_sheet
+from motiwlib.tables.sheets import open_sheets
 from motiwlib.tracks import Tracks
 from motiwlib.wells import own_plates
 
@@ -24,7 +24,7 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
     if exclusions is None:
         return pd.DataFrame({"reason": []}, dtype="str")
     if not isinstance(exclusions, pd.DataFrame):
-        with naming(exclusions):
+        with in_file(exclusions):
             expect = usual_names(_WANTED)
             sheet = choose_sheet(open_sheets(exclusions), expect)
             return read_exclusions(parse_sheet(sheet, text=header_names(sheet, expect), expect=expect))

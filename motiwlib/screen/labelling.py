@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from motiwlib.errors import MotiwError
+from motiwlib.files import in_file
 from motiwlib.io.feature_table import read_features
-from motiwlib.io.files import naming
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.ontology.clusters import Ontology, cluster_cells
@@ -32,7 +32,7 @@ def label_tracks(
         raise MotiwError("A stored ontology has its own k. Give --apply or --k, not both.")
     stored = None if apply is None else Ontology.load(apply)
     names = ["labels.csv", "clusters.csv", *([] if stored else [ONTOLOGY_FILE, "curves.csv"])]
-    with atomic_folder(out, "labels", names, [source, apply]) as partial, naming(source):
+    with atomic_folder(out, "labels", names, [source, apply]) as partial, in_file(source):
         tables: Iterable[pd.DataFrame]
         if Path(source).is_dir():
             results = ScreenResults.load(source)

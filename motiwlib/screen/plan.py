@@ -13,10 +13,8 @@ import pyarrow.parquet as pq
 
 from motiwlib.calibration import agree
 from motiwlib.errors import MotiwError, listing
+from motiwlib.files import file_stem
 from motiwlib.hits.wells import assign_roles, check_controls, sort_into_wells
-from motiwlib.io.files import file_stem
-from motiwlib.io.tables.design import with_replicates
-from motiwlib.io.tables.keys import tidy_keys
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.matching import (
@@ -31,6 +29,8 @@ from motiwlib.screen.matching import (
 from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
 from motiwlib.screen.sources import Source, check_columns, copied_files, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
+from motiwlib.tables.design import with_replicates
+from motiwlib.tables.keys import tidy_keys
 from motiwlib.tracks import FILMING
 from motiwlib.wells import plate_names
 

@@ -17,9 +17,9 @@ import pandas as pd
 from motiwlib.errors import MotiwError, counted, listing
 from motiwlib.io.movie import find_movies
 from motiwlib.io.sources import find_track_sources, headings, holds_tracks, is_track_folder
-from motiwlib.io.tables.columns import Columns, no_such_column, overrides_of, unmatched
-from motiwlib.io.tables.companions import TABLE_SUFFIXES
 from motiwlib.notes import Doubt
+from motiwlib.tables.companions import TABLE_SUFFIXES
+from motiwlib.tables.headings import Columns, no_such_column, overrides_of, unmatched
 from motiwlib.tracks import MAX_POINTS, Tracks
 
 _MASK_MARK = re.compile(r"(?<![a-z])(cp_masks|masks?|labels?|seg|segmented|segmentation)(?![a-z])", re.IGNORECASE)

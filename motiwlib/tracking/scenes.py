@@ -15,7 +15,7 @@ from motiwlib.errors import MotiwError, listing
 from motiwlib.imaging.filming import as_filmed, paired, size_doubts
 from motiwlib.imaging.objects import IMAGE_FEATURES, feature_names, measure_frame
 from motiwlib.imaging.regions import as_movie, number_objects
-from motiwlib.io.plain import spots_from_table
+from motiwlib.io.untracked import spots_from_table
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.detections import Detections
 from motiwlib.tracks import Rows, Tracks

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import motiwlib as mw
-from motiwlib.io.movie.names import group_files
+from motiwlib.io.movie.file_names import group_files
 
 
 def movies(name, values):

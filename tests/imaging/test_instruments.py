@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import motiwlib as mw
 from motiwlib.calibration import Calibration
 from motiwlib.io.movie import find_movies, movie_files
-from motiwlib.io.movie.names import group_files
+from motiwlib.io.movie.file_names import group_files
 from motiwlib.notes import doubts
 from motiwlib.screen.sources import find_sources
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from defusedxml import ElementTree
 
 from motiwlib.calibration import Calibration
-from motiwlib.io.files import decoding
+from motiwlib.files import decoding
 from motiwlib.io.movie.stack import Stack, clock_minutes, in_microns, in_minutes
 
 _IMAGE_NAME = re.compile(r"r\d+c\d+f\d+p\d+-ch(\d+)")

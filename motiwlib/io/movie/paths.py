@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from motiwlib.errors import MotiwError, listing, suggestion
-from motiwlib.io.files import decoding, is_hidden, natural
+from motiwlib.files import decoding, is_hidden, natural
 from motiwlib.io.movie.bioio import bioio_fields, open_bioio
 from motiwlib.io.movie.cellh5 import cellh5_fields, open_cellh5
+from motiwlib.io.movie.file_names import PLANE_FOLDER, TIME_FOLDER, Series, channel_folders, group_files, matching_files
 from motiwlib.io.movie.harmony import find_index
-from motiwlib.io.movie.names import PLANE_FOLDER, TIME_FOLDER, Series, channel_folders, group_files, matching_files
 from motiwlib.io.movie.pictures import open_picture, open_video
 from motiwlib.io.movie.stack import Stack, split_field
 from motiwlib.io.movie.tiff import open_tiff, tiff_fields, tiff_parts

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import PIL.Image
 
-from motiwlib.io.files import damaged
+from motiwlib.files import damaged
 from motiwlib.io.movie.stack import COLOURS, Stack, check_size
 from motiwlib.movie import Image
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from motiwlib.calibration import Calibration, agree, why_no_pixel_size
 from motiwlib.errors import MotiwError, counted, listing, suggestion
+from motiwlib.files import decoding
 from motiwlib.imaging.regions import sample_frames
-from motiwlib.io.files import decoding
-from motiwlib.io.movie.names import Series
+from motiwlib.io.movie.file_names import Series
 from motiwlib.io.movie.paths import locate, open_file
 from motiwlib.io.movie.series import open_series
 from motiwlib.io.movie.stack import COLOURS, Stack, check_size

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import decoding
-from motiwlib.io.movie.names import Series
+from motiwlib.files import decoding
+from motiwlib.io.movie.file_names import Series
 from motiwlib.io.movie.stack import Stack
 from motiwlib.movie import Image
 

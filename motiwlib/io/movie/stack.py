@@ -11,9 +11,9 @@ import numpy as np
 
 from motiwlib.calibration import Calibration, rounded
 from motiwlib.errors import MotiwError
-from motiwlib.io.tables.units import microns, minutes
 from motiwlib.movie import Image
 from motiwlib.storage import PathLike
+from motiwlib.tables.units import microns, minutes
 
 MAX_PLANE_PIXELS = 16_384**2
 MAX_FRAME_VOXELS = 2**30

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from defusedxml import ElementTree
 
-from motiwlib.io.files import damaged
+from motiwlib.files import damaged
 from motiwlib.io.movie.harmony import with_index
 from motiwlib.io.movie.stack import COLOURS, Stack, check_size
 from motiwlib.io.movie.tiff_metadata import with_metadata

@@ -11,7 +11,7 @@ import tifffile
 
 from motiwlib.calibration import Calibration, why_no_pixel_size
 from motiwlib.io.movie.stack import Stack, clock_minutes, in_microns, in_minutes
-from motiwlib.io.tables.units import minutes
+from motiwlib.tables.units import minutes
 
 # Dots per inch are a printer's setting.
 _METRIC_UNITS = {3: "cm", 4: "mm", 5: "um"}

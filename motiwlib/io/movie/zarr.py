@@ -6,7 +6,7 @@ from typing import Any
 
 from motiwlib.calibration import Calibration
 from motiwlib.errors import import_extra
-from motiwlib.io.files import decoding
+from motiwlib.files import decoding
 from motiwlib.io.movie.stack import Stack, check_size, in_microns, in_minutes
 
 _MARKERS = ("zarr.json", ".zgroup", ".zarray")

@@ -21,7 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import decoding
+from motiwlib.files import decoding
 from motiwlib.storage import PathLike
 
 MAX_BYTES = 16 * 2**30

@@ -1,23 +1,19 @@
-"""From what a reader found to `Tracks`: links, repairs and calibration, the same for every format."""
+"""From what a reader found to the tables of `Tracks`: links, repairs and units, the same for every format."""
 
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Integers
-from motiwlib.calibration import TOLERANCE, Calibration
+from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.spots import repeats
-from motiwlib.io.spots.checks import outcome_doubts
-from motiwlib.io.spots.reading import STATED, Reading, Rows, assign_movies, clean_rows, settle_frames, settle_units
-from motiwlib.io.spots.timing import is_whole
-from motiwlib.io.tables.columns import WEAK_IDS, simplified
 from motiwlib.notes import Doubt
-from motiwlib.scaling import check_same_scale, without_stamps
-from motiwlib.tracks import Tracks
+from motiwlib.spots import repeats
+from motiwlib.spots.reading import STATED, Reading, SpotArrays, assign_movies, clean_rows, settle_frames, settle_units
+from motiwlib.spots.timing import is_whole, without_stamps
+from motiwlib.tables.headings import WEAK_IDS, simplified
 
 DEFAULT_CLOCK = "The file says 1 s per frame, which is the default where none was set. If wrong, give the interval."
 # With more of its rows unlinked than this, what is left of a table says little about its cells.
@@ -26,27 +22,33 @@ _MOST_UNLINKED = 0.8
 _FAR_STEPS = 8
 
 
-def assemble(
-    reading: Reading, pixel_size: float | None = None, frame_interval: float | None = None, z_step: float | None = None
-) -> Tracks:
-    """Link the rows, convert their units and check the outcome. The arguments calibrate what the file does not."""
+class Assembled(NamedTuple):
+    """The three tables of `Tracks`, before any calibration that the caller gives. `details` are its units and notes."""
+
+    movies: pd.DataFrame
+    spots: pd.DataFrame
+    links: pd.DataFrame
+    details: dict[str, Any]
+    # Whether `spots` is sorted by a `track_id` that numbers the unbranched stretches of `links`.
+    is_numbered: bool
+
+
+def linked_tables(reading: Reading, given: Calibration) -> Assembled:
+    """Clean the rows, link them as the file says, and convert their units."""
     rows = clean_rows(reading, need_id="track_id" in reading.columns)
-    links = _link_by_ids(reading, rows) if reading.links is None else _link_as_listed(reading, rows, *reading.links)
-    details = _details(reading, rows, pixel_size, z_step)
-    frame = pd.DataFrame({"source": links[0], "target": links[1]}, copy=False)
-    if "track" in rows and len(links[0]) == len(rows) - rows["track"][-1] - 1:
-        tracks = Tracks(rows.movies, _spots(rows), frame, **details)
+    if reading.links is None:
+        source, target = _link_by_ids(reading, rows)
     else:
-        tracks = Tracks.from_links(_spots(rows), frame, rows.movies, **details)
-    if reading.default_clock and frame_interval is None:
-        tracks = tracks.noting(Doubt(DEFAULT_CLOCK))
-    tracks = _calibrated(tracks, Calibration(pixel_size, z_step, frame_interval))
-    if "time_step" in tracks.movies and len(tracks.movies) > 1:
-        check_same_scale(tracks)
-    return tracks.noting(*outcome_doubts(tracks, reading.name))
+        source, target = _link_as_listed(reading, rows, *reading.links)
+    details = _details(reading, rows, given)
+    if reading.default_clock and given.frame_interval is None:
+        details["notes"] += (Doubt(DEFAULT_CLOCK),)
+    links = pd.DataFrame({"source": source, "target": target}, copy=False)
+    is_numbered = "track" in rows and len(links) == len(rows) - rows["track"][-1] - 1
+    return Assembled(rows.movies, _spots(rows), links, details, is_numbered)
 
 
-def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) -> Tracks:
+def unlinked_tables(reading: Reading, given: Calibration, *, keep_all: bool = False) -> Assembled:
     """One track for each row, in order of movie and frame, whatever links or track ids the rows have.
 
     A spot's id is its row. It keeps the table's other numeric columns, or with `keep_all` every column.
@@ -57,7 +59,7 @@ def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) ->
         used.add(ids.name)
     rows = clean_rows(reading, need_id=False)
     _sort_into_frames(reading, rows)
-    details = _details(reading, rows, given.pixel_size, given.z_step)
+    details = _details(reading, rows, given)
     spots = _spots(rows).assign(spot_id=rows["row"])
     if reading.table is not None:
         table = without_stamps(reading.table) if keep_all else reading.table.select_dtypes("number")
@@ -66,35 +68,17 @@ def unlinked(reading: Reading, given: Calibration, *, keep_all: bool = False) ->
         others = others.take(rows["row"]).reset_index(drop=True) if "row" in rows else others
         spots = pd.concat([spots, others], axis=1)
     no_links = pd.DataFrame({"source": [], "target": []}, dtype="int64")
-    return _calibrated(Tracks(rows.movies, spots.assign(track_id=np.arange(len(rows))), no_links, **details), given)
+    return Assembled(rows.movies, spots.assign(track_id=np.arange(len(rows))), no_links, details, is_numbered=True)
 
 
-def _details(reading: Reading, rows: Rows, pixel_size: float | None, z_step: float | None) -> dict[str, Any]:
+def _details(reading: Reading, rows: SpotArrays, given: Calibration) -> dict[str, Any]:
     """Convert the rows' lengths, and give the units and notes of their `Tracks`."""
-    in_microns = settle_units(reading, rows, z_step)
+    in_microns = settle_units(reading, rows, given.z_step)
     return {
         "space_unit": "µm" if in_microns else "px",
         "time_unit": "min" if "frame_interval" in rows.movies else "frame",
-        "notes": tuple(dict.fromkeys([*reading.notes, *(reading.hints if pixel_size is None else ())])),
+        "notes": tuple(dict.fromkeys([*reading.notes, *(reading.hints if given.pixel_size is None else ())])),
     }
-
-
-def _calibrated(tracks: Tracks, given: Calibration) -> Tracks:
-    """Apply the options, or else the table's own columns of sizes and intervals. Its times beat those columns."""
-    values: dict[str, Any] = {name: getattr(given, name) for name in STATED}
-    for name in [name for name in STATED if f"stated {name}" in tracks.movies]:
-        stated = tracks.movies.pop(f"stated {name}").to_numpy()
-        is_settled = tracks.time_unit == "min" if name == "frame_interval" else tracks.space_unit == "µm"
-        used = values[name] or (tracks.movies[name].to_numpy() if is_settled and name in tracks.movies else None)
-        if used is not None:
-            used = np.broadcast_to(used, len(stated))
-            for row in np.flatnonzero(abs(used - stated) > TOLERANCE * used)[:1]:
-                quantity = name.replace("_", " ")
-                text = f"The table states a {quantity} of {stated[row]:g}, but {used[row]:g} was used."
-                tracks = tracks.noting(Doubt(text))
-        elif not is_settled and not np.isnan(stated).all():
-            values[name] = stated
-    return tracks.calibrated(**values)
 
 
 def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
@@ -104,7 +88,7 @@ def rows_of(wanted: list[Any], known: list[Any]) -> Integers:
     return np.append(first, -1)[index[first].get_indexer(asked)]
 
 
-def _spots(rows: Rows) -> pd.DataFrame:
+def _spots(rows: SpotArrays) -> pd.DataFrame:
     movie = pd.Categorical.from_codes(rows["movie"], rows.movies["movie_id"].array, validate=False)
     columns = {"spot_id": np.arange(len(rows)), "movie_id": movie}
     columns |= {
@@ -116,16 +100,11 @@ def _spots(rows: Rows) -> pd.DataFrame:
         columns["source_id"] = ids.astype(np.int64) if whole else ids
     if "track" in rows:
         columns["track_id"] = rows["track"]
-    return pd.DataFrame({name: _writable(values) for name, values in columns.items()}, copy=False)
-
-
-def _writable(values: Any) -> Any:
-    """pandas hands out read-only views. The table they came from is done with, so they need no copying."""
-    if isinstance(values, np.ndarray):
-        with suppress(ValueError):
-            values.flags.writeable = True
-        return np.require(values, requirements="W")
-    return values
+    # The columns that pandas handed out as read-only views are copied, so that the user can edit the table.
+    for name, values in columns.items():
+        if isinstance(values, np.ndarray):
+            columns[name] = np.require(values, requirements="W")
+    return pd.DataFrame(columns, copy=False)
 
 
 def _number_tracks(movie: Integers, ids: Any) -> Integers:
@@ -155,7 +134,7 @@ def _ranks(values: NDArray[Any]) -> Integers:
     return (np.cumsum(occurs) - 1)[values]
 
 
-def _sort(rows: Rows, group: str, by: str = "when") -> None:
+def _sort(rows: SpotArrays, group: str, by: str = "when") -> None:
     """Order the rows by movie or by track, then by time. Most files have the times in order already."""
     if _descends(rows[group]).any():
         # Tracks are numbered by movie, so movies that are in order stay as they are.
@@ -172,25 +151,25 @@ def _descends(values: NDArray[Any]) -> Flags:
     return values[1:] < values[:-1]
 
 
-def _sort_into_frames(reading: Reading, rows: Rows) -> None:
+def _sort_into_frames(reading: Reading, rows: SpotArrays) -> None:
     """Order the rows by movie and time, and settle the frames on one row for each moment."""
     _sort(rows, "movie")
     clock = {name: rows.arrays.pop(name) for name in ("when", "time") if name in rows} | {"movie": rows["movie"]}
     changes = np.logical_or.reduce([values[1:] != values[:-1] for values in clock.values()])
     starts = np.flatnonzero(np.r_[True, changes])
-    moments = Rows({name: values[starts] for name, values in clock.items()})
+    moments = SpotArrays({name: values[starts] for name, values in clock.items()})
     moments.movies = rows.movies
     settle_frames(reading, moments, moments["movie"])
     counts = np.diff(starts, append=len(rows))
     rows.arrays |= {name: np.repeat(moments[name], counts) for name in ("frame", "time") if name in moments}
 
 
-def _sort_into_tracks(rows: Rows) -> None:
+def _sort_into_tracks(rows: SpotArrays) -> None:
     rows.arrays["track"] = _number_tracks(rows["movie"], rows["track_id"])
     _sort(rows, "track")
 
 
-def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
+def _link_by_ids(reading: Reading, rows: SpotArrays) -> tuple[Integers, Integers]:
     _sort_into_tracks(rows)
     if rows["track"][-1] + 1 == len(rows) > 1 and reading.table is not None:
         raise MotiwError(
@@ -224,7 +203,7 @@ def _link_by_ids(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
     return np.r_[source, mothers], np.r_[source + 1, daughters]
 
 
-def _drop_placeholders(reading: Reading, rows: Rows) -> None:
+def _drop_placeholders(reading: Reading, rows: SpotArrays) -> None:
     """Some trackers put a lost cell at (0, 0) or (-1, -1). Tracks that were moved to start there stay near it."""
     x, y, track = rows["x"], rows["y"], rows["track"]
     if x.min() not in (0, -1) or not (parked := (x == x.min()) & (y == x.min())).any():
@@ -240,7 +219,7 @@ def _drop_placeholders(reading: Reading, rows: Rows) -> None:
         _sort_into_tracks(rows)
 
 
-def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
+def _find_hidden_movies(reading: Reading, rows: SpotArrays, n_repeats: int) -> None:
     """Where ids repeat because a column such as `patient` tells movies apart, make it a key."""
     if reading.table is None:
         return
@@ -277,7 +256,7 @@ def _find_hidden_movies(reading: Reading, rows: Rows, n_repeats: int) -> None:
         )
 
 
-def _resolve_repeats(reading: Reading, rows: Rows) -> None:
+def _resolve_repeats(reading: Reading, rows: SpotArrays) -> None:
     """Mend the repeats that can only be slips. Where two cells share an id, link neither."""
 
     def drop(surplus: Flags, what: str) -> None:
@@ -311,7 +290,7 @@ def _resolve_repeats(reading: Reading, rows: Rows) -> None:
     rows.arrays["track"] = np.cumsum(begins) - 1
 
 
-def _family_links(reading: Reading, rows: Rows) -> tuple[Integers, Integers]:
+def _family_links(reading: Reading, rows: SpotArrays) -> tuple[Integers, Integers]:
     """Link each track that names a parent to the parent's last spot before it begins."""
     track, frame, movie = rows["track"], rows["frame"], rows["movie"]
     first = np.flatnonzero(np.r_[True, track[1:] != track[:-1]])
@@ -338,7 +317,9 @@ def _comparable(ids: Any) -> NDArray[np.object_]:
     return pd.Series(ids).astype("str").str.removesuffix(".0").to_numpy(object)
 
 
-def _link_as_listed(reading: Reading, rows: Rows, source: Integers, target: Integers) -> tuple[Integers, Integers]:
+def _link_as_listed(
+    reading: Reading, rows: SpotArrays, source: Integers, target: Integers
+) -> tuple[Integers, Integers]:
     n_listed = len(reading.columns["x"])
     _sort_into_frames(reading, rows)
     place = np.full(n_listed + 1, -1)

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats, Integers
-from motiwlib.calibration import TOLERANCE, rounded
+from motiwlib.calibration import MAX_FRAME, TOLERANCE, rounded
 from motiwlib.errors import MotiwError
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.tracks import MAX_FRAME
+from motiwlib.tables.numbers import numbers
 
 # How far a time may lie from a whole number of intervals, and the share of steps that may lie further.
 _JITTER, _STRAYS = 0.3, 0.1
@@ -20,6 +19,11 @@ _FEWEST_TIMES = 9
 _LAST_DIGITS = (1, 0.1, 0.01, 0.001)
 _DAY = 86_400
 _SAMPLE = 50_000
+
+
+def without_stamps(spots: pd.DataFrame) -> pd.DataFrame:
+    """A `time` column that is not known to be in minutes must not pass for time stamps."""
+    return spots.rename(columns={"time": "source_time"}) if "time" in spots else spots
 
 
 def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables.numbers import MISSING, decimal_mark
-from motiwlib.io.tables.parse import recoded
 from motiwlib.notes import Doubt
+from motiwlib.tables.numbers import MISSING, decimal_mark
+from motiwlib.tables.parse import recoded
 
 # No gene or allele is called by these words, so their case means nothing.
 _COMMON_WORDS = re.compile(

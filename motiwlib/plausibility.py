@@ -1,12 +1,16 @@
 """What a person would notice on looking at the tracks, and take for a sign that the file was misread."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import map_threads
 from motiwlib.errors import counted
 from motiwlib.notes import Doubt
-from motiwlib.tracks import Tracks
+
+if TYPE_CHECKING:
+    from motiwlib.tracks import Tracks
 
 # A step this many times the 90th percentile of steps is about 100 times the median of a random walk.
 JUMP = 50
@@ -20,7 +24,7 @@ _SAMPLE = 10_000
 _CHUNK = 2**17
 
 
-def outcome_doubts(tracks: Tracks, name: str) -> list[str]:
+def outcome_doubts(tracks: "Tracks", name: str) -> list[str]:
     """A `Doubt` for each of: lone spots, jumps, and speeds or sizes that no cell has."""
     spots, found = tracks.spots, []
     if len(spots) >= _FEWEST and len(tracks.links) < len(spots) / 3:
@@ -48,13 +52,13 @@ def outcome_doubts(tracks: Tracks, name: str) -> list[str]:
     return [Doubt(f"{name}: {text}") for text in found]
 
 
-def _per_frame(tracks: Tracks, axes: list[Floats], rows: Integers) -> Floats:
+def _per_frame(tracks: "Tracks", axes: list[Floats], rows: Integers) -> Floats:
     """The length of the step from each of these rows to the next, for each frame that it spans."""
     frame = tracks.spots["frame"].to_numpy()
     return np.linalg.norm([axis[rows + 1] - axis[rows] for axis in axes], axis=0) / (frame[rows + 1] - frame[rows])
 
 
-def _jumps(tracks: Tracks, axes: list[Floats], long_step: float, usual_step: float) -> list[str]:
+def _jumps(tracks: "Tracks", axes: list[Floats], long_step: float, usual_step: float) -> list[str]:
     track, limit = tracks.spots["track_id"].to_numpy(), JUMP * long_step
 
     def suspects(start: int) -> Integers:

@@ -12,16 +12,16 @@ from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.calibration import rounded
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.spots import timing
-from motiwlib.io.tables.columns import KEYS, USUAL_NAMES, find_columns
-from motiwlib.io.tables.design import movie_constants
-from motiwlib.io.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import MANY_ROWS, as_text
-from motiwlib.io.tables.units import microns, minutes, split_unit
 from motiwlib.notes import Doubt
-from motiwlib.tracks import DEFAULT_MOVIE
+from motiwlib.spots import timing
+from motiwlib.tables.design import movie_constants
+from motiwlib.tables.headings import KEYS, USUAL_NAMES, find_columns
+from motiwlib.tables.keys import combination_codes, filled_down, movie_names, tidy_keys
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import MANY_ROWS, as_text
+from motiwlib.tables.units import microns, minutes, split_unit
 
+DEFAULT_MOVIE = "movie"
 MAX_POSITION = 1e9
 _MANY_DROPPED = 0.1
 STATED = ("pixel_size", "frame_interval", "z_step")
@@ -33,7 +33,7 @@ class NoTracksError(MotiwError):
 
 @dataclass
 class Reading:
-    """One row per spot, in the file's own units. Every reader fills this in, and `assemble` does the rest.
+    """One row per spot, in the file's own units. Every reader fills this in, and `Tracks.from_reading` does the rest.
 
     `columns` goes by our names: `x`, `y`, `frame` or `time`, and any of `z`, `track_id`, `parent` (a track
     id), `label`, `radius`, `name` and the keys. `links` are pairs of row numbers, with -1 for a spot that is
@@ -81,7 +81,7 @@ class Reading:
 
 
 @dataclass
-class Rows:
+class SpotArrays:
     """Arrays of equal length. `movie` indexes `movies`, and `row` is the place in the file."""
 
     arrays: dict[str, Any]
@@ -112,7 +112,7 @@ class Rows:
             self.arrays["row"] = np.flatnonzero(rows) if rows.dtype == bool else rows
 
 
-def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
+def clean_rows(reading: Reading, *, need_id: bool) -> SpotArrays:
     """The rows with a position, a time and, if needed, a track id. `when` is the frame or the time."""
     columns = reading.columns
     arrays: dict[str, Any] = {axis: numbers(columns[axis]) for axis in "xyz" if axis in columns}
@@ -130,7 +130,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
         "no time": _not_finite([arrays["when"]]),
         "no track id": _untracked(arrays["track_id"]) if need_id else None,
     }
-    rows, dropped = Rows(arrays), None
+    rows, dropped = SpotArrays(arrays), None
     for fault, where in faults.items():
         if where is not None and where.any():
             fresh = where if dropped is None else where & ~dropped
@@ -155,7 +155,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> Rows:
     return rows
 
 
-def assign_movies(reading: Reading, rows: Rows) -> None:
+def assign_movies(reading: Reading, rows: SpotArrays) -> None:
     """One movie for each combination of the keys and the variables."""
     keys = {name: reading.columns[name] for name in (*KEYS, "row", "column") if name in reading.columns}
     used = {column.name for column in reading.columns.values()}
@@ -189,7 +189,7 @@ def assign_movies(reading: Reading, rows: Rows) -> None:
     rows.movies = pd.DataFrame(movies | {name: [value] * len(first) for name, value in reading.movie.items()})
 
 
-def settle_units(reading: Reading, rows: Rows, z_step: float | None) -> bool:
+def settle_units(reading: Reading, rows: SpotArrays, z_step: float | None) -> bool:
     """Convert positions to µm if the file gives their unit, and say whether it does."""
     size, unit = microns(reading.length_unit), (reading.length_unit or "").strip("()[] ")
     if unit.lower() in ("in", "inch", "inches"):
@@ -216,7 +216,7 @@ def settle_units(reading: Reading, rows: Rows, z_step: float | None) -> bool:
     return True
 
 
-def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
+def settle_frames(reading: Reading, rows: SpotArrays, track: Integers) -> None:
     """Add `frame` and any stamps as `time` to rows sorted by movie, `track` and time, and intervals to the movies."""
     when, per_unit = rows.arrays.pop("when"), minutes(reading.time_unit)
     has_frames = "frame" in reading.columns
@@ -238,7 +238,7 @@ def settle_frames(reading: Reading, rows: Rows, track: Integers) -> None:
         _note_steps(reading, rows, times, track)
 
 
-def _keep_times(reading: Reading, rows: Rows, times: Floats | None, track: Integers, per_unit: float) -> None:
+def _keep_times(reading: Reading, rows: SpotArrays, times: Floats | None, track: Integers, per_unit: float) -> None:
     intervals, stamps = np.full(len(rows.movies), np.nan), None
     if times is not None:
         intervals, stamps = timing.clocks(rows["frame"], times, track, rows["movie"], len(rows.movies))
@@ -255,7 +255,7 @@ def _keep_times(reading: Reading, rows: Rows, times: Floats | None, track: Integ
         reading.notes.append(f"{reading.name}: the frames are unevenly spaced, so each spot keeps its recorded time.")
 
 
-def _note_steps(reading: Reading, rows: Rows, times: Floats, track: Integers) -> None:
+def _note_steps(reading: Reading, rows: SpotArrays, times: Floats, track: Integers) -> None:
     """Times with no unit give no interval, but show whether movies were filmed alike."""
     name, has_frames = reading.columns["time"].name, "frame" in reading.columns
     try:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from motiwlib.calibration import Calibration
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.spots.assemble import assemble, rows_of, unlinked
-from motiwlib.io.spots.reading import STATED, Reading
-from motiwlib.io.spots.repeats import SHORTEST_BLOCK
-from motiwlib.io.spots.timing import time_values
-from motiwlib.io.tables.columns import (
+from motiwlib.notes import notes_from_json, reworded
+from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.reading import DEFAULT_MOVIE, STATED, Reading
+from motiwlib.spots.repeats import SHORTEST_BLOCK
+from motiwlib.spots.timing import time_values
+from motiwlib.tables.design import is_place, is_variable
+from motiwlib.tables.headings import (
     KEYS,
     USUAL_NAMES,
     WEAK_IDS,
@@ -24,13 +25,10 @@ from motiwlib.io.tables.columns import (
     varied_replicate,
     with_combined,
 )
-from motiwlib.io.tables.design import is_place, is_variable
-from motiwlib.io.tables.keys import filled_down
-from motiwlib.io.tables.numbers import numbers
-from motiwlib.io.tables.parse import as_table
-from motiwlib.io.tables.units import in_one_unit, measures, microns, minutes, split_unit
-from motiwlib.notes import notes_from_json, reworded
-from motiwlib.tracks import DEFAULT_MOVIE, Tracks
+from motiwlib.tables.keys import filled_down
+from motiwlib.tables.numbers import numbers
+from motiwlib.tables.parse import as_table
+from motiwlib.tables.units import in_one_unit, measures, microns, minutes, split_unit
 
 SPOT_COLUMNS = (
     *("x", "y", "z", "frame", "time", "track_id", "parent", *KEYS),
@@ -39,25 +37,6 @@ SPOT_COLUMNS = (
 _TRAITS = ("area", "mean_intensity", "eccentricity", "orientation")
 # Enough of a table to show what its columns hold.
 _SAMPLE_ROWS = 100_000
-
-
-def tracks_from_table(table: pd.DataFrame, columns: Columns, given: Calibration) -> Tracks:
-    """Link the rows that share a track id. Key columns define the movies, across which ids may repeat."""
-    reading = frame_reading(table, columns)
-    require_ids(reading)
-    return assemble(reading, given.pixel_size, given.frame_interval, given.z_step)
-
-
-def spots_from_table(table: pd.DataFrame, given: Calibration) -> Tracks:
-    """Each row as a track of its own, with its frame, its other columns, and its `spot_id` or else its row."""
-    if table.empty:
-        return Tracks.from_ids(pd.DataFrame(columns=["track_id", "frame", "x", "y"], dtype=float))
-    reading = frame_reading(table.drop(columns="spot_id", errors="ignore"), None)
-    reading.first_frame = 0
-    tracks = unlinked(reading, given, keep_all=True)
-    if "spot_id" in table:
-        tracks.spots["spot_id"] = table["spot_id"].to_numpy()[tracks.spots["spot_id"]]
-    return tracks
 
 
 def frame_reading(table: pd.DataFrame, columns: Columns) -> Reading:

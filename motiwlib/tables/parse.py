@@ -15,13 +15,13 @@ import pyarrow.csv
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, counted, listing, suggestion
-from motiwlib.io.files import decoding
-from motiwlib.io.tables.columns import simplified
-from motiwlib.io.tables.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
-from motiwlib.io.tables.sheets import Sheet, as_csv, open_sheets, size_limit
-from motiwlib.io.tables.units import is_unit
+from motiwlib.files import decoding
 from motiwlib.notes import notes_to_json
 from motiwlib.storage import PathLike
+from motiwlib.tables.headings import simplified
+from motiwlib.tables.numbers import MISSING, NUMBER, decimal_mark, fits_decimal_comma, parse_numbers
+from motiwlib.tables.sheets import Sheet, as_csv, open_sheets, size_limit
+from motiwlib.tables.units import is_unit
 
 MAX_COLUMNS = 20_000
 # From here on, copying columns is worth several threads.

@@ -7,7 +7,7 @@ from functools import lru_cache
 import pandas as pd
 
 from motiwlib.errors import MotiwError, suggestion
-from motiwlib.io.tables.units import split_unit
+from motiwlib.tables.units import split_unit
 
 Columns = Mapping[str, str] | None
 

@@ -12,10 +12,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import file_stem, is_hidden
-from motiwlib.io.tables.columns import simplified
-from motiwlib.io.tables.parse import header_names
-from motiwlib.io.tables.sheets import Sheet, open_sheets
+from motiwlib.files import file_stem, is_hidden
+from motiwlib.tables.headings import simplified
+from motiwlib.tables.parse import header_names
+from motiwlib.tables.sheets import Sheet, open_sheets
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".tab", ".xls", ".xlsx", ".xlsm", ".ods", ".parquet", ".gz", ".xz", ".bz2"}
 # What tools add to a movie's name to say which of its exports a file is.

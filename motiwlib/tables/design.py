@@ -8,8 +8,8 @@ import pandas as pd
 
 from motiwlib.arrays import Integers
 from motiwlib.errors import listing
-from motiwlib.io.tables.columns import USUAL_NAMES, Columns, overrides_of, simplified
-from motiwlib.io.tables.parse import as_text
+from motiwlib.tables.headings import USUAL_NAMES, Columns, overrides_of, simplified
+from motiwlib.tables.parse import as_text
 
 # These are matched against `simplified` names.
 _PLACE = re.compile("(stage|xy)?(position|pos)|scene|series|(sample|dish|chamber|embryo)(id|name)?")

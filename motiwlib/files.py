@@ -31,7 +31,7 @@ def damaged(path: object, cause: object) -> MotiwError:
 
 
 @contextmanager
-def naming(source: object) -> Iterator[None]:
+def in_file(source: object) -> Iterator[None]:
     """Put the file's name before the message of any error that lacks it."""
     try:
         yield

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from motiwlib.errors import MotiwError
-from motiwlib.io.files import natural
+from motiwlib.files import natural
 from motiwlib.io.movie.stack import clock_minutes
-from motiwlib.io.tables.units import minutes
+from motiwlib.tables.units import minutes
 
 # 2021y03m05d_12h30m or 2021-03-05_12-30-00; and 02d12h30m, 600000 ms or 1.5h.
 _DATE = r"20\d\d[-y]?[01]\d[-m]?[0-3]\d(?:d_?|[t_ -]?)[0-2]\d(?:[-_.hm]?[0-5]\d){1,2}[ms]?(?!\d)"

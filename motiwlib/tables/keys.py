@@ -8,9 +8,9 @@ import pandas as pd
 
 from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError, listing
-from motiwlib.io.tables.columns import KEYS, simplified
-from motiwlib.io.tables.parse import as_text, recoded
-from motiwlib.io.tables.spellings import one_spelling
+from motiwlib.tables.headings import KEYS, simplified
+from motiwlib.tables.parse import as_text, recoded
+from motiwlib.tables.spellings import one_spelling
 from motiwlib.wells import MAX_COLUMNS, MAX_ROWS, ROLES, normalize_well, well_name, wells_in
 
 _ROLE_WORDS = {

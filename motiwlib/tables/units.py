@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from motiwlib.arrays import Floats
-from motiwlib.io.tables.numbers import numbers
+from motiwlib.tables.numbers import numbers
 
 _LENGTHS = {
     1e-3: "nm nanometer nanometre",

@@ -1,1 +1,0 @@
-"""What every track format shares: a reader fills in a `Reading`, and `assemble` makes `Tracks` of it."""
