@@ -13,17 +13,17 @@ from scipy.spatial import KDTree
 
 import motiwlib as mw
 from benchmarks.harness import real_data
-from motiwlib.embryo.baseline import link_with_laptrack
-from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
-from motiwlib.embryo.lineage import NO_LINKS
 from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.acetree import read_acetree
 from motiwlib.io.epic import PIXEL_SIZE, read_epic
 from motiwlib.simulate.embryos import QUALITIES
 from motiwlib.tracking.scores import match_spots, score_tracks
+from motiwlib.validation.lineage_baseline import link_with_laptrack
+from motiwlib.validation.lineage_scores import complete_lineages, errors_by_stage, rightly_named
 from training.embryo_tracer import TRAINING_EMBRYOS
 from training.embryo_tracer_scenes import mouse_scenes
 
+NO_LINKS = pd.DataFrame({"source": [], "target": []}, dtype=int)
 PLACE = ["frame", "x", "y", "z"]
 RATES = ["false_negatives", "false_positives", "link_errors_per_1000", "division_f1", "division_f1_tolerant"]
 LAPTRACK_CUTOFFS = [(3, 5), (4, 4), (4, 5), (5, 6)]

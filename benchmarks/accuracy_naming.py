@@ -12,13 +12,13 @@ from scipy.spatial.transform import Rotation
 import motiwlib as mw
 from benchmarks.accuracy_lineage import held_out
 from benchmarks.harness import real_data
-from motiwlib.embryo.baseline import link_with_laptrack
 from motiwlib.embryo.comparison import compare_with_wild_type
-from motiwlib.embryo.errors import rightly_named
-from motiwlib.embryo.naming import name_cells
+from motiwlib.embryo.names.assignment import name_cells
 from motiwlib.io.acetree import read_acetree
 from motiwlib.io.epic import links_from_names
 from motiwlib.simulate.lineages import lineage
+from motiwlib.validation.lineage_baseline import link_with_laptrack
+from motiwlib.validation.lineage_scores import rightly_named
 
 
 def turned(tracks: mw.Tracks, seed: int) -> mw.Tracks:

@@ -9,8 +9,8 @@ import motiwlib as mw
 from benchmarks.accuracy_lineage import held_out, show
 from benchmarks.harness import real_data
 from motiwlib.compute import map_threads
-from motiwlib.embryo.baseline import trace_with_baseline
-from motiwlib.embryo.errors import errors_by_stage, rightly_named
+from motiwlib.validation.lineage_baseline import trace_with_baseline
+from motiwlib.validation.lineage_scores import errors_by_stage, rightly_named
 
 EMBRYOS_BY_QUALITY = {1: 10, 2: 2, 3: 2, 4: 2}
 

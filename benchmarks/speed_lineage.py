@@ -2,7 +2,7 @@
 
 import motiwlib as mw
 from benchmarks.harness import Trial
-from motiwlib.embryo.baseline import link_with_laptrack, trace_with_baseline
+from motiwlib.validation.lineage_baseline import link_with_laptrack, trace_with_baseline
 
 
 def run(trial: Trial) -> None:

@@ -1,9 +1,8 @@
 from . import plots as plots
 from . import simulate as simulate
 from .embryo.comparison import compare_with_wild_type as compare_with_wild_type
-from .embryo.errors import errors_by_stage as errors_by_stage
 from .embryo.lineage import trace_lineage as trace_lineage
-from .embryo.naming import name_cells as name_cells
+from .embryo.names.assignment import name_cells as name_cells
 from .embryo.review import doubtful_events as doubtful_events
 from .errors import MotiwError as MotiwError
 from .hits.results import Hits as Hits
@@ -33,3 +32,4 @@ from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track
 from .tracking.training import train_tracker as train_tracker
 from .tracks import Tracks as Tracks
+from .validation.lineage_scores import errors_by_stage as errors_by_stage

@@ -9,6 +9,8 @@ from typing import Any
 
 # The name that release 0.1.0 documented, and today's.
 MODULES = {
+    "motiwlib.embryo.baseline": "motiwlib.validation.lineage_baseline",
+    "motiwlib.embryo.errors": "motiwlib.validation.lineage_scores",
     "motiwlib.simulate.validation": "motiwlib.validation.hit_calling",
     "motiwlib.stats": "motiwlib.ontology",
     "motiwlib.stats.ontology_checks": "motiwlib.ontology.checks",

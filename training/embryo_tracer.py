@@ -16,9 +16,9 @@ from scipy.spatial import cKDTree
 from scipy.special import expit
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo import network as net
-from motiwlib.embryo.detection import N_CONTEXT, Detector, Sightings, Typical
-from motiwlib.embryo.pyramid import PATCH_REACH, patch_grid
+from motiwlib.embryo.detect import predictions as net
+from motiwlib.embryo.detect.detector import N_CONTEXT, Detector, Sightings, Typical
+from motiwlib.embryo.detect.pyramid import PATCH_REACH, patch_grid
 from motiwlib.storage import atomic
 from motiwlib.tracking.network import Network
 from training.embryo_tracer_scenes import Scene, mouse_scenes, simulated_scene, varied

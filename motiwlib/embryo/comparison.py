@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.alignment import Clock, align_named, first_places, steadied
+from motiwlib.embryo.names.alignment import Clock, align_named, first_places, steadied
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, EGG, LAST_MINUTE, PHASES, PLACE_COLUMNS, WildType, wild_type
 from motiwlib.errors import MotiwError
 from motiwlib.sulston import is_first_daughter, is_sulston_name, mother_of

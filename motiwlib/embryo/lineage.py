@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from motiwlib.calibration import Calibration
-from motiwlib.embryo.calibration import VoxelSize, calibrated, egg_doubts, given_voxel, movie_table
-from motiwlib.embryo.detection import detect_candidates
-from motiwlib.embryo.linking import Lineage, link_candidates
-from motiwlib.embryo.naming import name_cells
+from motiwlib.embryo.detect.detector import detect_candidates
+from motiwlib.embryo.link.passes import Lineage, link_candidates
+from motiwlib.embryo.names.assignment import name_cells
+from motiwlib.embryo.voxels import VoxelSize, calibrated, egg_doubts, given_voxel, movie_table
 from motiwlib.errors import MotiwError, counted, listing, suggestion
 from motiwlib.imaging.filming import as_filmed
 from motiwlib.io.untracked import spots_from_table

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.errors import STAGES
-from motiwlib.embryo.particles import CENTRE, INSIDE, OUTSIDE, Observation, penalty
-from motiwlib.embryo.stacks import Stacks
+from motiwlib.embryo.paper.particles import CENTRE, INSIDE, OUTSIDE, Observation, penalty
+from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.plots.style import GREY, PALETTE, RED, SEQUENTIAL, new_figure, styled
 from motiwlib.sulston import founder_of, is_first_daughter, is_sulston_name
 from motiwlib.tracks import Tracks
+from motiwlib.validation.lineage_scores import STAGES
 
 BRANCHES = dict(zip(("ABa", "ABp", "MS", "E", "C", "D", "P"), PALETTE, strict=False))
 RATES = {

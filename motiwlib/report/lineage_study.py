@@ -16,15 +16,13 @@ from numpy.typing import NDArray
 
 from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
-from motiwlib.embryo.baseline import trace_with_baseline
-from motiwlib.embryo.calibration import calibrated, given_voxel
 from motiwlib.embryo.comparison import compare_with_wild_type
-from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
 from motiwlib.embryo.lineage import trace_lineage
-from motiwlib.embryo.naming import name_cells
-from motiwlib.embryo.paper import Clouds, trace_with_particles
+from motiwlib.embryo.names.assignment import name_cells
+from motiwlib.embryo.paper.stacks import Stacks
+from motiwlib.embryo.paper.tracer import Clouds, trace_with_particles
 from motiwlib.embryo.review import doubtful_events
-from motiwlib.embryo.stacks import Stacks
+from motiwlib.embryo.voxels import calibrated, given_voxel
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.epic import read_epic
 from motiwlib.io.movie import read_movie
@@ -36,6 +34,8 @@ from motiwlib.report.page import Page
 from motiwlib.simulate.embryos import embryo
 from motiwlib.simulate.lineages import lineage
 from motiwlib.tracks import Tracks
+from motiwlib.validation.lineage_baseline import trace_with_baseline
+from motiwlib.validation.lineage_scores import complete_lineages, errors_by_stage, rightly_named
 
 METHODS = {"default": "the default method", "paper": "the paper's particle filter", "baseline": "the baseline"}
 VIEWS = 40

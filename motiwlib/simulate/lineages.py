@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.alignment import roll
+from motiwlib.embryo.names.alignment import roll
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, LAST_MINUTE, WildType, wild_type
 from motiwlib.errors import MotiwError
 from motiwlib.tracks import Tracks

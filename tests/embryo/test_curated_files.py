@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from motiwlib import MotiwError, Tracks, write_tracks
-from motiwlib.embryo.errors import errors_by_stage
 from motiwlib.io.acetree import read_acetree, write_acetree
 from motiwlib.io.epic import read_epic
 from motiwlib.simulate.lineages import lineage
+from motiwlib.validation.lineage_scores import errors_by_stage
 
 EPIC = """cell,time,z,x,y,size
 EMS,2,11,100,200,80

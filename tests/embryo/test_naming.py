@@ -9,14 +9,14 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import siegelslopes
 
 from motiwlib import MotiwError, Tracks
-from motiwlib.embryo.alignment import Clock
 from motiwlib.embryo.comparison import compare_with_wild_type, summarise_embryos
-from motiwlib.embryo.errors import rightly_named
-from motiwlib.embryo.naming import name_cells
+from motiwlib.embryo.names.alignment import Clock
+from motiwlib.embryo.names.assignment import name_cells
 from motiwlib.embryo.wild_type import WildType, wild_type
 from motiwlib.io.epic import read_epic
 from motiwlib.simulate.lineages import lineage
 from motiwlib.sulston import FOUR_CELLS, mother_of
+from motiwlib.validation.lineage_scores import rightly_named
 
 
 def nameless(tracks):

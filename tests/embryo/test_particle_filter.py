@@ -9,13 +9,12 @@ from sklearn.cluster import MeanShift
 
 from motiwlib import MotiwError, Movie
 from motiwlib.calibration import Calibration
-from motiwlib.embryo import particles
-from motiwlib.embryo.baseline import link_with_laptrack, trace_with_baseline
-from motiwlib.embryo.errors import errors_by_stage
-from motiwlib.embryo.h_dome import dome_centres, h_dome, reconstruction
-from motiwlib.embryo.paper import trace_with_particles
+from motiwlib.embryo.paper import particles, trace_with_particles
+from motiwlib.embryo.paper.h_dome import dome_centres, h_dome, reconstruction
 from motiwlib.simulate.embryos import embryo
 from motiwlib.simulate.lineages import lineage
+from motiwlib.validation.lineage_baseline import link_with_laptrack, trace_with_baseline
+from motiwlib.validation.lineage_scores import errors_by_stage
 
 
 @pytest.fixture(scope="module")

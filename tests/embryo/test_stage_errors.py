@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from motiwlib import Tracks
-from motiwlib.embryo.errors import complete_lineages, errors_by_stage, rightly_named
 from motiwlib.simulate.lineages import lineage
+from motiwlib.validation.lineage_scores import complete_lineages, errors_by_stage, rightly_named
 
 
 def small(points, links):

@@ -9,18 +9,18 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import motiwlib as mw
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.choice import choose
-from motiwlib.embryo.corrections import Corrections
-from motiwlib.embryo.costs import Costs
-from motiwlib.embryo.errors import errors_by_stage
-from motiwlib.embryo.events import next_nearest, possible_events
-from motiwlib.embryo.linking import link_candidates
-from motiwlib.embryo.motion import first_guess
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.choice import choose
+from motiwlib.embryo.link.corrections import Corrections
+from motiwlib.embryo.link.costs import Costs
+from motiwlib.embryo.link.events import next_nearest, possible_events
+from motiwlib.embryo.link.motion import first_guess
+from motiwlib.embryo.link.passes import link_candidates
 from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.epic import read_epic
 from motiwlib.simulate.lineages import lineage
 from motiwlib.tracking.solver import solve
+from motiwlib.validation.lineage_scores import errors_by_stage
 
 PLACE = ["frame", "x", "y", "z"]
 MICRONS = (1, 1, 1)

@@ -7,11 +7,11 @@ import tifffile
 from scipy import ndimage
 
 import motiwlib as mw
-from motiwlib.embryo.errors import errors_by_stage
-from motiwlib.embryo.pyramid import PATCH_REACH, Pyramid, patch_grid
+from motiwlib.embryo.detect.pyramid import PATCH_REACH, Pyramid, patch_grid
 from motiwlib.io.movie import write_movie
 from motiwlib.simulate.lineages import lineage
 from motiwlib.tracking.scores import match_spots
+from motiwlib.validation.lineage_scores import errors_by_stage
 
 VOXEL = (1.0, 0.5, 0.5)
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.alignment import STEP, Clock, first_places, steps_of
-from motiwlib.embryo.forest import followed
+from motiwlib.embryo.link.forest import followed
+from motiwlib.embryo.names.alignment import STEP, Clock, first_places, steps_of
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, WildType
 from motiwlib.tracks import Rows, Tracks
 

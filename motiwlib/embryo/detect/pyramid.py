@@ -14,7 +14,7 @@ from scipy.spatial import cKDTree
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.stacks import Volume, binned
+from motiwlib.embryo.paper.stacks import Volume, binned
 from motiwlib.movie import Image
 
 # Finer voxels are binned to about this: a third of the radius of the smallest nuclei.

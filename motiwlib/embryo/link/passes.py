@@ -11,15 +11,15 @@ import pandas as pd
 from scipy.special import expit
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.choice import choose
-from motiwlib.embryo.corrections import Corrections
-from motiwlib.embryo.costs import Costs
-from motiwlib.embryo.events import Events, next_nearest, possible_events
-from motiwlib.embryo.filling import filled
-from motiwlib.embryo.forest import Forest
-from motiwlib.embryo.motion import first_guess
-from motiwlib.embryo.polar_bodies import polar_bodies
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.choice import choose
+from motiwlib.embryo.link.corrections import Corrections
+from motiwlib.embryo.link.costs import Costs
+from motiwlib.embryo.link.events import Events, next_nearest, possible_events
+from motiwlib.embryo.link.filling import filled
+from motiwlib.embryo.link.forest import Forest
+from motiwlib.embryo.link.motion import first_guess
+from motiwlib.embryo.link.polar_bodies import polar_bodies
 from motiwlib.errors import MotiwError
 
 PASSES = 3

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel
-from motiwlib.embryo.stacks import Volume
+from motiwlib.embryo.paper.stacks import Volume
 
 
 def reconstruction(seed: Volume, mask: Volume) -> Volume:

@@ -8,7 +8,7 @@ import numpy as np
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import kernel
-from motiwlib.embryo.events import Events
+from motiwlib.embryo.link.events import Events
 from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows
 

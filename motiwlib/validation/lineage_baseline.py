@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from skimage.feature import peak_local_max
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.stacks import Stacks, Volume, difference_of_gaussians
+from motiwlib.embryo.paper.stacks import Stacks, Volume, difference_of_gaussians
 from motiwlib.errors import import_extra
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks

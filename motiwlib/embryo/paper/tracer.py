@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import map_threads
-from motiwlib.embryo.h_dome import dome_centres
-from motiwlib.embryo.particles import Observation, heaviest, penalty, spread, survivors, two_modes
-from motiwlib.embryo.stacks import Stacks, Volume, binned, difference_of_gaussians, weighted_median
+from motiwlib.embryo.paper.h_dome import dome_centres
+from motiwlib.embryo.paper.particles import Observation, heaviest, penalty, spread, survivors, two_modes
+from motiwlib.embryo.paper.stacks import Stacks, Volume, binned, difference_of_gaussians, weighted_median
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks

@@ -14,10 +14,10 @@ from scipy.special import expit
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import fast_kernel, map_threads
-from motiwlib.embryo import network as net
-from motiwlib.embryo.calibration import checked_stack, voxel_of
-from motiwlib.embryo.pyramid import PATCH_STEP, Pyramid
-from motiwlib.embryo.stacks import Volume, weighted_median
+from motiwlib.embryo.detect import predictions as net
+from motiwlib.embryo.detect.pyramid import PATCH_STEP, Pyramid
+from motiwlib.embryo.paper.stacks import Volume, weighted_median
+from motiwlib.embryo.voxels import checked_stack, voxel_of
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.network import Network
 from motiwlib.tracks import Rows

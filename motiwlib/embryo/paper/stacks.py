@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
-from motiwlib.embryo.calibration import calibrated, checked_stack, movie_table, voxel_of
+from motiwlib.embryo.voxels import calibrated, checked_stack, movie_table, voxel_of
 from motiwlib.errors import MotiwError
 from motiwlib.imaging.filming import as_filmed
 from motiwlib.movie import Movie

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.costs import Costs
+from motiwlib.embryo.link.costs import Costs
 from motiwlib.tracks import Rows
 
 # The most frames, the candidates tried and the dearest cost, by dimensions. In a projection nuclei hide each other.

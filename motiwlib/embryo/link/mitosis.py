@@ -6,9 +6,9 @@ Nothing is assumed about the label: what mitosis looks like is learnt from the m
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.forest import Forest
-from motiwlib.embryo.motion import surprise
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.forest import Forest
+from motiwlib.embryo.link.motion import surprise
 from motiwlib.tracks import Rows
 
 # The looks of a mother and her daughters are not independent evidence, so each counts for less.

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import expit
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.forest import Forest
-from motiwlib.embryo.mitosis import division_costs
-from motiwlib.embryo.motion import Motion, surprise
-from motiwlib.embryo.polar_bodies import SAME_SIZE, polar_bodies
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.forest import Forest
+from motiwlib.embryo.link.mitosis import division_costs
+from motiwlib.embryo.link.motion import Motion, surprise
+from motiwlib.embryo.link.polar_bodies import SAME_SIZE, polar_bodies
 from motiwlib.tracks import Rows
 
 # Costs are in natural logarithms, so one unit makes an event 2.7 times less likely.

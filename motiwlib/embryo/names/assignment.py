@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.alignment import Alignment, Clock, egg_shape, first_places, roll, steadied, trust
-from motiwlib.embryo.forest import followed
-from motiwlib.embryo.tree_matching import HORIZON, NO_CELL, PLACE_WEIGHT, Evidence, Match, Matcher, Pieces
+from motiwlib.embryo.link.forest import followed
+from motiwlib.embryo.names.alignment import Alignment, Clock, egg_shape, first_places, roll, steadied, trust
+from motiwlib.embryo.names.tree_matching import HORIZON, NO_CELL, PLACE_WEIGHT, Evidence, Match, Matcher, Pieces
 from motiwlib.embryo.wild_type import LAST_MINUTE, WildType, wild_type
 from motiwlib.tracks import Rows, Tracks
 

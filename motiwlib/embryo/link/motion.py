@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.forest import Forest
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.forest import Forest
 from motiwlib.tracks import Rows
 
 DEGREES_OF_FREEDOM = 5.0

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.forest import Forest
+from motiwlib.embryo.link.forest import Forest
 
 
 def filled(candidates: pd.DataFrame, forest: Forest, kept: Flags, sure: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:

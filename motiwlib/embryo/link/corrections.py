@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.costs import Costs
-from motiwlib.embryo.events import Events
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.costs import Costs
+from motiwlib.embryo.link.events import Events
 from motiwlib.errors import MotiwError, listing, suggestion
 from motiwlib.tables.headings import find_columns, first_present, simplified
 from motiwlib.tables.numbers import parse_numbers

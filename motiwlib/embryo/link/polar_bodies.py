@@ -3,9 +3,9 @@
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.candidates import Candidates
-from motiwlib.embryo.forest import Forest
-from motiwlib.embryo.mitosis import usual_cycle
+from motiwlib.embryo.link.candidates import Candidates
+from motiwlib.embryo.link.forest import Forest
+from motiwlib.embryo.link.mitosis import usual_cycle
 
 # Two sightings of one polar body differ in the logarithm of their radius by less than this.
 SAME_SIZE = np.log(1.25)
