@@ -11,6 +11,8 @@ import motiwlib as mw
 from motiwlib.io.ctc import ctc_masks
 from motiwlib.tracking.resample import every, without_spots
 
+MARGIN = 1.3  # errors may grow by this factor before a test fails
+
 
 def pairs(tracks):
     return set(zip(tracks.links["source"], tracks.links["target"], strict=True))
@@ -27,7 +29,7 @@ def errors(found, truth):
 def test_a_simulated_movie_is_tracked_and_calibrated(movie):
     tracks = mw.track(movie.masks, movie.images)
     scores = mw.score_tracks(tracks, movie.truth, by="label")
-    assert scores.link_error_rate < 0.02 and scores.division_f1 > 0.85
+    assert scores.link_errors <= MARGIN * 32 and scores.division_f1 > 0.85
     assert (tracks.space_unit, tracks.time_unit) == ("µm", "min")
     assert mw.score_tracks(tracks, movie.truth).false_positives <= 3
     assert tracks.links["confidence"].between(0, 1).all()
@@ -35,7 +37,7 @@ def test_a_simulated_movie_is_tracked_and_calibrated(movie):
 
 def test_faults_are_events_unless_repaired(movie):
     raw = mw.track(movie.masks, movie.images, repair=False, max_gap=0)
-    assert mw.score_tracks(raw, movie.events).events[["recall", "precision"]].min().min() > 0.75
+    assert mw.score_tracks(raw, movie.events).events[["recall", "precision"]].min().min() > 0.87
     assert raw.counts()["gaps"] == 0
     assert mw.track(movie.masks, movie.images).counts()["merges"] < raw.counts()["merges"] / 2
 
@@ -189,15 +191,25 @@ def test_the_command_line_agrees_with_the_library(motiw, tmp_path):
     assert motiw("track", "--spots", tmp_path / "a" / "spots.csv", "--out", tmp_path / "a")[0] == 1
 
 
-# The limits are tuned laptrack's link errors, from benchmarks/accuracy_tracking.py.
+# The figures are those of docs/tracking.md, and the shipped model's on the same sets, which it was trained on.
 @pytest.mark.parametrize(
-    ("name", "step", "limit", "f1"),
-    [("migration", 1, 20, 0.9), ("migration", 4, 696, 0.7), ("epidermis", 1, 394, 0.68), ("c2c12", 12, 831, 0.72)],
+    ("name", "step", "held_out", "link_errors", "division_f1"),
+    [
+        ("migration", 1, True, 3, 0.99),
+        ("migration", 4, True, 36, 0.87),
+        ("epidermis", 1, True, 277, 0.80),
+        ("c2c12", 12, True, 732, 0.82),
+        ("migration", 1, False, 3, 0.985),
+        ("migration", 4, False, 33, 0.878),
+        ("epidermis", 1, False, 197, 0.876),
+        ("c2c12", 12, False, 656, 0.876),
+    ],
 )
-def test_real_sets_left_out_of_training(data, name, step, limit, f1):
+def test_real_sets_are_tracked_about_as_well_as_reported(data, name, step, held_out, link_errors, division_f1):
     folder = data / "linking" / name
     truth, masks = every(mw.read_tracks(folder), step), ctc_masks(folder)
-    model = Path(__file__).parent / "held_out" / f"without_{name}.npz"
+    model = Path(__file__).parent / "held_out" / f"without_{name}.npz" if held_out else None
     tracks = mw.track(masks[::step] if masks else truth.spots[["frame", "x", "y"]], model=model)
     scores = mw.score_tracks(tracks, truth)
-    assert scores.link_errors < limit and scores.division_f1 >= f1
+    assert scores.link_errors <= np.ceil(MARGIN * link_errors)
+    assert 1 - scores.division_f1 <= max(MARGIN * (1 - division_f1), 0.02)

@@ -54,7 +54,7 @@ def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):
     tracks = mw.track(movie.masks, movie.images, model=tmp_path / "model", max_gap=0)
     assert tracks.links.equals(mw.track(movie.masks, movie.images, model=model, max_gap=0).links)
     events = mw.score_tracks(tracks, movie.events).events
-    assert events["true"].min() > 5 and events[["recall", "precision"]].mean().min() > 0.8
+    assert events["true"].min() > 5 and events[["recall", "precision"]].mean().min() > 0.83
     assert mw.track(movie.masks, movie.images, model=model).counts()["gaps"] > 0
     with pytest.raises(mw.MotiwError, match="Give the movie"):
         mw.track(movie.masks, model=model)
@@ -64,7 +64,7 @@ def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):
 def test_partial_annotation_of_two_movies(movie, other, clean, method):
     truths = [m.truth.select(m.truth.spots["x"] < 130) for m in (other, clean)]
     model = mw.train_tracker(truths, [other.masks, clean.masks], method=method, features=QUICK[:1])
-    assert mw.score_tracks(mw.track(movie.masks, model=model, repair=True), movie.truth).link_error_rate < 0.04
+    assert mw.score_tracks(mw.track(movie.masks, model=model, repair=True), movie.truth).link_errors <= 62
 
 
 def test_adapting_follows_the_annotation_against_the_default(other):
@@ -92,11 +92,11 @@ def test_one_fusion_in_the_truth_leaves_repair_on(other):
     assert mw.train_tracker(other.truth).repair and not mw.train_tracker(other.events).repair
 
 
-@pytest.mark.parametrize("method", ["network", "paper"])
-def test_models_stored_in_format_2_still_work(clean, method):
+@pytest.mark.parametrize(("method", "most_errors"), [("network", 3), ("paper", 8)])
+def test_models_stored_in_format_2_still_work(clean, method, most_errors):
     model = mw.TrackingModel.load(Path(__file__).parents[1] / "stored" / "2" / f"tracker-{method}.npz")
     assert model.method == method
-    assert mw.score_tracks(mw.track(clean.masks, model=model), clean.truth).link_error_rate < 0.03
+    assert mw.score_tracks(mw.track(clean.masks, model=model), clean.truth).link_errors <= most_errors
 
 
 def test_train_on_the_command_line(motiw, clean, tmp_path):
