@@ -56,3 +56,9 @@ def test_a_later_version_is_refused_with_advice(tmp_path):
     (tmp_path / "later.json").write_text(text.replace('"version": 1', '"version": 99'), encoding="utf-8")
     with pytest.raises(mw.MotiwError, match="Upgrade MotIW"):
         mw.Ontology.load(tmp_path / "later.json")
+
+
+def test_hits_of_version_2():
+    hits = mw.Hits.load(Path(__file__).parent / "stored/2/hits")
+    assert hits.answer().startswith("treated: slower")
+    assert (hits.units, hits.replicates["replicate"].nunique()) == (("µm", "min"), 3)

@@ -53,7 +53,8 @@ def _on_paper(plates: pd.DataFrame) -> list[str]:
 
 
 def _flagged(conditions: pd.DataFrame, *flags: str) -> list[str]:
-    return list(condition_labels(conditions[conditions["flags"].str.contains("|".join(flags))]))
+    raised = conditions["flags"].str.contains("|".join(flags)).to_numpy()
+    return list(condition_labels(conditions[raised])) if raised.any() else []
 
 
 def _on_filming(summaries: WellSummaries, comparison: Comparison, conditions: pd.DataFrame) -> list[str]:

@@ -63,9 +63,12 @@ def track_features(
 
 
 def feature_table(
-    kept: Trajectories, ball_radii: Sequence[float] | None = None, matched: Matched | None = None
+    kept: Trajectories,
+    ball_radii: Sequence[float] | None = None,
+    matched: Matched | None = None,
+    as_filmed: bool = True,
 ) -> pd.DataFrame:
-    """`matched` is `match_steps(kept)`, for a caller that has it already."""
+    """`matched` is `match_steps(kept)`, for a caller that has it. The default hit caller needs nothing `as_filmed`."""
     tracks = kept.tracks
     given = tuple(ball_radii or BALL_RADII[tracks.space_unit])
     if len(given) != 2 or not 0 < given[0] < given[1]:
@@ -78,14 +81,15 @@ def feature_table(
             f"Track {spot.get('source_id', spot['track_id'])} of {spot['movie_id']!r} has {sizes.max():,} points, and "
             f"the limit is {MAX_POINTS:,}. Check the track id column, or cut the track into parts."
         )
-    values = describe(kept.positions, kept.frames, kept.starts, radii, kept.mean_intervals)
     design = tracks.design()
     columns = {key: design[key].array.take(kept.movie) for key in dict.fromkeys([*design.filter(KEYS), *design])}
     columns["track_id"] = kept.track_ids
     if "source_id" in tracks.spots:
         columns["source_id"] = tracks.spots["source_id"].array.take(kept.first_row)
     columns["n_points"] = sizes
-    columns.update(zip(FEATURES, values, strict=True))
+    if as_filmed:
+        values = describe(kept.positions, kept.frames, kept.starts, radii, kept.mean_intervals)
+        columns.update(zip(FEATURES, values, strict=True))
     everywhere = np.zeros(len(kept.movie), np.intp)
     columns["space_unit"] = pd.array([tracks.space_unit], "str").take(everywhere)
     if tracks.time_unit == "min":

@@ -163,11 +163,18 @@ def _over_windows(steps: Steps, window: int, radii: tuple[float, float]) -> dict
     """Each track's mean over its windows of the `WINDOWED` features, of being motile, and of its speed if it is."""
     first = _window_starts(steps, window - 1)
     track = steps.track_of(first)
-    points, straying, squared_step = np.empty((len(first) * window, steps.vectors.shape[1])), *np.empty((2, len(first)))
-    _walk_windows(steps.vectors, first, window, points, straying, squared_step)
-    ticks, starts = np.tile(np.arange(window), len(first)), window * np.arange(len(first) + 1)
-    movie = steps.movie[track]
-    features = dict(zip(FEATURES, describe(points, ticks, starts, radii, steps.interval[movie]), strict=True))
+    movie, (straying, squared_step) = steps.movie[track], np.empty((2, len(first)))
+    described = np.empty((len(FEATURES), len(first)), np.float32)
+
+    # A block of windows at a time stays in the processor's cache.
+    def describe_block(i: int, j: int) -> None:
+        points = np.empty(((j - i) * window, steps.vectors.shape[1]))
+        _walk_windows(steps.vectors, first[i:j], window, points, straying[i:j], squared_step[i:j])
+        ticks, starts = np.tile(np.arange(window), j - i), window * np.arange(j - i + 1)
+        described[:, i:j] = describe(points, ticks, starts, radii, steps.interval[movie[i:j]])
+
+    run_blocks(describe_block, len(first), 2 * BLOCK)
+    features = dict(zip(FEATURES, described, strict=True))
 
     plate = steps.plate[movie]
     straying = np.maximum(straying, 0)

@@ -108,9 +108,9 @@ def common_steps(kept: Trajectories) -> tuple[Steps, Losses]:
 
     A movie whose interval does not divide the longest comes as near as it can.
     """
-    design = kept.tracks.design()
-    plate = _codes(design.assign(plate=plate_names(design)), ["plate"])
-    condition = _codes(design, ["condition", "dose"] if "condition" in design else ["movie_id"])
+    movies = kept.tracks.movies
+    plate = pd.factorize(pd.Series(plate_names(movies), movies.index), use_na_sentinel=False)[0]
+    condition = _codes(movies, ["condition", "dose"] if "condition" in movies else ["movie_id"])
     every = _clicked_every(kept)
     frames_per_tick, interval = _common_interval(kept, plate, every)
     start, end = _common_span(kept, plate, condition, interval)
@@ -174,8 +174,11 @@ def _take_steps(
     return vectors[:count], tick[:count], starts, outside, lost
 
 
-def _codes(design: pd.DataFrame, keys: list[str]) -> Integers:
-    return design.groupby([key for key in keys if key in design], dropna=False).ngroup().to_numpy()
+def _codes(movies: pd.DataFrame, keys: list[str]) -> Integers:
+    codes = np.zeros(len(movies), np.int64)
+    for key in keys:
+        codes = codes * (len(movies) + 1) + (movies[key].factorize()[0] + 1 if key in movies else 0)
+    return codes
 
 
 def _clicked_every(kept: Trajectories) -> Integers:
@@ -209,9 +212,9 @@ def _common_span(kept: Trajectories, plate: Integers, condition: Integers, inter
     filled = np.flatnonzero(~np.isnan(first))
     for rows in pd.Series(filled).groupby(plate[filled]).indices.values():
         movies, step = filled[rows], interval[filled[rows]].max()
-        spans = pd.DataFrame({"start": first[movies], "end": last[movies]})
-        if np.ptp(spans.to_numpy(), axis=0).max() <= step / 2:
+        if np.ptp(first[movies]) + np.ptp(last[movies]) <= step / 2:
             continue
+        spans = pd.DataFrame({"start": first[movies], "end": last[movies]})
         # Movies that hardly overlap were timed by one running clock, and each is timed from its own start.
         starts, ends = spans.groupby(condition[movies]).transform("median").to_numpy().T
         origin = first[movies] * (ends.min() - starts.max() < LEAST_WINDOW * step)

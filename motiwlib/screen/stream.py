@@ -47,7 +47,7 @@ class FeatureStream:
                     n_tracks += found
                     table = pa.Table.from_pandas(features, preserve_index=False)
                     writer = writer or pq.ParquetWriter(
-                        file, table.schema, use_dictionary=[*KEYS, "space_unit", "ball_radii"]
+                        file, table.schema, use_dictionary=[*KEYS, "space_unit", "ball_radii"], store_schema=False
                     )
                     writer.write_table(table.cast(writer.schema))
                     bar.update(len(batch))
@@ -55,6 +55,7 @@ class FeatureStream:
         finally:
             if writer:
                 # pandas reads this back as the table's `attrs`, so the doubts go wherever the file does.
+                # A stored schema would hide it.
                 writer.add_key_value_metadata({"PANDAS_ATTRS": json.dumps(notes_to_json(doubts(self.notes())))})
                 writer.close()
         if not (quality := pd.concat(self._quality))["kept"].any():
