@@ -13,7 +13,7 @@ from scipy import stats
 
 import motiwlib as mw
 from benchmarks.harness import real_data
-from motiwlib.screen.matching import tracks_with_layout
+from motiwlib.io.layout_matching import tracks_with_layout
 from motiwlib.simulate.experiments import FAULTS, TREATED, Cells, Fault, experiment
 
 RUNS = int(sys.argv[1]) if sys.argv[1:] else 200

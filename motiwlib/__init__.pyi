@@ -21,10 +21,10 @@ from .motility.curves import track_curves as track_curves
 from .motility.features import track_features as track_features
 from .movie import Movie as Movie
 from .ontology.clusters import Ontology as Ontology
+from .ontology.clusters import fit_ontology as fit_ontology
 from .report.page import Page as Page
 from .report.render import render_report as render_report
-from .screen.cells import call_hits as call_hits
-from .screen.cells import fit_ontology as fit_ontology
+from .screen.hit_calling import call_hits as call_hits
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
 from .tracking.model import TrackingModel as TrackingModel

@@ -25,7 +25,7 @@ def counted(count: float, noun: str) -> str:
 def suggestion(name: str, valid: Iterable[object]) -> str:
     """A sentence naming the valid choice nearest to a wrong one."""
     choices = {str(choice).casefold(): str(choice) for choice in valid}
-    nearest = difflib.get_close_matches(name.casefold(), choices, n=1, cutoff=0.4)
+    nearest = difflib.get_close_matches(name.casefold(), choices, n=1)
     guess = f"Did you mean {choices[nearest[0]]!r}? " if nearest else ""
     return f"{guess}The choices are {listing(choices.values(), most=20)}."
 

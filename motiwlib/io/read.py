@@ -1,5 +1,6 @@
 """Read tracks or detections from any file or folder that MotIW knows."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -50,7 +51,7 @@ def read_tracks(
     given: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
     if isinstance(path, pd.DataFrame):
         return Tracks.from_table(path, columns=columns, **given)
-    path = _whole(Path(path))
+    path = _whole(path)
     with in_file(path):
         if (stored := _read_stored(path)) is not None:
             return stored.calibrated(**given)
@@ -82,7 +83,7 @@ def read_spots(path: PathLike | pd.DataFrame, *, columns: Columns = None) -> pd.
     """
     if isinstance(path, pd.DataFrame):
         return _as_table(unlinked(frame_reading(path, columns), Calibration()))
-    path = _whole(Path(path))
+    path = _whole(path)
     with in_file(path):
         linked = not path.is_file() or path.name in TRACK_FILES or is_hdf5(path) or is_acetree(path)
         if not (linked or is_epic((sheets := open_sheets(path))[0])):
@@ -111,8 +112,14 @@ def _as_table(tracks: Tracks) -> pd.DataFrame:
     return spots
 
 
-def _whole(path: Path) -> Path:
+def _whole(given: object) -> Path:
     """The spots of a MotIW folder stand for the folder, which has their links and units."""
+    if not isinstance(given, str | os.PathLike):
+        raise MotiwError(
+            f"Give one file, one folder or a DataFrame, not a {type(given).__name__}. To read several files as one, "
+            "give their folder."
+        )
+    path = Path(given)
     return path.parent if path.stem == "spots" and stored_kind(path.parent) == "tracks" else path
 
 

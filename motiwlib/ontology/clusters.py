@@ -15,13 +15,18 @@ from motiwlib.display import summary_html
 from motiwlib.errors import MotiwError, listing
 from motiwlib.hits.columns import choose_features
 from motiwlib.hits.results import Hits
+from motiwlib.hits.summaries import INTERVAL_TOLERANCE
+from motiwlib.io.cell_table import Cells, Layout, cell_table
+from motiwlib.io.layout import read_layout
 from motiwlib.motility.names import SETTINGS
 from motiwlib.ontology.kmeans import FIT_POINTS, nearest, sample_rows, scan
 from motiwlib.ontology.space import Space
 from motiwlib.storage import PathLike, load_json, save_json
+from motiwlib.tables.headings import Columns
 
 FORMAT_VERSION = 1
 MAX_TRACKS = 200_000
+LARGEST_K = 100
 LEAST_TRACKS, TRACKS_PER_CLUSTER = 50, 20
 # Tracks of a single kind of movement reach up to 1.35 times a normal cloud's silhouette, and no valley.
 SILHOUETTE_RATIO, VALLEY = 1.45, 0.4
@@ -64,8 +69,8 @@ class Ontology:
             ours = self.settings.get(name, theirs)
             if not _alike(ours, theirs):
                 raise MotiwError(
-                    f"The ontology's {name.replace('_', ' ')} is {ours}, but this data's is {theirs}. Measure the "
-                    "data the same way, or fit a new ontology."
+                    f"The ontology's {name.replace('_', ' ')} is {_shown(ours)}, but this data's is {_shown(theirs)}. "
+                    "Measure the data the same way, or fit a new ontology."
                 )
         points = self.space.project(features.rename(columns=str))
         return np.where(np.isfinite(points).all(1), nearest(points, self.centres), -1)
@@ -105,54 +110,118 @@ class Ontology:
 
 
 @one_blas_thread()
-def cluster_cells(
-    cells: pd.DataFrame,
+def fit_ontology(
+    cells: Cells,
     hits: Hits | None = None,
     *,
+    layout: Layout = None,
+    columns: Columns = None,
     k: int | None = None,
     max_k: int = 15,
     starts: int = 10,
     features: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Ontology:
-    """`fit_ontology`, for a table whose keys are in order."""
+    """Find the kinds of movement among the trajectories of the hit wells, or among all of them.
+
+    The features are transformed, adjusted for track length, and reduced to the whitened principal components that
+    hold 95% of the variance. k-means then runs for every k. Of the k that set a cluster apart by a valley of low
+    density, the one with the best mean silhouette is chosen, provided that it clearly beats a normal cloud's.
+
+    Parameters
+    ----------
+    cells : Tracks, DataFrame or path
+        Tracks, or one row per cell with numeric columns. At least 50; a random 200,000 at most are used.
+    hits : Hits, optional
+        If given, only the cells of its hit wells are clustered, unless they are too few.
+    layout : DataFrame or path, optional
+        Each well's or file's condition.
+    columns : dict, optional
+        Our column names and the table's.
+    k : int, optional
+        The number of clusters, up to 100. By default it is chosen from the data, and is 1 if there are none.
+    max_k : int
+        The largest k that is tried.
+    starts : int
+        Random starts of k-means for each k.
+    features : list of str, optional
+        What to cluster on. By default the paper's 15 features, or else every measurement.
+    seed : int
+        Chooses the samples and the starts.
+
+    Returns
+    -------
+    Ontology
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> tracks = mw.simulate.movements(100, kinds=("random", "curved"))
+    >>> mw.fit_ontology(tracks, k=2, max_k=2).clusters["share"].round(1).tolist()
+    [0.5, 0.5]
+    """
     from sklearn.cluster import KMeans  # Takes a second to import, which opening results should not.
 
-    rng, source = np.random.default_rng(seed), "all wells"
-    if hits is not None:
-        in_hit = in_hit_wells(cells, hits)
-        enough = in_hit.sum() >= LEAST_TRACKS
-        source = "hit wells" if enough else f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
-        cells = cells[in_hit] if enough else cells
-    names, settings, n_tracks = choose_features(cells, features), _settings(cells), len(cells)
-    cells = cells.iloc[np.sort(sample_rows(np.arange(n_tracks), MAX_TRACKS, rng))]
-    cells = cells[np.isfinite(cells[names].to_numpy(np.float64, na_value=np.nan)).all(1)]
-    if len(cells) < LEAST_TRACKS:
-        raise MotiwError(f"An ontology needs at least {LEAST_TRACKS} trajectories, and there are {len(cells)}.")
-    if min(max_k - 1, starts, 1 if k is None else k) < 1 or max(max_k, k or 0) > 100 or (k or 0) > len(cells) / 2:
-        raise MotiwError(
-            "k must be from 1 to 100 and under half the tracks, max_k from 2 to 100, and starts at least 1."
-        )
-    space = Space.fit(cells, names)
-    points = space.project(cells)
+    if not isinstance(hits, Hits | None):
+        raise MotiwError(f"hits is {type(hits).__name__}, not the result of call_hits. To fix the clusters, write k=5.")
+    wells = None if layout is None else read_layout(layout, columns=columns, missing_ok=True)
+    table, source = _of_hit_wells(cell_table(cells, wells, columns), hits)
+    names = choose_features(table, features)
+    settings = _settings(table)
+    n_tracks = len(table)
+
+    rng = np.random.default_rng(seed)
+    table = table.iloc[np.sort(sample_rows(np.arange(n_tracks), MAX_TRACKS, rng))]
+    table = table[np.isfinite(table[names].to_numpy(np.float64, na_value=np.nan)).all(1)]
+    _check_sizes(len(table), k, max_k, starts)
+    space = Space.fit(table, names)
+    points = space.project(table)
     ks = sorted({*range(2, min(max_k, len(points) // TRACKS_PER_CLUSTER) + 1), max(k or 2, 2)})
     curves, centres = _curves(points, ks, starts, rng)
 
-    silhouette = curves.set_index(["sample", "k"])["silhouette"]
-    sample = sample_rows(points, 3 * FIT_POINTS, rng)
-    parted = [each for each in ks if _deepest_valley(sample, centres[each]) < VALLEY]
-    best = max(parted, key=silhouette["trajectories"].get, default=1)
-    has_clusters = best > 1 and bool(silhouette["trajectories", best] > SILHOUETTE_RATIO * silhouette["normal", best])
-    k = k or (best if has_clusters else 1)
+    best_k = _best_k(sample_rows(points, 3 * FIT_POINTS, rng), curves, centres)
+    has_clusters = best_k > 1
+    k = k or best_k
     final = KMeans(k, init=centres.get(k, np.zeros((1, points.shape[1]))), n_init=1).fit(points)
     by_size = np.argsort(-np.bincount(final.labels_, minlength=k), kind="stable")
-    scores = pd.DataFrame(space.standard_scores(cells), columns=names)
+    scores = pd.DataFrame(space.standard_scores(table), columns=names)
     clusters = _describe(scores, np.argsort(by_size)[final.labels_])
     return Ontology(space, final.cluster_centers_[by_size], curves, clusters, has_clusters, n_tracks, source, settings)
 
 
 def in_hit_wells(cells: pd.DataFrame, hits: Hits) -> Flags:
     return hits.wells["hit"].to_numpy(bool)[hits.well_rows(cells)]
+
+
+def _of_hit_wells(cells: pd.DataFrame, hits: Hits | None) -> tuple[pd.DataFrame, str]:
+    """The cells to cluster, and words for which those are."""
+    if hits is None:
+        return cells, "all wells"
+    in_hit = in_hit_wells(cells, hits)
+    if in_hit.sum() >= LEAST_TRACKS:
+        return cells[in_hit], "hit wells"
+    return cells, f"all wells, since there are {'few' if in_hit.any() else 'no'} hits"
+
+
+def _check_sizes(n_tracks: int, k: int | None, max_k: int, starts: int) -> None:
+    if n_tracks < LEAST_TRACKS:
+        raise MotiwError(f"An ontology needs at least {LEAST_TRACKS} trajectories, and there are {n_tracks}.")
+    k_fits = k is None or 1 <= k <= min(LARGEST_K, n_tracks / 2)
+    if not (k_fits and 2 <= max_k <= LARGEST_K and starts >= 1):
+        raise MotiwError(
+            f"k must be from 1 to {LARGEST_K} and under half the tracks, max_k from 2 to {LARGEST_K}, "
+            "and starts at least 1."
+        )
+
+
+def _best_k(points: Floats, curves: pd.DataFrame, centres: dict[int, Floats]) -> int:
+    """The k with the best silhouette of those that set a cluster apart, or 1 if a normal cloud does nearly as well."""
+    silhouette = curves.set_index(["sample", "k"])["silhouette"]
+    parted = [k for k in centres if _deepest_valley(points, centres[k]) < VALLEY]
+    if not parted:
+        return 1
+    best = max(parted, key=silhouette["trajectories"].get)
+    return best if silhouette["trajectories", best] > SILHOUETTE_RATIO * silhouette["normal", best] else 1
 
 
 def _curves(
@@ -211,9 +280,10 @@ def _settings(cells: pd.DataFrame) -> dict[str, Any]:
     settings: dict[str, Any] = {"frame_interval": "one frame"} if "space_unit" in cells and len(cells) else {}
     for name in (name for name in SETTINGS if name in cells and len(cells)):
         values = cells[name].drop_duplicates().tolist()
-        if not all(_alike(values[0], value) for value in values):
+        if others := [value for value in values if not _alike(values[0], value)]:
+            differing = dict.fromkeys(map(_shown, [values[0], *others]))
             raise MotiwError(
-                f"These tracks differ in {name.replace('_', ' ')} ({listing(values, 3)}), and clusters would "
+                f"These tracks differ in {name.replace('_', ' ')} ({listing(differing, 3)}), and clusters would "
                 "follow that rather than the cells. Use one group of plates at a time."
             )
         settings[name] = values[0]
@@ -221,8 +291,13 @@ def _settings(cells: pd.DataFrame) -> dict[str, Any]:
 
 
 def _alike(ours: Any, theirs: Any) -> bool:
+    """Intervals that were measured from time stamps differ a little. The hit caller allows as much."""
     numbers = not isinstance(ours, str) and not isinstance(theirs, str)
-    return bool(np.isclose(ours, theirs, rtol=0.01, equal_nan=True)) if numbers else ours == theirs
+    return bool(np.isclose(ours, theirs, rtol=INTERVAL_TOLERANCE, equal_nan=True)) if numbers else ours == theirs
+
+
+def _shown(setting: Any) -> str:
+    return setting if isinstance(setting, str) else f"{setting:.4g}"
 
 
 def _plain(value: Any) -> Any:

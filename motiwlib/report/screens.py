@@ -8,7 +8,7 @@ import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
 from motiwlib.motility.names import axis_label
-from motiwlib.ontology.clusters import LEAST_TRACKS, Ontology, cluster_cells
+from motiwlib.ontology.clusters import LEAST_TRACKS, Ontology, fit_ontology
 from motiwlib.plots.trajectories import COLOUR_NAMES, movie_pictures
 from motiwlib.report.page import Page
 from motiwlib.screen.results import ScreenResults
@@ -220,7 +220,7 @@ def ontologies_of(
     if len(samples["hit wells"]) < LEAST_TRACKS:
         del samples["hit wells"]
     fitted = {
-        name: cluster_cells(cells, results.hits if name == list(samples)[-1] else None, seed=seed, **options)
+        name: fit_ontology(cells, results.hits if name == list(samples)[-1] else None, seed=seed, **options)
         for name, cells in samples.items()
     }
     return samples, fitted

@@ -13,13 +13,13 @@ from scipy.sparse.csgraph import connected_components
 
 from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError
+from motiwlib.io.layout_matching import CALIBRATION, as_listed
 from motiwlib.motility.curves import movie_curves
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.matched import match_steps
 from motiwlib.motility.quality import quality_control
 from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.exclusions import struck_tracks
-from motiwlib.screen.matching import CALIBRATION, as_listed
 from motiwlib.screen.tasks import digest
 from motiwlib.screen.version import code_version
 from motiwlib.storage import atomic, load_json, load_tables, save_tables

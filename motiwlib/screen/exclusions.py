@@ -6,7 +6,7 @@ import pandas as pd
 from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, listing
 from motiwlib.files import in_file
-from motiwlib.screen.matching import comparable, design_columns
+from motiwlib.io.layout_matching import comparable, design_columns
 from motiwlib.storage import PathLike
 from motiwlib.tables.headings import KEYS, rename_columns, simplified, usual_names
 from motiwlib.tables.keys import tidy_keys, with_each_well

@@ -10,7 +10,7 @@ from motiwlib.files import in_file
 from motiwlib.io.feature_table import read_features
 from motiwlib.motility.names import KEYS
 from motiwlib.notes import Doubt, notes_from_json
-from motiwlib.ontology.clusters import Ontology, cluster_cells
+from motiwlib.ontology.clusters import Ontology, fit_ontology
 from motiwlib.screen.results import ONTOLOGY_FILE, ScreenResults, fit_to_screen
 from motiwlib.storage import PathLike, atomic_folder, write_csv
 
@@ -41,7 +41,7 @@ def label_tracks(
             notes: tuple[str, ...] = tuple(map(Doubt, results.warnings().splitlines()))
         else:
             cells = read_features(source, columns=columns)
-            ontology, tables = stored or cluster_cells(cells, k=k, seed=seed), [cells]
+            ontology, tables = stored or fit_ontology(cells, k=k, seed=seed), [cells]
             notes = notes_from_json(cells.attrs)
         ids = [*KEYS, "track_id", "movie_track", "source_id"]
         labels = pd.concat(table.filter(ids).assign(cluster=ontology.predict(table)) for table in tables)

@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from motiwlib.calibration import agree
+from motiwlib.calibration import Calibration, agree
 from motiwlib.errors import MotiwError, listing
 from motiwlib.files import file_stem
 from motiwlib.hits.wells import assign_roles, check_controls, sort_into_wells
-from motiwlib.motility.names import KEYS
-from motiwlib.notes import Doubt, notes_from_json
-from motiwlib.screen.matching import (
+from motiwlib.io.layout_matching import (
     CALIBRATION,
     design_columns,
     placed_movies,
@@ -26,7 +24,9 @@ from motiwlib.screen.matching import (
     with_layout,
     without_unpaired,
 )
-from motiwlib.screen.naming import compiled_pattern, keys_by_pattern
+from motiwlib.io.path_keys import compiled_pattern, keys_by_pattern
+from motiwlib.motility.names import KEYS
+from motiwlib.notes import Doubt, notes_from_json
 from motiwlib.screen.sources import Source, check_columns, copied_files, data_root, find_sources
 from motiwlib.screen.tasks import Task, digest, file_stamp, source_stamp, task_version
 from motiwlib.tables.design import with_replicates
@@ -49,11 +49,9 @@ class Inputs:
     controls: Sequence[str]
     columns: dict[str, str] | None = None
     pattern: str | None = None
-    pixel_size: float | None = None
-    frame_interval: float | None = None
+    calibration: Calibration = Calibration()
     channel: str | None = None
     model: Path | None = None
-    z_step: float | None = None
 
 
 @dataclass(frozen=True)
@@ -103,11 +101,11 @@ def plan_screen(inputs: Inputs) -> Plan:
     return Plan(_tasks([sources[index] for index in wanted], keys, inputs, sources), keys, placed, notes, cautions)
 
 
-def list_movies(plan: Plan, errors: Mapping[str, str], inputs: Inputs) -> tuple[pd.DataFrame, list[str]]:
+def list_movies(plan: Plan, failures: Mapping[str, str], inputs: Inputs) -> tuple[pd.DataFrame, list[str]]:
     """One row per movie, with its keys, its `source`, where its `tracks` are stored, and any `error`."""
     folders = [Path(task.folder) for task in plan.tasks]
     movies = plan.keys.assign(tracks=[folder.relative_to(inputs.out).as_posix() for folder in folders])
-    movies = movies.assign(error=movies["source"].map(errors).astype("str"), number=0)
+    movies = movies.assign(error=movies["source"].map(failures).astype("str"), number=0)
     notes: list[str] = []
     if not plan.tasks[0].source.is_movie:
         movies = _with_own_keys(movies, folders)
@@ -148,7 +146,7 @@ def _finished(movies: pd.DataFrame, inputs: Inputs, notes: list[str]) -> pd.Data
     """Settle the spelling of keys, the roles and the calibration, and check that the design can be analysed."""
     movies = tidy_keys(movies, notes, fill_down=False).astype({key: "str" for key in KEYS if key in movies})
     for name in CALIBRATION:
-        if (value := getattr(inputs, name)) is not None:
+        if (value := getattr(inputs.calibration, name)) is not None:
             movies[name] = movies[name].fillna(value) if name in movies else value
             if others := [f"{own:g}" for own in movies[name].unique() if not agree(own, value)]:
                 quantity = name.replace("_", " ")
@@ -180,7 +178,8 @@ def _tasks(sources: Sequence[Source], keys: pd.DataFrame, inputs: Inputs, every_
     }
     calibration = keys.reindex(columns=CALIBRATION).astype(object)
     if inputs.layout is None or inputs.layout.columns.intersection(CALIBRATION).empty:
-        calibration = calibration.assign(**{name: getattr(inputs, name) for name in CALIBRATION}).astype(object)
+        given = {name: getattr(inputs.calibration, name) for name in CALIBRATION}
+        calibration = calibration.assign(**given).astype(object)
     tasks, store = [], str(inputs.out / "tracks")
     known_values = calibration.where(calibration.notna(), None).to_numpy()
     for source, (size, interval, z_step) in zip(sources, known_values, strict=True):

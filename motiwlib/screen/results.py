@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 
 from motiwlib.display import summary_html, with_notes
 from motiwlib.errors import MotiwError, counted, listing, suggestion
-from motiwlib.hits.results import Hits, judge_wells
-from motiwlib.hits.summaries import summarize_wells
+from motiwlib.hits.results import Hits
 from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.movie import Image
 from motiwlib.notes import Doubt, doubts
-from motiwlib.ontology.clusters import LEAST_TRACKS, MAX_TRACKS, Ontology, cluster_cells, in_hit_wells
+from motiwlib.ontology.clusters import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
 from motiwlib.screen.batches import load_movies
+from motiwlib.screen.hit_calling import HitSettings
 from motiwlib.screen.location import data_location
 from motiwlib.screen.sources import data_root
 from motiwlib.storage import PathLike, load_tables
@@ -124,10 +124,9 @@ class ScreenResults:
             raise MotiwError(f"There is no plate {plate!r}. {suggestion(str(plate), self.hits.plates['plate'])}")
         settings = self.about["settings"] | changes
         batches = self.feature_batches() if plate is None else self.features_of(movies["movie_id"].tolist())
-        options = {name: settings[name] for name in ("features", "seed")}
-        summaries = summarize_wells(batches, settings["control"], paper=settings["method"] == "paper", **options)
+        calling = HitSettings(**{field.name: settings[field.name] for field in fields(HitSettings)})
         expected = wells.assign(excluded=wells["flags"].where(wells["flags"] == "excluded")).dropna(subset="condition")
-        hits = judge_wells(summaries, settings["method"], settings["fdr"], expected)
+        hits = calling.judge(calling.summarize(batches), expected)
         hits.notes.extend(note for note in doubts(self.hits.notes) if note in self.about["notes"])
         return replace(self, hits=hits, movies=movies, about=self.about | {"settings": settings})
 
@@ -187,4 +186,4 @@ def sample_features(folder: Path, hits: Hits, hits_only: bool, most: int, seed: 
 
 def fit_to_screen(folder: Path, hits: Hits, k: int | None, seed: int) -> Ontology:
     hits_only = hits.wells["n_tracks"][hits.wells["hit"]].sum() >= LEAST_TRACKS
-    return cluster_cells(sample_features(folder, hits, hits_only, MAX_TRACKS, seed), hits, k=k, seed=seed)
+    return fit_ontology(sample_features(folder, hits, hits_only, MAX_TRACKS, seed), hits, k=k, seed=seed)

@@ -4,24 +4,25 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from motiwlib.calibration import Calibration
 from motiwlib.compute import thread_count
 from motiwlib.display import progress, without_folders
 from motiwlib.errors import MotiwError, counted
-from motiwlib.hits.results import Hits, check_settings, judge_wells
-from motiwlib.hits.summaries import summarize_wells
+from motiwlib.hits.results import Hits
 from motiwlib.hits.wells import control_names
 from motiwlib.io.layout import read_layout
+from motiwlib.io.layout_matching import CALIBRATION, expected_wells
 from motiwlib.motility.quality import MIN_POINTS
 from motiwlib.notes import doubts
 from motiwlib.screen.batches import Measuring
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
 from motiwlib.screen.folder import CACHE, RESULT_FILES, clear_cache, discard_report, held, wait_for
+from motiwlib.screen.hit_calling import HitSettings
 from motiwlib.screen.location import stored_location
-from motiwlib.screen.matching import expected_wells
 from motiwlib.screen.plan import Inputs, Plan, list_movies, plan_screen
 from motiwlib.screen.results import DETAILS, FEATURES_FILE, FORMAT_VERSION, ONTOLOGY_FILE, ScreenResults, fit_to_screen
 from motiwlib.screen.sources import data_root
@@ -53,79 +54,144 @@ def run_screen(
     trim: int = 0,
     subtract_drift: bool = False,
     ball_radii: Sequence[float] | None = None,
-    method: str = "default",
+    method: str = HitSettings.method,
     features: Sequence[str] | None = None,
-    fdr: float = 0.05,
-    seed: int = 0,
+    fdr: float = HitSettings.fdr,
+    seed: int = HitSettings.seed,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> ScreenResults:
-    """Take a folder of movies, masks or track files, or one table of tracks, to hits and an ontology in `out`.
+    """Take a folder of movies, masks or track files, or one table of tracks, to hits and an ontology.
 
-    A second call does only what has changed, so it also resumes a run that was cut short. `workers` is the
-    number of local processes (all cores by default), and `scheduler` the address of a Dask scheduler to use
-    instead. docs/screens.md explains `pattern` and `exclude`.
+    A second call does only what has changed, so it also resumes a run that was cut short.
+
+    Parameters
+    ----------
+    data : path
+        A folder of movies, masks or track files, or one table of tracks.
+    layout : path or DataFrame, optional
+        Each well's or file's condition. Without one, the tracks or their paths must say it.
+    control : str or list of str, optional
+        The negative controls. By default, the layout's roles decide.
+    out : path
+        The folder for the results and the cached tracks.
+    columns : dict, optional
+        Our column names and those of the tables.
+    pattern : str, optional
+        Keys in the paths, as in ``"{plate}/{well}_s{field}"``.
+    pixel_size, z_step : float, optional
+        In µm, for files that do not record them.
+    frame_interval : float, optional
+        In minutes.
+    channel : int or str, optional
+        The channel of the movies that shows the cells.
+    model : path, optional
+        A tracking model from `train_tracker`.
+    exclude : path or DataFrame, optional
+        Wells, movies or tracks to leave out, as docs/screens.md describes.
+    min_points, trim, subtract_drift, ball_radii
+        As for `track_features`.
+    method, features, fdr, seed
+        As for `call_hits`. The seed is the ontology's too.
+    workers : int, optional
+        Local processes. All cores by default.
+    scheduler : str, optional
+        The address of a Dask scheduler to use instead.
+
+    Returns
+    -------
+    ScreenResults
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> results = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> len(results.wells)
+    6
     """
-    check_settings(method, fdr)
-    folder, renames = Path(out).resolve(), dict(columns) if columns else None
+    calling = HitSettings(control_names(control), method, features, fdr, seed)
+    measuring = Measuring(min_points, trim, subtract_drift, ball_radii)
     inputs = Inputs(
-        Path(data).resolve(),
-        folder,
-        None if layout is None else read_layout(layout, columns=renames, missing_ok=True),
-        None if layout is None or isinstance(layout, pd.DataFrame) else Path(layout).resolve(),
-        control_names(control),
-        renames,
-        pattern,
-        pixel_size,
-        frame_interval,
-        None if channel is None else str(channel),
-        None if model is None else Path(model).resolve(),
-        z_step,
+        data=Path(data).resolve(),
+        out=Path(out).resolve(),
+        layout=None if layout is None else read_layout(layout, columns=columns, missing_ok=True),
+        layout_file=None if layout is None or isinstance(layout, pd.DataFrame) else Path(layout).resolve(),
+        controls=calling.control,
+        columns=dict(columns) if columns else None,
+        pattern=pattern,
+        calibration=Calibration(pixel_size, z_step, frame_interval),
+        channel=None if channel is None else str(channel),
+        model=None if model is None else Path(model).resolve(),
     )
-    exclusions, measuring = read_exclusions(exclude), Measuring(min_points, trim, subtract_drift, ball_radii)
-    given = [path for path in (data, layout, exclude, model) if isinstance(path, str | Path)]
+    exclusions = read_exclusions(exclude)
+    input_files = [path for path in (data, layout, exclude, model) if isinstance(path, str | Path)]
+
     plan = plan_screen(inputs)
-    with held(folder, inputs.data, given) as output:
+    with held(inputs.out, inputs.data, input_files) as output:
         with output.replacing(RESULT_FILES) as partial:
-            errors, reused = _track_all(plan, inputs, workers or thread_count(), scheduler)
-            movies, notes = list_movies(plan, errors, inputs)
-            movies["excluded"], struck = split_exclusions(exclusions, movies)
-            described = FeatureStream(folder, movies, measuring, struck)
-            cells = described.write(partial / FEATURES_FILE)
-            summaries = summarize_wells(cells, inputs.controls, features=features, paper=method == "paper", seed=seed)
-            hits = judge_wells(summaries, method, fdr, expected_wells(movies, inputs.layout))
-            notes = [*plan.notes, *notes, *described.notes()]
-            hits.notes.extend([*plan.cautions, *doubts(notes)])
-            hits.save(partial)
-            notes += _cluster(partial, hits, seed)
-            settings = {"method": method, "features": features, "fdr": fdr, "seed": seed}
-            about = {
-                **described.units,
-                "notes": notes,
-                "simulated": is_simulated(inputs.data, notes),
-                "reused": reused,
-                "data": stored_location(folder, inputs.data),
-                "from_movies": plan.tasks[0].source.is_movie,
-                "settings": {**_as_given(inputs), **asdict(measuring), **settings},
-            }
-            tables = {"movies": described.movies(), "curves": pd.concat(described.curves), "exclusions": exclusions}
-            save_tables(partial / DETAILS, "screen", FORMAT_VERSION, tables, about)
-            clear_cache(folder, CACHE, keep=described.cached)
-            discard_report(folder, given)
+            tracked = _track_all(plan, inputs, workers or thread_count(), scheduler)
+            _analyse(tracked, inputs, exclusions, measuring, calling, into=partial)
+            discard_report(inputs.out, input_files)
         return ScreenResults.load(out)
 
 
-def _as_given(inputs: Inputs) -> dict[str, Any]:
-    paths = {"data": inputs.data, "layout": inputs.layout_file, "model": inputs.model}
-    options = {
-        name: getattr(inputs, name)
-        for name in ("columns", "pattern", "pixel_size", "frame_interval", "z_step", "channel")
+class _Tracked(NamedTuple):
+    """A plan whose tasks have run."""
+
+    plan: Plan
+    # Why each source that failed did. Failures are not cached.
+    failures: dict[str, str]
+    # How many sources an earlier run had done.
+    reused: int
+
+
+def _analyse(
+    tracked: _Tracked, inputs: Inputs, exclusions: pd.DataFrame, measuring: Measuring, calling: HitSettings, into: Path
+) -> None:
+    """From the stored tracks to the features, the hits, the ontology and the details of the run."""
+    plan = tracked.plan
+    movies, movie_notes = list_movies(plan, tracked.failures, inputs)
+    movies["excluded"], struck = split_exclusions(exclusions, movies)
+
+    stream = FeatureStream(inputs.out, movies, measuring, struck)
+    summaries = calling.summarize(stream.write(into / FEATURES_FILE))
+    notes = [*plan.notes, *movie_notes, *stream.notes()]
+
+    hits = calling.judge(summaries, expected_wells(movies, inputs.layout))
+    hits.notes.extend([*plan.cautions, *doubts(notes)])
+    hits.save(into)
+    notes += _cluster(into, hits, calling.seed)
+
+    about = {
+        **stream.units,
+        "notes": notes,
+        "simulated": is_simulated(inputs.data, notes),
+        "reused": tracked.reused,
+        "data": stored_location(inputs.out, inputs.data),
+        "from_movies": plan.tasks[0].source.is_movie,
+        "settings": _as_given(inputs) | asdict(measuring) | asdict(calling),
     }
-    return {name: path and path.name for name, path in paths.items()} | {"control": inputs.controls} | options
+    tables = {"movies": stream.movies(), "curves": pd.concat(stream.curves), "exclusions": exclusions}
+    save_tables(into / DETAILS, "screen", FORMAT_VERSION, tables, about)
+    clear_cache(inputs.out, CACHE, keep=stream.cached)
 
 
-def _track_all(plan: Plan, inputs: Inputs, workers: int, scheduler: str | None) -> tuple[dict[str, str], int]:
-    """The error of each source that failed, and how many sources were done already. Failures are not cached."""
+def _as_given(inputs: Inputs) -> dict[str, Any]:
+    """For the record, which is sent on with the report and so holds no folder's name."""
+    paths = {"data": inputs.data, "layout": inputs.layout_file, "model": inputs.model}
+    return {
+        **{name: path and path.name for name, path in paths.items()},
+        "control": inputs.controls,
+        "columns": inputs.columns,
+        "pattern": inputs.pattern,
+        **{name: getattr(inputs.calibration, name) for name in CALIBRATION},
+        "channel": inputs.channel,
+    }
+
+
+def _track_all(plan: Plan, inputs: Inputs, workers: int, scheduler: str | None) -> _Tracked:
+    """Run the tasks whose tracks are not stored yet."""
     for task in plan.tasks:
         if Path(task.folder).exists() and is_replaced(task):
             clear_cache(inputs.out, CACHE)
@@ -134,17 +200,18 @@ def _track_all(plan: Plan, inputs: Inputs, workers: int, scheduler: str | None) 
     kind = "movie" if plan.tasks[0].source.is_movie else "track file"
     reused = len(plan.tasks) - len(waiting)
     log.info(f"Found {counted(len(plan.tasks), kind)}: {reused:,} done already, {len(waiting):,} to do.")
-    errors = {}
+    failures = {}
     with progress(len(waiting), f"{kind.capitalize()}s") as bar:
         for task, error in run_tasks(waiting, workers, scheduler) if waiting else ():
             if error:
-                errors[task.source.name] = error
+                failures[task.source.name] = error
             else:
                 wait_for(Path(task.folder))
             bar.update()
-    if len(errors) == len(plan.tasks):
-        raise MotiwError(errors[min(errors)])
-    return {name: without_folders(error, data_root(inputs.data)) for name, error in errors.items()}, reused
+    if len(failures) == len(plan.tasks):
+        raise MotiwError(failures[min(failures)])
+    root = data_root(inputs.data)
+    return _Tracked(plan, {name: without_folders(error, root) for name, error in failures.items()}, reused)
 
 
 def _cluster(folder: Path, hits: Hits, seed: int) -> list[str]:

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from motiwlib.compute import map_threads
 from motiwlib.hits.results import METHODS, judge_wells
 from motiwlib.hits.summaries import summarize_wells
-from motiwlib.ontology.clusters import cluster_cells
+from motiwlib.ontology.clusters import fit_ontology
 from motiwlib.simulate.layouts import CONTROL
 from motiwlib.simulate.screens import SimulatedScreen, movements, with_movement
 from motiwlib.simulate.stress import SCENARIOS, Scenario, stress_screen
@@ -44,7 +44,7 @@ def score_clustering(repeats: int = 10, seed: int = 0) -> pd.DataFrame:
 
     def score(repeat: int) -> pd.DataFrame:
         features = with_movement(movements(500, 1000 * seed + repeat))
-        clusters = cluster_cells(features, k=len(MOVEMENTS), max_k=2, seed=repeat).predict(features)
+        clusters = fit_ontology(features, k=len(MOVEMENTS), max_k=2, seed=repeat).predict(features)
         counts = pd.crosstab(features["movement"], clusters).to_numpy()
         kind, cluster = linear_sum_assignment(-counts)
         right = 100 * counts[kind, cluster]

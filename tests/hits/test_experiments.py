@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
-from motiwlib.screen.matching import tracks_with_layout
+from motiwlib.io.layout_matching import tracks_with_layout
 from motiwlib.simulate import experiments
 from motiwlib.simulate.experiments import FAULTS, Cells, experiment
 

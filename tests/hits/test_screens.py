@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
-from motiwlib.screen.matching import tracks_with_layout
+from motiwlib.io.layout_matching import tracks_with_layout
 from motiwlib.simulate.stress import FURTHER, SCENARIOS
 from motiwlib.validation.hit_calling import score_screen, stress_summary, stress_test
 

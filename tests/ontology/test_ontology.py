@@ -62,8 +62,8 @@ def test_one_kind_of_movement_has_no_clusters(kind):
 
 def test_five_kinds_are_recovered_better_than_in_the_paper():
     scores = score_clustering(2)[["recall", "precision"]].mean()
-    assert scores["recall"] > 91.4
-    assert scores["precision"] > 89.4
+    assert scores["recall"] > 92.5
+    assert scores["precision"] > 92.5
 
 
 def test_a_stored_ontology_labels_new_data_and_refuses_other_units(tmp_path):
@@ -90,3 +90,11 @@ def test_it_clusters_the_hit_wells_and_says_when_there_are_none(share, source):
     ontology = mw.fit_ontology(features, hits, max_k=3, starts=2)
     assert ontology.source == source
     assert ontology.n_tracks == (hits.wells["n_tracks"][hits.wells["hit"]].sum() or len(features))
+
+
+def test_intervals_may_differ_as_time_stamps_do_and_are_quoted_rounded():
+    table = clouds(2, 0, n=200)[0].assign(space_unit="µm")
+    ontology = mw.fit_ontology(table.assign(frame_interval=np.tile([4.9833333, 5.0666667], 100)), max_k=2)
+    assert ontology.n_tracks == 200
+    with pytest.raises(mw.MotiwError, match=r"\('4.983', '10.07'\)"):
+        mw.fit_ontology(table.assign(frame_interval=np.tile([4.9833333, 10.0666667], 100)))

@@ -8,9 +8,9 @@ import pytest
 import tifffile
 
 import motiwlib as mw
+from motiwlib.io.layout_matching import cells_with_layout, tracks_with_layout
+from motiwlib.io.path_keys import keys_by_pattern, pooled_folders
 from motiwlib.screen.batches import load_movies
-from motiwlib.screen.matching import cells_with_layout, tracks_with_layout
-from motiwlib.screen.naming import keys_by_pattern, pooled_folders
 from motiwlib.screen.sources import copied_files, find_sources
 from motiwlib.tables.design import replicates_by_folder
 from motiwlib.tracks import MAX_POINTS

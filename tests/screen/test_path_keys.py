@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
-from motiwlib.screen.matching import rows_by_file
-from motiwlib.screen.naming import keys_by_convention, keys_by_folder, keys_by_pattern
+from motiwlib.io.layout_matching import rows_by_file
+from motiwlib.io.path_keys import keys_by_convention, keys_by_folder, keys_by_pattern
 
 LAYOUT = pd.DataFrame({"plate": ["P1", "P10", "LT0001_02"], "well": ["B03", "F01", "B03"]})
 

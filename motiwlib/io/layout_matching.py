@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
+from motiwlib.io.path_keys import keys_by_convention, keys_by_folder, plates_of_files, pooled_folders, wells_of_fields
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
 from motiwlib.notes import Doubt
-from motiwlib.screen.naming import keys_by_convention, keys_by_folder, plates_of_files, pooled_folders, wells_of_fields
 from motiwlib.tables.design import replicate_number, replicates_by_folder, with_replicates
 from motiwlib.tables.headings import Columns, no_such_column
 from motiwlib.tables.keys import combination_codes

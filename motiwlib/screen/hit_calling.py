@@ -1,0 +1,97 @@
+"""Hits from cells as users have them, and the settings that every route to hits shares."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from motiwlib.hits.results import Hits, check_settings, judge_wells
+from motiwlib.hits.summaries import WellSummaries, summarize_wells
+from motiwlib.hits.wells import control_names
+from motiwlib.io.cell_table import ONE_TABLE, Cells, Layout, cell_table
+from motiwlib.io.layout import read_layout
+from motiwlib.io.layout_matching import expected_wells
+from motiwlib.notes import notes_from_json
+from motiwlib.tables.headings import Columns
+
+
+@dataclass(frozen=True)
+class HitSettings:
+    """How hits are called, with the defaults of every function that calls them. `call_hits` explains each."""
+
+    control: Sequence[str] = ()
+    method: str = "default"
+    features: Sequence[str] | None = None
+    fdr: float = 0.05
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_settings(self.method, self.fdr)
+
+    def summarize(self, tables: pd.DataFrame | Iterable[pd.DataFrame]) -> WellSummaries:
+        paper = self.method == "paper"
+        return summarize_wells(tables, self.control, features=self.features, paper=paper, seed=self.seed)
+
+    def judge(self, summaries: WellSummaries, expected: pd.DataFrame | None) -> Hits:
+        return judge_wells(summaries, self.method, self.fdr, expected)
+
+
+def call_hits(
+    cells: Cells | Iterable[Cells],
+    control: str | Sequence[str] | None = None,
+    *,
+    layout: Layout = None,
+    columns: Columns = None,
+    method: str = HitSettings.method,
+    features: Sequence[str] | None = None,
+    fdr: float = HitSettings.fdr,
+    seed: int = HitSettings.seed,
+) -> Hits:
+    """Compare every condition with the negative controls of its own plates, with the replicate as the unit.
+
+    Parameters
+    ----------
+    cells : Tracks, DataFrame, path, or an iterable of them
+        Tracks, or one row per cell with `condition`, numeric columns and, where known, `replicate`, `plate`, `well`,
+        `dose`, `gene`, `role` and `n_points`. A large screen may come as a stream of whole plates.
+    control : str or list of str, optional
+        The negative controls. If given, they are the only ones; if not, the roles decide.
+    layout : DataFrame or path, optional
+        Each well's or file's condition. Its wells that have no cell are listed in the results too.
+    columns : dict, optional
+        Our column names and the table's.
+    method : "default" or "paper"
+        `motiwlib.hits.model` states the default. "paper" reproduces section 3.3 of the MotIW paper.
+    features : list of str, optional
+        What to test. By default, five measures of motility and the paper's 15 features.
+    fdr : float
+        The false discovery rate.
+    seed : int
+        Chooses the control splits of the paper's method.
+
+    Returns
+    -------
+    Hits
+        The result tables, with `answer()` for the result in words.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from motiwlib.simulate.experiments import Cells, experiment
+    >>> tracks = experiment(Cells(speed=0.5), Cells(speed=0.3))
+    >>> mw.call_hits(tracks, control="control").conditions.loc[0, ["change", "evidence"]].tolist()
+    ['slower', 'it repeats']
+    """
+    settings = HitSettings(control_names(control), method, features, fdr, seed)
+    wells = None if layout is None else read_layout(layout, columns=columns, missing_ok=True)
+    parts = cells if isinstance(cells, Iterable) and not isinstance(cells, ONE_TABLE) else [cells]
+    tables = (
+        cell_table(part, wells, columns, settings.control)
+        for part in parts
+        if not (isinstance(part, pd.DataFrame) and part.empty)
+    )
+    summaries = settings.summarize(tables)
+    found = pd.concat([summaries.wells, summaries.left_out])
+    hits = settings.judge(summaries, None if wells is None else expected_wells(found, wells))
+    hits.notes.extend([] if wells is None else notes_from_json(wells.attrs))
+    return hits
