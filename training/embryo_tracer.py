@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from motiwlib.arrays import Floats
 from motiwlib.embryo.detect import predictions as net
-from motiwlib.embryo.detect.detector import N_CONTEXT, Detector, Sightings, Typical
+from motiwlib.embryo.detect.detector import N_CONTEXT, Detector, Predictions, Typical
 from motiwlib.embryo.detect.pyramid import PATCH_REACH, patch_grid
 from motiwlib.storage import atomic
 from motiwlib.tracking.network import Network
@@ -39,11 +39,11 @@ class Teacher(Detector):
         self.scene, self.rng = scene, rng
         self.examples: list[Examples] = []
 
-    def look(self, centre: Floats, radius: Floats, typical: Typical | None) -> Sightings:
+    def look(self, centre: Floats, radius: Floats, typical: Typical | None) -> Predictions:
         seen = super().look(centre, radius, typical)
         answers = self.answers(centre, seen.unit, typical)
         # Hard cases teach most. Choosing them by doubt, not by mistakes, keeps the odds true.
-        doubt = np.abs(seen.answer[:, net.HERE if typical else net.NEAR]) < 4
+        doubt = np.abs(seen.output[:, net.HERE if typical else net.NEAR]) < 4
         keep = self.rng.random(len(centre)) < np.where(doubt, 1, 0.3) * min(1, 300 / (len(centre) + 1))
         self.examples.append((self.describe(centre[keep], radius[keep], typical)[0], answers[keep]))
         return seen
@@ -82,7 +82,7 @@ class Teacher(Detector):
         fits = (np.abs(log_radius) < 0.65) | bool(typical)
         near, two = fits & (distance[:, 0] < 1.1 * reach), fits & (distance[:, 1] < 1.5 * reach)
         offsets = (scene.centre[nearest] - centre[:, None]) / unit[:, None]
-        answers = np.full((len(centre), net.N_ANSWERS), np.nan, np.float32)
+        answers = np.full((len(centre), net.N_OUTPUTS), np.nan, np.float32)
         answers[:, net.NEAR], answers[:, net.TWO] = near, two
         answers[:, net.HERE] = fits & (distance[:, 0] < 0.5 * reach)
         answers[near, net.CONDENSED] = scene.condensed[nearest[near, 0]]
@@ -131,7 +131,7 @@ def symmetries(is_flat: bool) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     for axes, signs in itertools.product(([0, 1, 2], [0, 2, 1]), itertools.product((1, -1), repeat=3)):
         inputs = np.arange(len(grid) + N_CONTEXT)
         inputs[[column[tuple(point)] for point in grid[:, axes] * signs]] = np.arange(len(grid))
-        order, sign = np.arange(net.N_ANSWERS), np.ones(net.N_ANSWERS, np.float32)
+        order, sign = np.arange(net.N_OUTPUTS), np.ones(net.N_OUTPUTS, np.float32)
         for offset in OFFSETS:
             order[offset], sign[offset] = order[offset][axes], signs
         found.append((inputs, order, sign))
@@ -165,11 +165,11 @@ def train(is_flat: bool, mouse: list[Scene], rounds: int, count: int, steps: int
     hidden = (160, 128, 96) if is_flat else (224, 160, 128, 96)
     n_inputs = len(patch_grid(is_flat)[0]) + N_CONTEXT
     # The patches come standardised, so the network's own centring is left at nothing.
-    network = Network.untrained(np.zeros((n_inputs, 1), np.float32), (*hidden, net.N_ANSWERS), rng)
+    network = Network.untrained(np.zeros((n_inputs, 1), np.float32), (*hidden, net.N_OUTPUTS), rng)
     network.spread[:] = 1
     mirrors, momenta = symmetries(is_flat), [np.zeros_like(layer) for layer in network.layers]
     inputs = np.empty((rounds * count, n_inputs), np.int8)
-    answers = np.empty((rounds * count, net.N_ANSWERS), np.float32)
+    answers = np.empty((rounds * count, net.N_OUTPUTS), np.float32)
     for done in range(rounds):
         new = slice(done * count, (done + 1) * count)
         gather(inputs[new], answers[new], network, is_flat, mouse, done > 0, rng)

@@ -12,6 +12,7 @@ from scipy import ndimage
 from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.calibration import Calibration
 from motiwlib.compute import fast_kernel
+from motiwlib.embryo.detect.filters import separable_blur
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Tracks
@@ -236,14 +237,11 @@ def render_stack(
         spread = look.blur_z * times
         weights = np.exp(-0.5 * ((planes[:, None] - slices) / spread) ** 2) * step / (spread * np.sqrt(2 * np.pi))
         weights *= share * 0.5 ** (planes[:, None] / look.half_depth)
-        stack = np.tensordot(weights.astype(np.float32), specimen, 1)
-        for plane in stack:
-            cv2.GaussianBlur(plane, (0, 0), look.blur_xy * times / pixel, dst=plane)
-        return stack
+        return separable_blur(specimen, weights, look.blur_xy * times / pixel)
 
-    light = blurred(1, 1 - look.haze) + blurred(3, look.haze) + np.float32(look.background)
+    intensity = blurred(1, 1 - look.haze) + blurred(3, look.haze) + np.float32(look.background)
     stack = np.empty(shape, np.uint16)
-    for plane, expected in zip(stack, light * np.float32(look.photons * voxel[2] ** 2), strict=True):
+    for plane, expected in zip(stack, intensity * np.float32(look.photons * voxel[2] ** 2), strict=True):
         enlarged = cv2.resize(expected, None, fx=coarse, fy=coarse, interpolation=cv2.INTER_LINEAR)
         _count_photons(plane, enlarged, rng.standard_normal(plane.shape, np.float32), look.read_noise * voxel[2])
     return stack

@@ -2,17 +2,19 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 from skimage.feature import peak_local_max
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.paper.stacks import Stacks, Volume, difference_of_gaussians
+from motiwlib.embryo.detect.filters import Volume, difference_of_gaussians
+from motiwlib.embryo.detect.peaks import clear_of_earlier
+from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.errors import import_extra
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
 
 THRESHOLD = 0.2  # of the strong peaks' response
 LEAST_SIGNAL = 4.0  # standard deviations of the noise
+SD_PER_MAD = 1.48  # for normal noise
 CUTOFF = 4.0  # µm
 SPLITTING_CUTOFF = 5.0
 
@@ -23,7 +25,7 @@ def trace_with_baseline(movie: Movie, *, downsample: int | None = None) -> Track
     stacks = Stacks.of(movie, downsample)
     nuclei = [np.empty((4, 4))]
     for stack in stacks:
-        radius = float(np.clip(3.4 * (max(len(nuclei[-1]), 1) / 4) ** -0.17, 1.5, 3.4))
+        radius = _usual_radius(len(nuclei[-1]))
         centres = _peaks(stack, stacks.voxel, radius)
         nuclei.append(np.column_stack([centres, np.full(len(centres), radius)]))
     frames = np.repeat(np.arange(len(movie)), [len(found) for found in nuclei[1:]])
@@ -43,17 +45,22 @@ def link_with_laptrack(tracks: Tracks, *, cutoff: float = CUTOFF, splitting_cuto
     )
 
 
+def _usual_radius(cells: int) -> float:
+    """In µm. A worm's nuclei shrink from 3.4 at four cells, as a power of the count."""
+    return float(np.clip(3.4 * (max(cells, 1) / 4) ** -0.17, 1.5, 3.4))
+
+
 def _peaks(stack: Volume, voxel: Floats, radius: float) -> Floats:
     response = difference_of_gaussians(stack, voxel, radius)
     # Most of each plane is background. The outer planes are blurred less, and so are noisier.
-    noise = 1.48 * np.median(np.abs(response[:, ::4, ::4]), axis=(1, 2), keepdims=True)
+    noise = SD_PER_MAD * np.median(np.abs(response[:, ::4, ::4]), axis=(1, 2), keepdims=True)
     response = np.where(response > LEAST_SIGNAL * noise, response, 0)
     peaks = peak_local_max(response, threshold_rel=0.03, exclude_border=False)
     heights = response[tuple(peaks.T)]
     strong = np.median(heights[heights > 0.3 * heights.max(initial=0)]) if len(peaks) else 0
     centres = peaks[heights > THRESHOLD * strong] * voxel
     # Peaks come strongest first, so the second of a close pair is the weaker.
-    return np.delete(centres, KDTree(centres).query_pairs(radius, output_type="ndarray")[:, 1], axis=0)
+    return centres[clear_of_earlier(centres, np.full(len(centres), radius / 2))]
 
 
 def _laptrack_links(frames: Rows, points: Floats, cutoff: float, splitting_cutoff: float) -> Rows:

@@ -12,11 +12,12 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
-from motiwlib.arrays import Flags, Floats
-from motiwlib.compute import fast_kernel, map_threads
+from motiwlib.arrays import Floats
+from motiwlib.compute import map_threads
 from motiwlib.embryo.detect import predictions as net
+from motiwlib.embryo.detect.filters import Volume, weighted_median
+from motiwlib.embryo.detect.peaks import non_maximum_suppression
 from motiwlib.embryo.detect.pyramid import PATCH_STEP, Pyramid
-from motiwlib.embryo.paper.stacks import Volume, weighted_median
 from motiwlib.embryo.voxels import checked_stack, voxel_of
 from motiwlib.movie import Image, Movie
 from motiwlib.tracking.network import Network
@@ -24,7 +25,20 @@ from motiwlib.tracks import Rows
 
 COLUMNS = ["z", "y", "x", "radius", "score", "brightness", "condensed"]
 N_CONTEXT = 9
+# The shipped networks were trained on the points that this search visits.
+# In log odds: a point that scores less is dropped.
+LEAST_BLOB_SCORE = -2.5
 LEAST_SCORE = -3.5
+# In radii: of two points that lie closer, the better one stays.
+BLOBS_APART = 0.5
+PROPOSALS_APART = 0.4
+CANDIDATES_APART = 0.5
+CANDIDATES_APART_UNLINKED = 1.3  # where there are no frames on either side to decide between them
+# Of the frame's typical radius.
+SMALLEST_BLOB = 0.15
+LARGEST_BLOB = 2.5
+LONGEST_LAST_MOVE = 0.15  # patch units; a longer one would leave the point that was scored
+REFINEMENTS = 2
 
 
 class Typical(NamedTuple):
@@ -35,20 +49,20 @@ class Typical(NamedTuple):
     brightness: float
 
 
-class Sightings(NamedTuple):
-    """What the network said at some points. `unit` is the z, y, x size of each patch's unit, in µm."""
+class Predictions(NamedTuple):
+    """The network's output at some points. `unit` is the z, y, x size of each patch's unit, in µm."""
 
     centre: Floats
     unit: Floats
-    answer: Volume
+    output: Volume
     brightness: Floats
 
     def moved(self, offset: slice) -> Floats:
-        return self.centre + self.answer[:, offset] * self.unit
+        return self.centre + self.output[:, offset] * self.unit
 
     @property
     def radius(self) -> Floats:
-        return self.unit[:, 2] * np.exp(np.clip(self.answer[:, net.LOG_RADIUS], -1.5, 1))
+        return self.unit[:, 2] * np.exp(np.clip(self.output[:, net.LOG_RADIUS], -1.5, 1))
 
 
 class Detector:
@@ -80,35 +94,41 @@ class Detector:
         inputs[:, -N_CONTEXT:][:, : len(context)] = np.clip(np.column_stack(context), -4, 4)
         return inputs, unit, brightness
 
-    def look(self, centre: Floats, radius: Floats, typical: Typical | None) -> Sightings:
+    def look(self, centre: Floats, radius: Floats, typical: Typical | None) -> Predictions:
         inputs, unit, brightness = self.describe(centre, radius, typical)
-        answer = self.network(inputs.T).T
+        output = self.network(inputs.T).T
         if self.pyramid.is_flat:
-            answer[:, [net.LOG_STRETCH, net.OFFSET.start, net.FIRST_OF_TWO.start, net.SECOND_OF_TWO.start]] = 0
-        return Sightings(centre, unit, answer, brightness)
+            output[:, [net.LOG_STRETCH, net.OFFSET.start, net.FIRST_OF_TWO.start, net.SECOND_OF_TWO.start]] = 0
+        return Predictions(centre, unit, output, brightness)
 
-    def candidates(self, apart: float = 0.5) -> Floats:
+    def candidates(self, apart: float = CANDIDATES_APART) -> Floats:
         """One row of `COLUMNS` per candidate, `apart` radii or more from the next. `score` is log odds."""
         seen = self.look(*self.pyramid.blobs(), None)
-        score = seen.answer[:, net.NEAR]
-        rows = distinct(seen.moved(net.OFFSET), seen.radius, score, 1.0, -2.5, 0.5)
+        centre = seen.moved(net.OFFSET)
+        score = seen.output[:, net.NEAR]
+        rows = non_maximum_suppression(
+            centre, seen.radius, score, stretch=1.0, least_score=LEAST_BLOB_SCORE, apart=BLOBS_APART
+        )
         if len(rows) == 0:
             return np.empty((0, len(COLUMNS)))
         typical = _typical(seen, rows)
-        rows = rows[(seen.radius[rows] < 2.5 * typical.radius) & (seen.radius[rows] > 0.15 * typical.radius)]
-        centre, radius = seen.moved(net.OFFSET)[rows], seen.radius[rows]
-        faint = self._between(centre[score[rows] > 0], typical)
-        centre, radius = np.vstack([centre, faint]), np.append(radius, np.full(len(faint), typical.radius))
-        for _ in range(2):
+        radius = seen.radius[rows]
+        rows = rows[(radius > SMALLEST_BLOB * typical.radius) & (radius < LARGEST_BLOB * typical.radius)]
+        faint = self._between(centre[rows[score[rows] > 0]], typical)
+        centre = np.vstack([centre[rows], faint])
+        radius = np.append(seen.radius[rows], np.full(len(faint), typical.radius))
+        for _ in range(REFINEMENTS):
             centre, radius = _proposals(self.look(centre, radius, typical), typical)
+
         seen = self.look(centre, radius, typical)
-        score = seen.answer[:, net.HERE]
-        # A long last move would leave the point that was scored.
-        shift = seen.answer[:, net.OFFSET]
-        shift = shift / np.maximum(1, np.linalg.norm(shift, axis=1, keepdims=True) / 0.15)
+        score = seen.output[:, net.HERE]
+        shift = seen.output[:, net.OFFSET]
+        shift = shift / np.maximum(1, np.linalg.norm(shift, axis=1, keepdims=True) / LONGEST_LAST_MOVE)
         centre = np.clip(centre + shift * seen.unit, 0, self.pyramid.extent)
-        table = [centre, seen.radius, score, seen.brightness, seen.answer[:, net.CONDENSED]]
-        return np.column_stack(table)[distinct(centre, seen.unit[:, 2], score, typical.stretch, LEAST_SCORE, apart)]
+        rows = non_maximum_suppression(
+            centre, seen.unit[:, 2], score, stretch=typical.stretch, least_score=LEAST_SCORE, apart=apart
+        )
+        return np.column_stack([centre, seen.radius, score, seen.brightness, seen.output[:, net.CONDENSED]])[rows]
 
     def _between(self, found: Floats, typical: Typical) -> Floats:
         """Peaks in the room between nuclei, where bright neighbours hide a dim one from the threshold."""
@@ -117,63 +137,45 @@ class Detector:
         return peaks[(distance[:, 0] > typical.radius) & np.isfinite(distance[:, 2])]
 
 
-def _typical(seen: Sightings, rows: Rows) -> Typical:
+def _typical(seen: Predictions, rows: Rows) -> Typical:
     """`rows` come surest first."""
     # The chromosomes of a large nucleus in mitosis are blobs too, and must not outvote it.
     centre, surest = seen.moved(net.OFFSET)[rows], rows[:8]
     inside = cdist(centre[:8], centre) < 1.5 * seen.radius[surest, None]
     rows = rows[~np.triu(inside & (seen.radius[rows] < 0.5 * seen.radius[surest, None]), 1).any(axis=0)]
     radius, brightness = seen.radius[rows], seen.brightness[rows]
-    stretch = np.exp(np.clip(seen.answer[rows, net.LOG_STRETCH], 0, 1))
-    sureness = expit(seen.answer[rows, net.NEAR].astype(float)) ** 4
-    # Weighting by light keeps polar bodies and specks from setting the scale of a few large nuclei.
-    light = sureness * brightness * radius
-    usual = weighted_median(radius, light)
+    stretch = np.exp(np.clip(seen.output[rows, net.LOG_STRETCH], 0, 1))
+    confidence = expit(seen.output[rows, net.NEAR].astype(float)) ** 4
+    # Weighting by intensity keeps polar bodies and specks from setting the scale of a few large nuclei.
+    intensity = confidence * brightness * radius
+    usual = weighted_median(radius, intensity)
     # A few bright mitoses must not make every other nucleus look too dim.
-    grown = sureness * np.minimum(radius / usual, 1) ** 3
-    return Typical(usual, weighted_median(stretch, light), weighted_median(brightness, grown))
+    grown = confidence * np.minimum(radius / usual, 1) ** 3
+    return Typical(usual, weighted_median(stretch, intensity), weighted_median(brightness, grown))
 
 
-def _proposals(seen: Sightings, typical: Typical) -> tuple[Floats, Floats]:
+def _proposals(seen: Predictions, typical: Typical) -> tuple[Floats, Floats]:
     """The nearest nucleus to each point, and both nuclei where there may be two."""
-    near, here, two = seen.answer[:, net.NEAR], seen.answer[:, net.HERE], seen.answer[:, net.TWO]
+    near, here, two = seen.output[:, [net.NEAR, net.HERE, net.TWO]].T
     centre = np.vstack([seen.moved(offset) for offset in (net.OFFSET, net.FIRST_OF_TWO, net.SECOND_OF_TWO)])
     # Points that were already on a centre place it best, so they go first.
-    score = np.concatenate([np.where(near > -3.5, 20 + here, -np.inf), two, two])
-    rows = distinct(centre, np.tile(seen.unit[:, 2], 3), score, typical.stretch, -3.5, 0.4)
+    score = np.concatenate([np.where(near > LEAST_SCORE, 20 + here, -np.inf), two, two])
+    scale = np.tile(seen.unit[:, 2], 3)
+    rows = non_maximum_suppression(
+        centre, scale, score, stretch=typical.stretch, least_score=LEAST_SCORE, apart=PROPOSALS_APART
+    )
     return centre[rows], np.tile(seen.radius, 3)[rows]
-
-
-def distinct(centre: Floats, radius: Floats, score: Floats, stretch: float, least: float, share: float) -> Rows:
-    """The rows that score above `least` and are not within `share` of a radius of a better one."""
-    rows = np.flatnonzero(score > least)
-    rows = rows[np.argsort(-score[rows], kind="stable")]
-    return rows[_unbeaten(np.ascontiguousarray((centre[rows] / [stretch, 1, 1]).T), share * radius[rows])]
-
-
-@fast_kernel
-def _unbeaten(axes: Floats, reach: Floats) -> Flags:
-    z, y, x = axes[0], axes[1], axes[2]
-    kept = np.ones(len(reach), np.bool_)
-    for i in range(len(reach)):
-        if kept[i]:
-            for j in range(i + 1, len(reach)):
-                kept[j] &= (z[i] - z[j]) ** 2 + (y[i] - y[j]) ** 2 + (x[i] - x[j]) ** 2 >= reach[i] * reach[j]
-    return kept
 
 
 def detect_candidates(movie: Movie) -> pd.DataFrame:
     """The candidates of every frame of a calibrated movie: `frame` and `COLUMNS`, without `z` in 2D."""
-    # Without frames on either side to decide between overlapping candidates, the better one stays.
-    apart = 0.5 if len(movie) > 2 else 1.3
+    apart = CANDIDATES_APART if len(movie) > 2 else CANDIDATES_APART_UNLINKED
 
     def detect(frame: int) -> Floats:
         if frame in movie.missing:
             return np.empty((0, len(COLUMNS)))
         return Detector(checked_stack(movie, frame), voxel_of(movie)).candidates(apart)
 
-    # Once it has freed a block this large, glibc keeps its memory from frame to frame, which is faster.
-    np.empty(30_000_000, np.uint8)
     found = list(map_threads(detect, range(len(movie))))
     table = pd.DataFrame(np.concatenate(found), columns=COLUMNS)
     table.insert(0, "frame", np.repeat(np.arange(len(found)), [len(rows) for rows in found]))

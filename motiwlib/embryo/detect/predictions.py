@@ -7,7 +7,7 @@ import numpy as np
 
 from motiwlib.tracking.network import Network
 
-# The columns of the answer. Offsets are z, y, x in units of the patch, and the first four are log odds.
+# The columns of the output. Offsets are z, y, x in units of the patch, and the first four are log odds.
 NEAR = 0  # a nucleus of about the patch's size is within reach
 HERE = 1  # its centre is at this point
 TWO = 2  # two nuclei are within reach
@@ -17,7 +17,7 @@ LOG_STRETCH = 5  # how drawn out nuclei look along z, beyond the usual blur
 OFFSET = slice(6, 9)
 FIRST_OF_TWO = slice(9, 12)
 SECOND_OF_TWO = slice(12, 15)
-N_ANSWERS = 15
+N_OUTPUTS = 15
 
 
 def shipped_path(is_flat: bool) -> Path:

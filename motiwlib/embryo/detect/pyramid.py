@@ -7,14 +7,14 @@ import itertools
 from functools import cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.paper.stacks import Volume, binned
+from motiwlib.embryo.detect.filters import Volume, binned, gaussian_blur
+from motiwlib.embryo.detect.peaks import Peaks, local_maxima
 from motiwlib.movie import Image
 
 # Finer voxels are binned to about this: a third of the radius of the smallest nuclei.
@@ -24,6 +24,18 @@ LARGEST_RADIUS = 20.0
 WIDTH_PER_RADIUS = 0.49
 PATCH_STEP = np.array([0.55, 0.4, 0.4])  # in radii
 PATCH_REACH = 6  # steps
+
+# The shipped networks were trained on what these give, so a change calls for training them again.
+SMOOTH_ENOUGH = 1.4  # voxels of blur
+TRUNCATE = 2.5  # standard deviations of a Gaussian kernel
+BACKGROUND_PERCENTILE = 20
+NOISE_PER_STEP = 0.886  # sqrt(pi) / 2: normal noise's deviation, over the mean difference of two pixels
+LEAST_SIGNAL_TO_NOISE = 2
+LEAST_CONTRAST = 0.003  # of the stack's range
+# A blob is clear at this many times its threshold. Each clear one admits a few more.
+CLEAR_STRENGTH = 3
+BLOBS_PER_CLEAR = 3
+SPARE_BLOBS = 120
 
 
 class Level(NamedTuple):
@@ -47,13 +59,14 @@ class Pyramid:
         blur = 0.75 * max(voxel[2] * binning[2], 0.54)
         widest = WIDTH_PER_RADIUS * min(LARGEST_RADIUS, self.extent[1:].min() / 3)
         while len(self.levels) < 3 or blur < 2 * widest:
-            self.levels.append(_blurred(self.levels[-1], blur))
+            self.levels.append(_next_level(self.levels[-1], blur))
             blur *= np.sqrt(2)
         sample = self.levels[1].image[:, ::2, ::2].ravel()
-        self.background, self.peak = float(np.percentile(sample[::3], 20)), float(sample.max())
+        self.background = float(np.percentile(sample[::3], BACKGROUND_PERCENTILE))
+        self.peak = float(sample.max())
         steps = np.abs(np.diff(image[:, ::4], axis=2))
         # The floor keeps ratios finite in noise-free and in clipped images.
-        self.noise = max(0.886 * float(steps.mean()), 2e-3 * (self.peak - self.background), 1e-12)
+        self.noise = max(NOISE_PER_STEP * float(steps.mean()), 2e-3 * (self.peak - self.background), 1e-12)
 
     def blobs(self) -> tuple[Floats, Floats]:
         """The centres and radii of the difference-of-Gaussian peaks that stand out from the noise."""
@@ -62,35 +75,37 @@ class Pyramid:
             radii.append(fine.blur / WIDTH_PER_RADIUS)
             # The finest levels hold most of the noise peaks, and only bodies that are small and bright.
             noise = self._white_noise(fine.blur, coarse.blur) * np.interp(radii[-1], [0.9, 1.4], [1.7, 1])
-            floors.append(max(2 * noise, 0.003 * (self.peak - self.background)))
+            floors.append(max(LEAST_SIGNAL_TO_NOISE * noise, LEAST_CONTRAST * (self.peak - self.background)))
             peaks.append(self._peaks_between(fine, coarse, floors[-1]))
         # A blob that peaks at the same place on two levels is kept on the stronger.
-        kept = [np.ones(len(found), bool) for found in peaks]
+        kept = [np.ones(len(found.height), bool) for found in peaks]
         for n, (fine_peaks, coarse_peaks) in enumerate(itertools.pairwise(peaks)):
-            tree = cKDTree(coarse_peaks[:, :3], balanced_tree=False)
-            distance, twin = tree.query(fine_peaks[:, :3], distance_upper_bound=0.5 * radii[n + 1])
+            tree = cKDTree(coarse_peaks.position, balanced_tree=False)
+            distance, twin = tree.query(fine_peaks.position, distance_upper_bound=0.5 * radii[n + 1])
             rows = np.flatnonzero(np.isfinite(distance))
-            weaker = fine_peaks[rows, 3] < coarse_peaks[twin[rows], 3]
-            kept[n][rows[weaker]] = kept[n + 1][twin[rows[~weaker]]] = False
+            weaker = fine_peaks.height[rows] < coarse_peaks.height[twin[rows]]
+            kept[n][rows[weaker]] = False
+            kept[n + 1][twin[rows[~weaker]]] = False
         keep = np.concatenate(kept)
-        level = np.repeat(np.arange(len(peaks)), [len(found) for found in peaks])[keep]
-        found = np.concatenate(peaks)[keep]
+        level = np.repeat(np.arange(len(peaks)), [len(found.height) for found in peaks])[keep]
+        position = np.concatenate([found.position for found in peaks])[keep]
+        height = np.concatenate([found.height for found in peaks])[keep]
         # Faint nuclei are expected in proportion to the clear ones.
-        strength = found[:, 3] / np.array(floors)[level]
-        best = np.argsort(-strength, kind="stable")[: 120 + 3 * np.count_nonzero(strength > 3)]
-        return found[best, :3], np.array(radii)[level[best]]
+        strength = height / np.array(floors)[level]
+        count = SPARE_BLOBS + BLOBS_PER_CLEAR * np.count_nonzero(strength > CLEAR_STRENGTH)
+        best = np.argsort(-strength, kind="stable")[:count]
+        return position[best], np.array(radii)[level[best]]
 
     def every_peak(self, radius: float) -> Floats:
         """The peaks at about this radius, however low."""
         blurs = np.array([level.blur for level in self.levels[1:-1]])
         index = 1 + int(np.abs(np.log(blurs / (WIDTH_PER_RADIUS * radius))).argmin())
-        return self._peaks_between(self.levels[index], self.levels[index + 1], -np.inf)[:, :3]
+        return self._peaks_between(self.levels[index], self.levels[index + 1], -np.inf).position
 
-    def _peaks_between(self, fine: Level, coarse: Level, threshold: float) -> Floats:
+    def _peaks_between(self, fine: Level, coarse: Level, threshold: float) -> Peaks:
         z, y, x = np.round(coarse.voxel / fine.voxel).astype(int)
-        found = _peaks(fine.image[::z, ::y, ::x] - coarse.image, threshold)
-        found[:, :3] = found[:, :3] * coarse.voxel + self.origin
-        return found
+        found = local_maxima(fine.image[::z, ::y, ::x] - coarse.image, threshold)
+        return Peaks(found.position * coarse.voxel + self.origin, found.height)
 
     def _white_noise(self, fine: float, coarse: float) -> float:
         """The standard deviation that independent pixel noise leaves in a difference of two Gaussians."""
@@ -131,39 +146,12 @@ def patch_grid(is_flat: bool) -> tuple[NDArray[np.uint8], Volume]:
     return (steps[inside] + PATCH_REACH).astype(np.uint8), (weights / weights.sum()).astype(np.float32)
 
 
-def _blurred(level: Level, blur: float) -> Level:
+def _next_level(level: Level, blur: float) -> Level:
     # A grid is halved once the level before is smooth enough to be subtracted on the coarser one.
-    z, y, x = every = np.where(level.blur >= 1.4 * level.voxel, 2, 1)
-    added = np.sqrt(blur**2 - level.blur**2) / level.voxel
-    planes = np.arange(len(level.image))
-    weights = np.exp(-0.5 * ((planes[::z, None] - planes) / added[0]) ** 2)
-    weights[weights < 1e-6] = 0  # denormal numbers are slow
-    image = np.tensordot((weights / weights.sum(axis=1, keepdims=True)).astype(np.float32), level.image, 1)
-    side = 2 * int(np.ceil(2.5 * added[2])) + 1
-    for plane in image:
-        cv2.GaussianBlur(plane, (side, side), added[2], dst=plane)
-    return Level(np.ascontiguousarray(image[:, ::y, ::x]), level.voxel * every, blur)
-
-
-@fast_kernel
-def _peaks(response: Volume, threshold: float) -> Floats:
-    """The plane, row, column and height of each local maximum."""
-    depth, height, width = response.shape
-    found, count = np.empty((response.size // 4 + 1, 4)), 0
-    for k in range(depth):
-        for j in range(height):
-            for i in range(1, width - 1):
-                value = response[k, j, i]
-                if value <= threshold or value <= response[k, j, i - 1] or value < response[k, j, i + 1]:
-                    continue
-                highest = value
-                for z in range(max(k - 1, 0), min(k + 2, depth)):
-                    for y in range(max(j - 1, 0), min(j + 2, height)):
-                        highest = max(highest, response[z, y, i - 1], response[z, y, i], response[z, y, i + 1])
-                if highest == value and count < len(found):
-                    found[count, 0], found[count, 1], found[count, 2], found[count, 3] = k, j, i, value
-                    count += 1
-    return found[:count]
+    stride = np.where(level.blur >= SMOOTH_ENOUGH * level.voxel, 2, 1)
+    added = np.sqrt(blur**2 - level.blur**2)
+    image = gaussian_blur(level.image, level.voxel, added, z_stride=stride[0], truncate=TRUNCATE)
+    return Level(np.ascontiguousarray(image[:, :: stride[1], :: stride[2]]), level.voxel * stride, blur)
 
 
 @fast_kernel

@@ -5,14 +5,16 @@ from scipy import ndimage
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import kernel
-from motiwlib.embryo.paper.stacks import Volume
+from motiwlib.embryo.detect.filters import Volume
 
 
 def reconstruction(seed: Volume, mask: Volume) -> Volume:
-    """Dilate `seed` under `mask` until nothing changes. Voxels are neighbours if they share a face."""
-    result, ceiling = (
-        np.pad(image.astype(np.float32), 1, constant_values=-np.inf) for image in (np.minimum(seed, mask), mask)
-    )
+    """Dilate `seed` under `mask` until nothing changes. Voxels are neighbours if they share a face.
+
+    `skimage.morphology.reconstruction` gives the same, but with it a whole trace takes 1.7 times as long.
+    """
+    result = np.pad(np.minimum(seed, mask).astype(np.float32), 1, constant_values=-np.inf)
+    ceiling = np.pad(mask.astype(np.float32), 1, constant_values=-np.inf)
     _reconstruct(result.ravel(), ceiling.ravel(), np.array(result.strides) // result.itemsize)
     return result[(slice(1, -1),) * result.ndim]
 

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from motiwlib.arrays import Floats
 from motiwlib.compute import fast_kernel, run_blocks
-from motiwlib.embryo.paper.stacks import Volume
+from motiwlib.embryo.detect.filters import Volume
 from motiwlib.tracks import Rows
 
 # The three regions of the observation model, in radii.

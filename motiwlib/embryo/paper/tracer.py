@@ -10,9 +10,11 @@ from scipy.spatial import KDTree
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import map_threads
+from motiwlib.embryo.detect.filters import Volume, binned, difference_of_gaussians, weighted_median
+from motiwlib.embryo.detect.peaks import clear_of_earlier
 from motiwlib.embryo.paper.h_dome import dome_centres
 from motiwlib.embryo.paper.particles import Observation, heaviest, penalty, spread, survivors, two_modes
-from motiwlib.embryo.paper.stacks import Stacks, Volume, binned, difference_of_gaussians, weighted_median
+from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.errors import MotiwError
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
@@ -340,6 +342,4 @@ def _apart(states: Floats, others: Floats, share: float) -> Flags:
 
 def _distinct(states: Floats) -> Flags:
     """Of estimates that lie on one nucleus, only the first is distinct."""
-    first, second = KDTree(states[:, :3]).query_pairs(2 * states[:, 3].max(initial=0), output_type="ndarray").T
-    distance = np.linalg.norm(states[first, :3] - states[second, :3], axis=1)
-    return ~np.isin(np.arange(len(states)), second[distance < SAME_NUCLEUS * (states[first, 3] + states[second, 3])])
+    return clear_of_earlier(states[:, :3], SAME_NUCLEUS * states[:, 3])
