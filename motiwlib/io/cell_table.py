@@ -9,7 +9,8 @@ import pandas as pd
 from motiwlib.errors import MotiwError
 from motiwlib.io.feature_table import read_features
 from motiwlib.io.layout_matching import as_listed, cells_with_layout, placed_movies, tracks_with_layout
-from motiwlib.motility.features import track_features
+from motiwlib.motility.features import feature_table
+from motiwlib.motility.quality import quality_control
 from motiwlib.storage import PathLike
 from motiwlib.tables.headings import Columns
 from motiwlib.tracks import Tracks
@@ -21,9 +22,9 @@ ONE_TABLE = (pd.DataFrame, Tracks, str, os.PathLike)
 
 
 def cell_table(
-    cells: object, layout: pd.DataFrame | None, columns: Columns, controls: Sequence[str] = ()
+    cells: object, layout: pd.DataFrame | None, columns: Columns, controls: Sequence[str] = (), as_filmed: bool = True
 ) -> pd.DataFrame:
-    """One row per cell, with MotIW's names and spellings for the keys."""
+    """One row per cell, with MotIW's names and spellings for the keys. `as_filmed` is `feature_table`'s."""
     if not isinstance(cells, ONE_TABLE):
         raise MotiwError(f"The cells are {type(cells).__name__}. Give a DataFrame with a row per cell, or Tracks.")
     if isinstance(cells, Tracks):
@@ -31,6 +32,7 @@ def cell_table(
             notes: list[str] = []
             placed = placed_movies(cells.design(), cells.movies["movie_id"].tolist(), None, controls, notes)
             cells = as_listed(cells, placed).noting(*notes)
-        return track_features(cells if layout is None else tracks_with_layout(cells, layout))
+        kept = quality_control(cells if layout is None else tracks_with_layout(cells, layout))
+        return feature_table(kept, as_filmed=as_filmed)
     table = read_features(cells, columns=columns, missing_ok=layout is not None)
     return table if layout is None else cells_with_layout(table, layout)

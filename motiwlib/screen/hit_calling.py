@@ -86,7 +86,7 @@ def call_hits(
     wells = None if layout is None else read_layout(layout, columns=columns, missing_ok=True)
     parts = cells if isinstance(cells, Iterable) and not isinstance(cells, ONE_TABLE) else [cells]
     tables = (
-        cell_table(part, wells, columns, settings.control)
+        cell_table(part, wells, columns, settings.control, as_filmed=method == "paper" or bool(features))
         for part in parts
         if not (isinstance(part, pd.DataFrame) and part.empty)
     )
