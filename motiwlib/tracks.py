@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from motiwlib.arrays import follow_pointers
 from motiwlib.calibration import MAX_FRAME, Calibration
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import notes_from_json, notes_to_json
@@ -347,10 +348,8 @@ def _link_rows(spots: pd.DataFrame, links: pd.DataFrame) -> tuple[Rows, Rows]:
 
 
 def first_of_stretch(source: Rows, target: Rows, n_spots: int) -> Rows:
-    """For each spot, the row where its unbranched stretch starts, found by pointer doubling."""
+    """For each spot, the row where its unbranched stretch starts."""
     unbranched = (np.bincount(source)[source] == 1) & (np.bincount(target)[target] == 1)
     first = np.arange(n_spots)
     first[target[unbranched]] = source[unbranched]
-    while not np.array_equal(further := first[first], first):
-        first = further
-    return first
+    return follow_pointers(first)

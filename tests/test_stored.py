@@ -41,16 +41,6 @@ def test_ontology():
     assert labels[:12].tolist() == [0, 0, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0]
 
 
-@pytest.mark.parametrize(("method", "trained_on"), [("paper", "events"), ("network", "truth")])
-def test_tracking_models(method, trained_on):
-    model = mw.TrackingModel.load(VERSION_1 / f"tracker-{method}.npz")
-    movie = mw.simulate.movie(frames=10, shape=(300, 300), cells=30, seed=9)
-    assert model.method == method
-    assert mw.score_tracks(mw.track(movie.masks, model=model), getattr(movie, trained_on)).link_errors < 0.05 * len(
-        movie.truth.links
-    )
-
-
 def test_a_later_version_is_refused_with_advice(tmp_path):
     text = (VERSION_1 / "ontology.json").read_text(encoding="utf-8")
     (tmp_path / "later.json").write_text(text.replace('"version": 1', '"version": 99'), encoding="utf-8")

@@ -19,8 +19,8 @@ from motiwlib.arrays import Floats
 from motiwlib.embryo.detect import predictions as net
 from motiwlib.embryo.detect.detector import N_CONTEXT, Detector, Predictions, Typical
 from motiwlib.embryo.detect.pyramid import PATCH_REACH, patch_grid
+from motiwlib.linking.mlp import MLP
 from motiwlib.storage import atomic
-from motiwlib.tracking.network import Network
 from training.embryo_tracer_scenes import Scene, mouse_scenes, simulated_scene, varied
 
 TRAINING_EMBRYOS = ("Emb01", "Emb02")
@@ -34,7 +34,7 @@ Examples = tuple[np.ndarray, np.ndarray]
 class Teacher(Detector):
     """A detector that knows the truth, and keeps some of what it looks at, with the right answers."""
 
-    def __init__(self, scene: Scene, network: Network, rng: np.random.Generator) -> None:
+    def __init__(self, scene: Scene, network: MLP, rng: np.random.Generator) -> None:
         super().__init__(scene.stack, scene.voxel, network)
         self.scene, self.rng = scene, rng
         self.examples: list[Examples] = []
@@ -95,7 +95,7 @@ class Teacher(Detector):
 def gather(
     inputs: np.ndarray,
     answers: np.ndarray,
-    network: Network,
+    network: MLP,
     is_flat: bool,
     mouse: list[Scene],
     trained: bool,
@@ -160,12 +160,12 @@ def orthogonalised(matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def train(is_flat: bool, mouse: list[Scene], rounds: int, count: int, steps: int, seed: int) -> Network:
+def train(is_flat: bool, mouse: list[Scene], rounds: int, count: int, steps: int, seed: int) -> MLP:
     rng = np.random.default_rng(seed)
     hidden = (160, 128, 96) if is_flat else (224, 160, 128, 96)
     n_inputs = len(patch_grid(is_flat)[0]) + N_CONTEXT
     # The patches come standardised, so the network's own centring is left at nothing.
-    network = Network.untrained(np.zeros((n_inputs, 1), np.float32), (*hidden, net.N_OUTPUTS), rng)
+    network = MLP.untrained(np.zeros((n_inputs, 1), np.float32), (*hidden, net.N_OUTPUTS), rng)
     network.spread[:] = 1
     mirrors, momenta = symmetries(is_flat), [np.zeros_like(layer) for layer in network.layers]
     inputs = np.empty((rounds * count, n_inputs), np.int8)

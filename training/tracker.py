@@ -12,18 +12,18 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from motiwlib.arrays import Flags
+from motiwlib.arrays import Flags, Float32
 from motiwlib.compute import one_blas_thread
+from motiwlib.linking.mlp import MLP, Adam
+from motiwlib.linking.solver import TIME_LIMIT
 from motiwlib.tracking.default import frame_links
-from motiwlib.tracking.detections import AHEAD, Singles
+from motiwlib.tracking.detections import AHEAD
 from motiwlib.tracking.divisions import division_features
 from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracking.inference import Pass, infer
 from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
 from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
-from motiwlib.tracking.network import Adam, Network
 from motiwlib.tracking.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
-from motiwlib.tracking.solver import TIME_LIMIT
 from motiwlib.tracking.tracker import MAX_GAP
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated
@@ -41,8 +41,8 @@ WIDTHS = {
 JUDGES = {"bridge": (32, 16, 1), "division": (48, 24, 1)}
 RATE, DECAY = 0.004, 0.1
 
-Networks = dict[str, Network]
-Cases = dict[str, list[tuple[Singles, Flags]]]  # for each judge: features, and the right answers
+Networks = dict[str, MLP]
+Cases = dict[str, list[tuple[Float32, Flags]]]  # for each judge: features, and the right answers
 
 
 def course(movies: list[Example], beliefs: list[Belief | None]) -> list[Lesson]:
@@ -55,7 +55,7 @@ def start(networks: Networks, taught: list[Lesson], rng: np.random.Generator) ->
     """Add untrained networks for these lessons, with moves likely and all else unlikely."""
     for name in taught[0].features:
         examples = np.hstack([lesson.features[name] for lesson in taught[:: len(taught) // 300 + 1]])
-        networks[name] = Network.untrained(examples, WIDTHS[name], rng)
+        networks[name] = MLP.untrained(examples, WIDTHS[name], rng)
         networks[name].layers[-1][0, -1] = 0 if name.endswith("move") else -3
 
 
@@ -93,9 +93,9 @@ def cases(movie: Example, networks: Networks) -> Cases:
     return result
 
 
-def fit_judge(name: str, movies: list[Cases], steps: int, rng: np.random.Generator) -> Network:
+def fit_judge(name: str, movies: list[Cases], steps: int, rng: np.random.Generator) -> MLP:
     features, answers = (np.hstack(part) for part in zip(*(c for movie in movies for c in movie[name]), strict=True))
-    network = Network.untrained(features, JUDGES[name], rng)
+    network = MLP.untrained(features, JUDGES[name], rng)
     optimiser, rows = Adam(network, 3 * DECAY), features.T.copy()
     for step in range(steps):
         batch = rng.integers(len(answers), size=256)

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
+from motiwlib.linking.solver import components
 from motiwlib.movie import Movie
 from motiwlib.plots.canvas import WHITE, Canvas, background, draw_scale_bar, flattened
 from motiwlib.plots.style import GREY, PALETTE, new_figure, styled
 from motiwlib.tracking.scores import EVENTS, TrackScores, event_table
-from motiwlib.tracking.solver import components
 from motiwlib.tracks import Tracks
 
 TRUE, FOUND = "#56B4E9", "#E69F00"

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from motiwlib.arrays import Float32
 from motiwlib.compute import kernel, map_threads
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
 from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracks import Rows
 
@@ -34,36 +35,36 @@ class Scales(NamedTuple):
 class Outlook(NamedTuple):
     """What is expected of each object in one direction of time."""
 
-    flow: Singles  # its neighbours' step
-    step: Singles  # its own, predicted from the flow and from its other links
-    onward: Singles  # its step in the opposite direction
-    size: Singles  # averages over the stretch of track on the opposite side
-    light: Singles
-    features: Singles
+    flow: Float32  # its neighbours' step
+    step: Float32  # its own, predicted from the flow and from its other links
+    onward: Float32  # its step in the opposite direction
+    size: Float32  # averages over the stretch of track on the opposite side
+    light: Float32
+    features: Float32
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
     outlooks: tuple[Outlook, ...]
-    light: Singles  # with bleaching and flicker taken out
+    light: Float32  # with bleaching and flicker taken out
     scales: Scales
-    movie: Singles  # features that all of the movie's hypotheses share
-    division: Singles  # the movie's typical mother and daughters
-    habits: Singles  # how its cells behave: do they leap, overlap, multiply, or drop out and return?
+    movie: Float32  # features that all of the movie's hypotheses share
+    division: Float32  # the movie's typical mother and daughters
+    habits: Float32  # how its cells behave: do they leap, overlap, multiply, or drop out and return?
 
 
 class _Links(NamedTuple):
     """Each object's most probable plain link in one direction, and what the neighbours do."""
 
     partner: Rows
-    sure: Singles
-    step: Singles
-    flow: Singles
-    scatter: Singles
-    support: Singles
+    sure: Float32
+    step: Float32
+    flow: Float32
+    scatter: Float32
+    support: Float32
 
 
-def log(value: Singles | float, floor: float) -> Singles:
+def log(value: Float32 | float, floor: float) -> Float32:
     return np.log(value + np.float32(floor))
 
 
@@ -75,7 +76,7 @@ def context(found: Detections, belief: Belief, *, brief: bool = False) -> Contex
     sample = sample[:: len(sample) // SAMPLE + 1]
     light = _steady_light(found, partner, sure)
 
-    def typical(change: Singles, floor: float, default: float) -> float:
+    def typical(change: Float32, floor: float, default: float) -> float:
         return float(np.median(change) if len(change) > 2 else default) + floor
 
     histories = list(map_threads(lambda way: _history(found, belief, links, light, way), (AHEAD, BEHIND)))
@@ -174,7 +175,7 @@ def _best_links(found: Detections, belief: Belief, way: int) -> _Links:
     return _Links(partner, sure, step, flow, scatter, (trust * np.isfinite(found.distances)).mean(axis=0))
 
 
-def _steady_light(found: Detections, partner: Rows, sure: Singles) -> Singles:
+def _steady_light(found: Detections, partner: Rows, sure: Float32) -> Float32:
     """Take out the change in brightness that a frame's cells share."""
     if not found.light.any():
         return found.light
@@ -183,7 +184,7 @@ def _steady_light(found: Detections, partner: Rows, sure: Singles) -> Singles:
     return (light - np.median(light)).astype(np.float32)
 
 
-def _medians(values: Singles, time: Rows, use: np.ndarray) -> np.ndarray:
+def _medians(values: Float32, time: Rows, use: np.ndarray) -> np.ndarray:
     """The median at each time, or zero where there are too few values."""
     values, counts = values[use], np.bincount(time[use], minlength=time[-1] + 1)
     ordered = np.append(values[np.argsort(time[use] * 32.0 + values)], 0)
@@ -191,7 +192,7 @@ def _medians(values: Singles, time: Rows, use: np.ndarray) -> np.ndarray:
     return np.where(counts >= 8, (ordered[first + counts // 2] + ordered[first + (counts - 1) // 2]) / 2, 0)
 
 
-def _history(found: Detections, belief: Belief, links: list[_Links], light: Singles, way: int) -> dict[str, Singles]:
+def _history(found: Detections, belief: Belief, links: list[_Links], light: Float32, way: int) -> dict[str, Float32]:
     """Fading averages along the stretch of track that leads up to each object."""
     back = links[1 - way]
     own_step = back.step - back.flow
@@ -223,14 +224,14 @@ def _history(found: Detections, belief: Belief, links: list[_Links], light: Sing
 
 
 @kernel
-def _accumulate(values: Singles, partner: Rows, sure: Singles, fading: Singles, backwards: bool) -> None:
+def _accumulate(values: Float32, partner: Rows, sure: Float32, fading: Float32, backwards: bool) -> None:
     for k in range(len(values)):
         item = len(values) - 1 - k if backwards else k
         for column in range(len(fading)):
             values[item, column] += fading[column] * sure[item] * values[partner[item], column]
 
 
-def _predicted(links: list[_Links], history: dict[str, Singles], way: int, sample: Rows) -> Singles:
+def _predicted(links: list[_Links], history: dict[str, Float32], way: int, sample: Rows) -> Float32:
     """Each object's step, by a regression fitted to this movie's own mix of flow and persistence."""
     own, back = links[way], links[1 - way]
     terms = np.array(
@@ -245,8 +246,8 @@ def _predicted(links: list[_Links], history: dict[str, Singles], way: int, sampl
 
 
 def _loose_end_nearby(
-    found: Detections, belief: Belief, step: Singles, light: Singles, scales: Scales, way: int
-) -> Singles:
+    found: Detections, belief: Belief, step: Float32, light: Float32, scales: Scales, way: int
+) -> Float32:
     """Near 1 if a like object turns up unexplained two frames on, as when a cell is missed once."""
     result = np.zeros(len(found), np.float32)
     askers, loose = np.flatnonzero(belief.moving[way] < 0.98), np.flatnonzero(belief.moving[1 - way] < 0.7)
@@ -266,7 +267,7 @@ def _loose_end_nearby(
     return result
 
 
-def _habits(found: Detections, belief: Belief, surprises: Singles, ending: Singles, returning: Singles) -> Singles:
+def _habits(found: Detections, belief: Belief, surprises: Float32, ending: Float32, returning: Float32) -> Float32:
     """`returning` is near 1 for the loose ends that have a match two frames on."""
     moves, splits, _ = belief.hypotheses
     split, counts = belief.probability[len(moves) : len(moves) + len(splits)], np.diff(found.starts)
@@ -281,7 +282,7 @@ def _habits(found: Detections, belief: Belief, surprises: Singles, ending: Singl
     return np.array(habits, np.float32)
 
 
-def _typical_division(found: Detections, belief: Belief, light: Singles) -> Singles:
+def _typical_division(found: Detections, belief: Belief, light: Float32) -> Float32:
     """Means over the splits believed to be divisions, drawn towards zero while they are few."""
     moves, splits, _ = belief.hypotheses
     weight = belief.probability[len(moves) : len(moves) + len(splits)] ** 2 * (1 - belief.fault)

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import expit
 
+from motiwlib.arrays import Float32
 from motiwlib.tracking.context import Context
-from motiwlib.tracking.detections import AHEAD, Detections, Singles
+from motiwlib.tracking.detections import AHEAD, Detections
 from motiwlib.tracking.divisions import division_features
 from motiwlib.tracking.hypotheses import Belief
 from motiwlib.tracking.inference import Networks, decide, infer
@@ -19,7 +20,7 @@ def link(found: Detections, networks: Networks, repair: bool, max_gap: int, time
     return mended(found, context, links, fault if repair else None, networks, max_gap), optimal
 
 
-def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[Links, Singles, bool]:
+def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[Links, Float32, bool]:
     """The frame pairs' links, each splitting object's chance of being a fault, and whether time sufficed."""
     chosen, optimal = decide(found, belief, time_limit)
     rows = belief.hypotheses.links()[chosen]
@@ -31,11 +32,11 @@ def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[L
 
 
 def mended(
-    found: Detections, context: Context, links: Links, fault: Singles | None, networks: Networks, max_gap: int
+    found: Detections, context: Context, links: Links, fault: Float32 | None, networks: Networks, max_gap: int
 ) -> Links:
     """With gaps closed and, unless `fault` is None, with segmentation faults undone."""
 
-    def bridge(source: Rows, target: Rows, clump: bool) -> Singles:
+    def bridge(source: Rows, target: Rows, clump: bool) -> Float32:
         return networks["bridge"](bridge_features(found, context, source, target, clump))[0]
 
     if fault is not None:

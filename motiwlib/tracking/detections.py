@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Float32, Floats
 from motiwlib.compute import map_threads
-from motiwlib.tracking.network import Singles as Singles
 from motiwlib.tracking.registration import stage_shift
 from motiwlib.tracks import Rows
 
@@ -33,15 +32,15 @@ class Detections:
     unit: float
     time: Rows
     starts: Rows  # time `t` is objects `starts[t]` to `starts[t + 1]`
-    position: Singles
-    view: Singles  # (time, low or high, x or y): the edges of the field
-    radius: Singles
-    size: Singles  # log of the area or volume over the median
-    light: Singles  # log of the brightness over the median
-    stretch: Singles  # log of the ratio of the axes, times the cosine and sine of twice the orientation
+    position: Float32
+    view: Float32  # (time, low or high, x or y): the edges of the field
+    radius: Float32
+    size: Float32  # log of the area or volume over the median
+    light: Float32  # log of the brightness over the median
+    stretch: Float32  # log of the ratio of the axes, times the cosine and sine of twice the orientation
     known: tuple[bool, ...]  # whether size, stretch, light and the field's edges were given
     neighbours: Rows  # (rank, object), in the same frame; an object stands in for those it lacks
-    distances: Singles  # to those neighbours; infinite for the stand-ins
+    distances: Float32  # to those neighbours; infinite for the stand-ins
     ends: Rows  # (source or target, candidate link), sorted by source
 
     @classmethod
@@ -83,7 +82,7 @@ class Detections:
         stage = np.cumsum(shifts, axis=0) + points.mean(axis=0)
         edges = np.array([(0, 0), field] if field else [points.min(axis=0), points.max(axis=0)])[:, :2]
 
-        def single(values: np.ndarray) -> Singles:
+        def single(values: np.ndarray) -> Float32:
             return np.ascontiguousarray(values, np.float32)
 
         return cls(
@@ -112,16 +111,16 @@ class Detections:
         cover = (NEIGHBOURS + 0.5) * (self.radius / self.distances[-1].clip(1e-6)) ** ndim
         return self.known[0] and bool(np.median(cover) > CONFLUENT)
 
-    def offset(self, origin: Rows, to: Rows) -> Singles:
+    def offset(self, origin: Rows, to: Rows) -> Float32:
         return self.position.take(to, axis=1) - self.position.take(origin, axis=1)
 
-    def border(self, position: Singles, time: Rows) -> Singles:
+    def border(self, position: Float32, time: Rows) -> Float32:
         """The distance to the edge of the field, negative outside it."""
         low, high = self.view.transpose(1, 2, 0).take(time, axis=2)
         return np.minimum(position[:2] - low, high - position[:2]).min(axis=0)
 
 
-def length(vectors: Singles) -> Singles:
+def length(vectors: Float32) -> Float32:
     return np.sqrt(np.einsum("i...,i...->...", vectors, vectors))
 
 

@@ -6,8 +6,9 @@ frame pair. Over the whole movie they do not.
 
 import numpy as np
 
+from motiwlib.arrays import Float32
 from motiwlib.tracking.context import log
-from motiwlib.tracking.detections import Detections, Singles, length
+from motiwlib.tracking.detections import Detections, length
 from motiwlib.tracking.repair import Links
 from motiwlib.tracks import Rows
 
@@ -15,7 +16,7 @@ HORIZON = 3  # frames before and after a split at which the cells are compared
 LONGEST_LIFE = 25  # frames; the training movies are seldom longer
 
 
-def division_features(found: Detections, links: Links, fault: Singles) -> tuple[Rows, Singles]:
+def division_features(found: Detections, links: Links, fault: Float32) -> tuple[Rows, Float32]:
     """The objects that split, and a column of features for each. `fault` is the frame pair's own verdict."""
     (source, target), time, own = links.ends, found.time, np.arange(len(found))
     (after, before), (first, last) = links.degrees(len(found)), links.stretches(len(found))
@@ -32,10 +33,10 @@ def division_features(found: Detections, links: Links, fault: Singles) -> tuple[
         earlier = np.where(earlier == origin, earlier, previous[earlier])
         later = np.where(later == ends, later, following[later])
 
-    def frames(since: Rows, until: Rows) -> Singles:
+    def frames(since: Rows, until: Rows) -> Float32:
         return log((time[until] - time[since]).clip(max=LONGEST_LIFE), 1)
 
-    def odds(chance: np.ndarray) -> Singles:
+    def odds(chance: np.ndarray) -> Float32:
         return log(chance, 0.003) - log(1 - chance, 0.003)
 
     was_clump, was_daughter = before[origin] > 1, before[origin] == 1

@@ -5,22 +5,23 @@ Each function returns one row per feature and one column per hypothesis.
 
 import numpy as np
 
+from motiwlib.arrays import Float32
 from motiwlib.tracking.context import Context, log
-from motiwlib.tracking.detections import Detections, Singles, length
+from motiwlib.tracking.detections import Detections, length
 from motiwlib.tracks import Rows
 
 LARGEST = 8.0  # features are clipped, so that a freak value cannot outvote the rest
 
 
-def end_features(context: Context, objects: slice, way: int) -> Singles:
+def end_features(context: Context, objects: slice, way: int) -> Float32:
     """For disappearing (ahead) or having appeared (behind)."""
     own = context.outlooks[way].features[:, objects]
     return _stacked([], [own], context.movie, context.habits)
 
 
 def move_features(
-    found: Detections, context: Context, source: Rows, target: Rows, lag: Singles | None = None
-) -> Singles:
+    found: Detections, context: Context, source: Rows, target: Rows, lag: Float32 | None = None
+) -> Float32:
     """`lag` is given for links across a gap: the number of frames they span."""
     ahead, behind, scales = *context.outlooks, context.scales
     step = found.offset(source, target)
@@ -62,7 +63,7 @@ def move_features(
     return _stacked(rows, objects, context.movie, context.habits)
 
 
-def group_features(found: Detections, context: Context, links: Rows, way: int) -> Singles:
+def group_features(found: Detections, context: Context, links: Rows, way: int) -> Float32:
     """For splits (ahead) or merges (behind): one hub, and two or three members in the other frame."""
     own, theirs, scales = context.outlooks[way], context.outlooks[1 - way], context.scales
     present = (links >= 0).T
@@ -128,17 +129,17 @@ def group_features(found: Detections, context: Context, links: Rows, way: int) -
     return _stacked(rows, objects, context.movie, context.division, context.habits)
 
 
-def _dot(first: Singles, second: Singles) -> Singles:
+def _dot(first: Float32, second: Float32) -> Float32:
     return np.einsum("dn,dn->n", first, second)
 
 
-def _axis(vectors: Singles) -> Singles:
+def _axis(vectors: Float32) -> Float32:
     """The cosine and sine of twice the heading, to compare with an object's stretch."""
     x, y = vectors[:2]
     return np.array([x * x - y * y, 2 * x * y]) / (x * x + y * y + np.float32(1e-9))
 
 
-def _stacked(rows: list[Singles], blocks: list[Singles], *constants: Singles) -> Singles:
+def _stacked(rows: list[Float32], blocks: list[Float32], *constants: Float32) -> Float32:
     shared = np.concatenate(constants)
     constant = np.broadcast_to(shared[:, None], (len(shared), blocks[0].shape[1]))
     features = np.concatenate([*(row[None] for row in rows), *blocks, constant], dtype=np.float32)

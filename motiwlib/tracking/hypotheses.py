@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
+from motiwlib.arrays import Float32
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
 from motiwlib.tracks import Rows
 
 # The least plausibility at which a hypothesis of one, two and three links is scored.
@@ -46,16 +47,16 @@ class Belief:
     """The probabilities after one pass. Arrays with two rows have one for each direction in time."""
 
     hypotheses: Hypotheses
-    probability: Singles  # of each of `hypotheses.links()`
-    fault: Singles  # that each split, if it happened, is a segmentation fault and no division
-    link: Singles  # of each candidate link, through any hypothesis
-    moving: Singles  # that an object has one plain link
-    branching: Singles  # that it splits (ahead), or is the product of a merge (behind)
-    joining: Singles  # that it merges with others (ahead), or is a daughter (behind)
+    probability: Float32  # of each of `hypotheses.links()`
+    fault: Float32  # that each split, if it happened, is a segmentation fault and no division
+    link: Float32  # of each candidate link, through any hypothesis
+    moving: Float32  # that an object has one plain link
+    branching: Float32  # that it splits (ahead), or is the product of a merge (behind)
+    joining: Float32  # that it merges with others (ahead), or is a daughter (behind)
 
     @classmethod
-    def of(cls, found: Detections, hypotheses: Hypotheses, probability: Singles, fault: Singles) -> Self:
-        def total(rows: Rows, chance: Singles, size: int) -> Singles:
+    def of(cls, found: Detections, hypotheses: Hypotheses, probability: Float32, fault: Float32) -> Self:
+        def total(rows: Rows, chance: Float32, size: int) -> Float32:
             rows = rows if rows.ndim == 2 else rows[:, None]
             return np.bincount(rows.ravel() + 1, np.repeat(chance, rows.shape[1]), size + 1)[1:].astype(np.float32)
 
@@ -81,7 +82,7 @@ class Belief:
         return cls.of(found, only_moves(moves), np.full(len(moves), probability, np.float32), np.zeros(0, np.float32))
 
     @property
-    def ending(self) -> Singles:
+    def ending(self) -> Float32:
         """That an object disappears (ahead), or has just appeared (behind)."""
         return (1 - self.moving - self.branching - self.joining).clip(0, 1)
 
@@ -90,7 +91,7 @@ def only_moves(moves: Rows) -> Hypotheses:
     return Hypotheses(moves, *np.zeros((2, 0, 3), np.int64))
 
 
-def closeness(found: Detections) -> Singles:
+def closeness(found: Detections) -> Float32:
     """For each candidate link and each of its ends: 1 for that end's shortest link, falling with length."""
     distance = length(found.offset(*found.ends)) + np.float32(0.5)
     result = np.empty((2, len(distance)), np.float32)
@@ -101,7 +102,7 @@ def closeness(found: Detections) -> Singles:
     return result
 
 
-def propose(found: Detections, belief: Belief, near: Singles, links: slice) -> Hypotheses:
+def propose(found: Detections, belief: Belief, near: Float32, links: slice) -> Hypotheses:
     """The hypotheses among `links` that the last pass has not ruled out. `near` is their `closeness`.
 
     A link is plausible if it was probable, or if it is among the shortest of an object left unexplained.
@@ -118,7 +119,7 @@ def propose(found: Detections, belief: Belief, near: Singles, links: slice) -> H
     return Hypotheses(moves, *(np.where(group >= 0, moves[group], -1) for group in groups))
 
 
-def _groups(hub: Rows, plausible: Singles) -> Rows:
+def _groups(hub: Rows, plausible: Float32) -> Rows:
     """Twos and threes of links that share a hub."""
     order = np.flatnonzero(plausible > WORTH[1])
     order = order[np.argsort(hub[order] - plausible[order].astype(np.float64) / 2)]

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Float32, Floats
 from motiwlib.compute import map_threads
-from motiwlib.tracking.beliefs import marginals
+from motiwlib.linking.mlp import MLP
+from motiwlib.linking.propagation import marginals
+from motiwlib.linking.solver import Solution, solve
 from motiwlib.tracking.context import Context, context
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
 from motiwlib.tracking.features import end_features, group_features, move_features
 from motiwlib.tracking.hypotheses import Belief, Hypotheses, closeness, only_moves, propose, slots_of
-from motiwlib.tracking.network import Network
-from motiwlib.tracking.solver import Solution, solve
 from motiwlib.tracks import Rows
 
-Networks = Mapping[str, Network]
+Networks = Mapping[str, MLP]
 
 # The first pass has networks of its own, and knows only moves.
 FIRST = ("first_move", "first_disappear", "first_appear")
@@ -35,7 +35,7 @@ class Problem(NamedTuple):
 
     hypotheses: Hypotheses
     slots: Rows
-    features: dict[str, Singles]
+    features: dict[str, Float32]
 
 
 def blocks(found: Detections, size: int = BLOCK) -> list[tuple[slice, slice]]:
@@ -88,7 +88,7 @@ class Pass:
         return Belief.of(self.found, Hypotheses(*parts[:3]), np.concatenate(parts[3:6]), parts[6])
 
 
-def gains(outputs: list[Singles], slots: Rows) -> Floats:
+def gains(outputs: list[Float32], slots: Rows) -> Floats:
     """Each hypothesis's score, less the scores of its objects disappearing and appearing."""
     move, disappear, appear, *groups = (output[0] for output in outputs)
     alone = np.append(np.column_stack([disappear, appear]), 0)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from motiwlib.arrays import Flags
+from motiwlib.arrays import Flags, Float32
+from motiwlib.linking.mlp import Adam
+from motiwlib.linking.propagation import marginals
 from motiwlib.tracking.annotation import Annotation, among
-from motiwlib.tracking.beliefs import marginals
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
 from motiwlib.tracking.hypotheses import Belief, Hypotheses
 from motiwlib.tracking.inference import Networks, Pass, blocks, gains
-from motiwlib.tracking.network import Adam
 from motiwlib.tracks import Rows
 
 LESSON = 300  # objects; small, so that a batch mixes many movies
@@ -27,11 +27,11 @@ RESTRAINT = 1e-4
 class Lesson(NamedTuple):
     """A few frame pairs with their answers. All but `features` have one entry per kind of hypothesis."""
 
-    features: dict[str, Singles]
+    features: dict[str, Float32]
     slots: list[Rows]
     true: list[Flags]
     open: list[Flags]
-    fault: Singles  # for each split: 1, 0, or NaN if it is false or nobody knows
+    fault: Float32  # for each split: 1, 0, or NaN if it is false or nobody knows
 
 
 def lessons(found: Detections, belief: Belief | None, annotation: Annotation) -> list[Lesson]:
@@ -88,7 +88,7 @@ def schedule(step: int, steps: int) -> float:
     return min((step + 1) / (0.03 * steps + 1), 1) * (1 - step / steps)
 
 
-def _slopes(batch: list[Lesson], outputs: list[Singles]) -> list[Singles]:
+def _slopes(batch: list[Lesson], outputs: list[Float32]) -> list[Float32]:
     """The gradient of the negative log-likelihood at each network's outputs."""
     first = 2 * np.cumsum([0, *(list(lesson.features.values())[1].shape[1] for lesson in batch)])
     order = [(kind, k, lesson) for kind in range(3) for k, lesson in enumerate(batch)]

@@ -3,19 +3,18 @@
 import functools
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 
 from motiwlib.errors import MotiwError
+from motiwlib.linking.mlp import MLP
 from motiwlib.storage import PathLike, atomic_file
-from motiwlib.tracking.network import Network
 
 FORMAT = "motiw-tracking-model"
 FORMAT_VERSION = 2
-NEW_INPUTS = 7  # the features that version 2 appended for the networks
 DETAILS = ("method", "repair", "features", "reach", "description")
 DEFAULT_FILE = Path(__file__).with_name("default_model.npz")
 
@@ -32,7 +31,7 @@ class TrackingModel:
     """
 
     method: Method
-    networks: dict[str, Network]
+    networks: dict[str, MLP]
     repair: bool = True
     features: tuple[str, ...] = ()
     reach: tuple[float, ...] = ()
@@ -58,30 +57,23 @@ class TrackingModel:
             if stored["format"] != FORMAT:
                 raise KeyError("format")
             version = int(stored["version"])
-            model = cls._from_arrays(stored) if version <= FORMAT_VERSION else None
+            model = cls._from_arrays(stored) if version == FORMAT_VERSION else None
         except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             cause = getattr(error, "strerror", None) or "it is damaged, or holds something else"
             raise MotiwError(
                 f"{path} cannot be read as a tracking model: {cause}. Give a file that `motiw train` wrote."
             ) from error
         if model is None:
-            raise MotiwError(
-                f"{path} has format version {version}, and this MotIW reads up to {FORMAT_VERSION}. Upgrade MotIW."
-            )
-        return model._from_version_1() if version == 1 else model
-
-    def _from_version_1(self) -> Self:
-        if self.method == "paper":
-            return replace(self, reach=(*self.reach, np.inf))
-        networks = {name: network.ignoring(NEW_INPUTS) for name, network in self.networks.items()}
-        return replace(self, networks=self.default().networks | networks)
+            remedy = "Upgrade MotIW." if version > FORMAT_VERSION else "Train the model again."
+            raise MotiwError(f"{path} has format version {version}, and this MotIW reads {FORMAT_VERSION}. {remedy}")
+        return model
 
     @classmethod
     def _from_arrays(cls, stored: dict[str, np.ndarray]) -> Self:
         parts: dict[str, list[np.ndarray]] = {}
         for key in filter(lambda key: "/" in key, stored):
             parts.setdefault(key.partition("/")[0], []).append(stored[key])
-        networks = {name: Network.from_arrays(arrays) for name, arrays in parts.items()}
+        networks = {name: MLP.from_arrays(arrays) for name, arrays in parts.items()}
         method, repair, features, reach, description = (stored[name].tolist() for name in DETAILS)
         return cls(method, networks, repair, tuple(features), tuple(reach), description)
 

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Float32, Floats
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
+from motiwlib.linking.propagation import marginals
+from motiwlib.linking.solver import solve
 from motiwlib.tracking import default
 from motiwlib.tracking.annotation import among
-from motiwlib.tracking.beliefs import marginals
 from motiwlib.tracking.context import context
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
 from motiwlib.tracking.hypotheses import Belief, slots_of
 from motiwlib.tracking.inference import LATER, gains
 from motiwlib.tracking.model import TrackingModel
 from motiwlib.tracking.repair import Links
-from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows
 
 NEAREST = 5  # candidates for a move
@@ -37,7 +37,7 @@ class Matches(NamedTuple):
 
     sources: Rows
     targets: Rows
-    features: dict[str, Singles]
+    features: dict[str, Float32]
 
 
 class Matcher:
@@ -142,7 +142,7 @@ def link(
 
     times = np.unique(found.time[found.ends[AHEAD]])
     sources, targets, gain, probability = map(np.concatenate, zip(*map_threads(scored, times), strict=True))
-    chosen, optimal = solve(sources, targets, -gain, time_limit=time_limit)
+    chosen, optimal = solve(sources, targets, -gain, time_limit=time_limit, strategy="integer")
     row, column = np.nonzero(chosen[:, None] & ((sources >= 0) | (targets >= 0)))
     ends = np.array([np.where(side[row, column] >= 0, side[row, column], side[row, 0]) for side in (sources, targets)])
     links = Links(ends, probability[row])

@@ -12,18 +12,18 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import expit
 
-from motiwlib.arrays import Flags
+from motiwlib.arrays import Flags, Float32
+from motiwlib.linking.solver import solve
 from motiwlib.tracking.context import Context
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, Singles, length
+from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
 from motiwlib.tracking.features import move_features
-from motiwlib.tracking.solver import solve
 from motiwlib.tracks import Rows, first_of_stretch
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump
 NEEDED = (0.3, 0.9)  # the range of the chance that a split needs, to be kept as a division
 
 # The log-odds that each source and target are one cell, given whether a clump lies between them.
-Bridge = Callable[[Rows, Rows, bool], Singles]
+Bridge = Callable[[Rows, Rows, bool], Float32]
 
 
 class Links(NamedTuple):
@@ -42,12 +42,12 @@ class Links(NamedTuple):
         return first_of_stretch(source, target, objects), first_of_stretch(target, source, objects)
 
 
-def bridge_features(found: Detections, context: Context, source: Rows, target: Rows, clump: bool) -> Singles:
+def bridge_features(found: Detections, context: Context, source: Rows, target: Rows, clump: bool) -> Float32:
     lag = (found.time[target] - found.time[source]).astype(np.float32)
     return np.vstack([np.full(len(lag), clump, np.float32), move_features(found, context, source, target, lag)])
 
 
-def undo_faults(found: Detections, links: Links, division: Singles, bridge: Bridge, remember: bool) -> Links:
+def undo_faults(found: Detections, links: Links, division: Float32, bridge: Bridge, remember: bool) -> Links:
     """Leave one link of each merge and split that a fault made. `division` is each split's chance of being one.
 
     A clump continues one of its cells. If `remember`, the others are linked across it.

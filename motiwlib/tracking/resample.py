@@ -3,18 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from motiwlib.arrays import Flags
+from motiwlib.arrays import Flags, follow_pointers
 from motiwlib.tracks import Tracks
 
 
 def without_spots(truth: Tracks, drop: Flags) -> Tracks:
     """Remove spots, and link the remaining ones across them. Merges among the removed are forgotten."""
     source, target = truth.link_rows()
-    # Each removed spot points to its nearest remaining ancestor, found by pointer doubling.
+    # Each removed spot points to its nearest remaining ancestor.
     ancestor = np.append(np.where(drop, -1, np.arange(len(drop))), -1)
     ancestor[target[drop[target]]] = source[drop[target]]
-    while not np.array_equal(further := ancestor[ancestor], ancestor):
-        ancestor = further
+    ancestor = follow_pointers(ancestor)
     stays = ~drop[target] & (ancestor[source] >= 0)
     ids = truth.spots["spot_id"].to_numpy()
     links = pd.DataFrame({"source": ids[ancestor[source[stays]]], "target": ids[target[stays]]})

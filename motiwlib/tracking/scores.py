@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.errors import MotiwError, counted, listing
-from motiwlib.tracking.solver import solve
+from motiwlib.linking.solver import solve
 from motiwlib.tracks import Rows, Tracks
 
 EVENTS = ("move", "appear", "disappear", "split", "merge")

@@ -12,19 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from motiwlib.arrays import Flags, Floats
+from motiwlib.linking.mlp import MLP
+from motiwlib.linking.solver import components, solve
 from motiwlib.tracking.annotation import Annotation
 from motiwlib.tracking.hypotheses import slots_of
 from motiwlib.tracking.inference import gains
-from motiwlib.tracking.network import Network
 from motiwlib.tracking.paper import Matches
-from motiwlib.tracking.solver import components, solve
 
 C = 0.5
 ROUNDS = 25
 TOLERANCE = 0.1  # of the margin
 
 
-def fit_svm(matches: Matches, annotation: Annotation) -> dict[str, Network]:
+def fit_svm(matches: Matches, annotation: Annotation) -> dict[str, MLP]:
     """A linear score for each event type."""
     sources, targets, features = matches
     slots = slots_of(sources, targets)
@@ -46,7 +46,7 @@ def fit_svm(matches: Matches, annotation: Annotation) -> dict[str, Network]:
     move[-3], split[-1], merge[-1] = -4, -2, -2
 
     def best(gain: Floats, among: Flags | slice) -> Flags:
-        return solve(sources[among], targets[among], -gain[among], rounding=True).chosen
+        return solve(sources[among], targets[among], -gain[among], strategy="round").chosen
 
     rows, margins, seen = [], [], set[bytes]()
     for _ in range(ROUNDS):
@@ -79,11 +79,11 @@ def fit_svm(matches: Matches, annotation: Annotation) -> dict[str, Network]:
     return networks
 
 
-def _scaled(features: np.ndarray) -> Network:
+def _scaled(features: np.ndarray) -> MLP:
     """A linear network that maps each feature's range to [-1, 1]."""
     low, high = (features.min(axis=1), features.max(axis=1)) if features.size else np.zeros((2, len(features)))
     spread = np.where(high > low, (high - low) / 2, 1)
-    return Network.from_arrays([(low + high) / 2, spread, np.zeros((1, len(features) + 1))])
+    return MLP.from_arrays([(low + high) / 2, spread, np.zeros((1, len(features) + 1))])
 
 
 def _separate(differences: np.ndarray, margins: Floats) -> Floats:

@@ -10,11 +10,11 @@ import pandas as pd
 from motiwlib.compute import map_threads, one_blas_thread
 from motiwlib.errors import MotiwError
 from motiwlib.imaging.regions import as_movie
+from motiwlib.linking.solver import TIME_LIMIT
 from motiwlib.storage import PathLike
 from motiwlib.tracking import default, paper
 from motiwlib.tracking.model import TrackingModel
 from motiwlib.tracking.scenes import Frames, Scene, Table, scene_of_masks, scenes_of_table
-from motiwlib.tracking.solver import TIME_LIMIT
 from motiwlib.tracks import Tracks
 
 MAX_GAP = 3

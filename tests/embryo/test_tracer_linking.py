@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import motiwlib as mw
@@ -18,8 +17,8 @@ from motiwlib.embryo.link.motion import first_guess
 from motiwlib.embryo.link.passes import link_candidates
 from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.epic import read_epic
+from motiwlib.linking.solver import solve
 from motiwlib.simulate.lineages import lineage
-from motiwlib.tracking.solver import solve
 from motiwlib.validation.lineage_scores import errors_by_stage
 
 PLACE = ["frame", "x", "y", "z"]
@@ -150,18 +149,6 @@ def test_the_choice_is_as_cheap_as_the_exact_solvers(seed):
 
     exact = solve(events.source, events.targets.T, events.cost, end, start).chosen
     assert 0 <= total(choose(events, end, start)[0]) - total(exact) + 1e-6 < 2
-
-
-@given(st.integers(0, 10_000), st.sampled_from(["xy", "xyz"]), st.integers(1, 8))
-def test_the_nearest_candidates_are_those_of_a_full_search(seed, axes, count):
-    rng = np.random.default_rng(seed)
-    spots = pd.DataFrame(rng.integers(9, size=(60, len(axes))), columns=[*axes])
-    nuclei = Candidates.of(spots.assign(frame=np.sort(rng.integers(4, size=60)), score=0.0))
-    points, time, among = rng.normal(4, 4, (len(axes), 20)), rng.integers(6, size=20), rng.random(60) < 0.7
-    distance = np.where(among & (nuclei.time == time[:, None]), cdist(points.T, nuclei.position.T), np.inf)
-    found = nuclei.nearest(points, time, among, count)
-    ours = np.where(found >= 0, distance[np.arange(20), found], np.inf)
-    assert pytest.approx(np.sort(distance)[:, :count], rel=1e-6) == ours.T
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), *[st.integers(0, 12)] * 2), min_size=1, max_size=40))

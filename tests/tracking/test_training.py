@@ -1,13 +1,9 @@
-import itertools
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import motiwlib as mw
 from motiwlib.tracking import validation
-from motiwlib.tracking.beliefs import marginals
-from motiwlib.tracking.network import Network
 from motiwlib.tracking.scenes import scene_of_masks
 
 QUICK = ["geometry", "intensity"]
@@ -16,36 +12,6 @@ QUICK = ["geometry", "intensity"]
 @pytest.fixture(scope="module")
 def other():
     return mw.simulate.movie(seed=5_000_002, frames=30, cells=80)
-
-
-def test_gradients_agree_with_finite_differences():
-    rng = np.random.default_rng(0)
-    inputs, slope = rng.normal(3, 2, (5, 40)), rng.normal(size=(2, 40))
-    network = Network.untrained(inputs, (6, 4, 2), rng)
-    network.layers = [layer + rng.normal(0, 0.1, layer.shape) for layer in network.layers]
-    for layer, gradient in zip(network.layers, network.gradients(network.activations(inputs), slope), strict=True):
-        before, nudge = (network(inputs) * slope).sum(), 1e-7 * rng.normal(size=layer.shape)
-        layer += nudge
-        assert (network(inputs) * slope).sum() - before == pytest.approx((gradient * nudge).sum(), rel=1e-3)
-
-
-def test_a_network_can_ignore_new_inputs():
-    rng = np.random.default_rng(0)
-    inputs = rng.normal(3, 2, (8, 40))
-    network = Network.untrained(inputs[:5], (6, 2), rng)
-    network.layers[0][:, -1] = 1
-    assert network.ignoring(3)(inputs) == pytest.approx(network(inputs[:5]))
-
-
-def test_a_possible_swap_gets_nearly_its_exact_probability():
-    members, gain = np.array([[0, 2], [1, 3], [0, 3], [1, 2]]), np.array([12.0, 12.5, 11.5, 12.0])
-    valid = [
-        c
-        for c in itertools.product([False, True], repeat=4)
-        if np.bincount(members[list(c)].ravel(), minlength=1).max() <= 1
-    ]
-    weight = np.exp(np.array(valid) @ gain)
-    assert marginals(members, gain) == pytest.approx(weight @ valid / weight.sum(), abs=0.03)
 
 
 def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):

@@ -19,8 +19,8 @@ from motiwlib.embryo.detect.filters import Volume, weighted_median
 from motiwlib.embryo.detect.peaks import non_maximum_suppression
 from motiwlib.embryo.detect.pyramid import PATCH_STEP, Pyramid
 from motiwlib.embryo.voxels import checked_stack, voxel_of
+from motiwlib.linking.mlp import MLP
 from motiwlib.movie import Image, Movie
-from motiwlib.tracking.network import Network
 from motiwlib.tracks import Rows
 
 COLUMNS = ["z", "y", "x", "radius", "score", "brightness", "condensed"]
@@ -68,7 +68,7 @@ class Predictions(NamedTuple):
 class Detector:
     """Finds the candidates of one stack."""
 
-    def __init__(self, stack: Image, voxel: Floats, network: Network | None = None) -> None:
+    def __init__(self, stack: Image, voxel: Floats, network: MLP | None = None) -> None:
         self.pyramid = Pyramid(stack, voxel)
         self.network = network or net.shipped_network(self.pyramid.is_flat)
 

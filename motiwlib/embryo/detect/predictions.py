@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from motiwlib.tracking.network import Network
+from motiwlib.linking.mlp import MLP
 
 # The columns of the output. Offsets are z, y, x in units of the patch, and the first four are log odds.
 NEAR = 0  # a nucleus of about the patch's size is within reach
@@ -25,7 +25,7 @@ def shipped_path(is_flat: bool) -> Path:
 
 
 @cache
-def shipped_network(is_flat: bool) -> Network:
+def shipped_network(is_flat: bool) -> MLP:
     """Built by `training/embryo_tracer.py`."""
     with np.load(shipped_path(is_flat)) as stored:
-        return Network.from_arrays([stored[name] for name in stored.files])
+        return MLP.from_arrays([stored[name] for name in stored.files])

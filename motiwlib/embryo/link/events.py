@@ -76,7 +76,7 @@ def possible_events(costs: Costs, near: Rows) -> Events:
 def _near(costs: Costs, source: Rows, among: Flags, later: Rows | int, count: int) -> Rows:
     time, motion = costs.nuclei.time[source] + later, costs.motion
     expected = motion.expected.take(source, axis=1) + motion.drift.take(time, axis=1, mode="clip")
-    return costs.nuclei.nearest(expected, time, among, count)
+    return costs.nuclei.index.nearest(expected, time, count, among)
 
 
 def _moves(costs: Costs, source: Rows, targets: Rows) -> Events:

@@ -8,6 +8,7 @@ import numpy as np
 from motiwlib.arrays import Floats
 from motiwlib.embryo.link.candidates import Candidates
 from motiwlib.embryo.link.forest import Forest
+from motiwlib.linking.flow import frame_medians, local_flow
 from motiwlib.tracks import Rows
 
 DEGREES_OF_FREEDOM = 5.0
@@ -26,7 +27,7 @@ def first_guess(nuclei: Candidates) -> Forest:
     expected = nuclei.position + np.diff(centres, append=centres[:, -1:]).take(time, axis=1)
     parent, source = np.full(len(nuclei), -1), np.flatnonzero(likely)
     for _ in range(3):
-        target = nuclei.nearest(expected.take(source, axis=1), time[source] + 1, likely & (parent < 0), 1)[0]
+        target = nuclei.index.nearest(expected.take(source, axis=1), time[source] + 1, 1, likely & (parent < 0))[0]
         source, target = source[target >= 0], target[target >= 0]
         distance = np.linalg.norm(nuclei.at(target) - expected.take(source, axis=1), axis=0)
         least = np.full(len(nuclei), np.inf)
@@ -34,7 +35,7 @@ def first_guess(nuclei: Candidates) -> Forest:
         wins = (distance == least[target]) & (distance < 2 * nuclei.spacing[time[source]])
         parent[target[wins]] = source[wins]
         source = source[~wins]
-    return Forest(time, likely, parent)
+    return Forest.from_parents(parent, time=time, kept=likely)
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,7 @@ class Motion:
         steps /= np.maximum(1, np.linalg.norm(steps, axis=0) / 0.6)
 
         weights = nuclei.closeness * known[nuclei.neighbours]
-        flow = np.array([np.einsum("kn,kn->n", weights, along[nuclei.neighbours]) for along in steps])
-        flow /= weights.sum(axis=0) + 0.5
+        flow = local_flow(steps, nuclei.neighbours, weights, prior_weight=0.5)
         away = (position - nuclei.at(forest.sister)) * forest.newborn
         away /= np.linalg.norm(away, axis=0) + 1e-9 * spacing
         continues = forest.before != np.arange(len(time))
@@ -92,12 +92,7 @@ def _shifts(nuclei: Candidates, rows: Rows, steps: Floats) -> Floats:
     """How far the whole embryo moves after each time: the median of the `steps` of `rows`."""
     time = nuclei.time[rows]
     count = np.bincount(time, minlength=nuclei.n_times)
-    if count.max() <= 2:
-        return np.zeros((nuclei.ndim, nuclei.n_times))
-    # One sort serves every frame, with the frames set far apart.
-    apart = (np.ptp(steps) + 1) * time
-    ordered, first = np.sort(steps + apart) - apart, np.cumsum(count) - count
-    median = ordered.take(first + [(count - 1) // 2, count // 2], axis=1, mode="clip").mean(axis=1) * (count > 2)
+    median = frame_medians(steps, time, nuclei.n_times, fewest=3)
     # Among a few cells, a small median step is as likely their own doing.
     squared = (median**2).sum(axis=0)
     return median * squared / (squared + (0.2 * nuclei.spacing) ** 2 / np.maximum(count, 1))

@@ -67,7 +67,7 @@ def _cheapest(events: Events, costs: Costs) -> tuple[Forest, Floats]:
     # The padding of the targets lands in an extra last place.
     parent, sureness = np.full(len(nuclei) + 1, -1), np.ones(len(nuclei) + 1)
     parent[links.targets], sureness[links.targets] = links.source, _confidence(nuclei, links, log_odds[linking])
-    return Forest(nuclei.time, kept, parent[:-1]), sureness[:-1]
+    return Forest.from_parents(parent[:-1], time=nuclei.time, kept=kept), sureness[:-1]
 
 
 def _confidence(nuclei: Candidates, events: Events, log_odds: Floats) -> Floats:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.link.forest import followed
+from motiwlib.arrays import Flags, Floats, follow_pointers
 from motiwlib.embryo.names.alignment import Alignment, Clock, egg_shape, first_places, roll, steadied, trust
 from motiwlib.embryo.names.tree_matching import HORIZON, NO_CELL, PLACE_WEIGHT, Evidence, Match, Matcher, Pieces
 from motiwlib.embryo.wild_type import LAST_MINUTE, WildType, wild_type
@@ -195,7 +194,7 @@ def _runs(pieces: Pieces, cells: Rows) -> Rows:
     after = pieces.successors[mother, side]
     same = cells[after] == cells[mother]
     first[after[same]] = mother[same]
-    return followed(first)
+    return follow_pointers(first)
 
 
 def _outbid(pieces: Pieces, fit: _Fit) -> Flags:
@@ -226,7 +225,7 @@ def _spelled(tracks: Tracks, points: Floats, pieces: Pieces, fit: _Fit, summary:
     splits = np.bincount(source)[source] > 1
     namesake = np.arange(len(cell))
     namesake[target[~splits]] = source[~splits]
-    namesake = followed(namesake)
+    namesake = follow_pointers(namesake)
 
     numbers = {name: number for number, name in enumerate([*summary.names.tolist(), ""])}
     spellings, number = list(numbers), np.where(cell == past, none, cell)

@@ -13,14 +13,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Floats, follow_pointers
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.link.forest import followed
 from motiwlib.embryo.names.alignment import STEP, Clock, first_places, steps_of
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, WildType
 from motiwlib.tracks import Rows, Tracks
 
-Singles = NDArray[np.float32]
+Float32 = NDArray[np.float32]
 
 PLACE_WEIGHT = 0.5  # successive positions of one cell are far from independent
 PLACE_SD = 1.3  # times the summary's, which is of whole lives
@@ -75,7 +74,7 @@ class Pieces:
     @cached_property
     def strand(self) -> Rows:
         """A number shared by each piece and its first successor."""
-        ends = followed(np.where(self.successors[:, 0] < 0, np.arange(len(self.step)), self.successors[:, 0]))
+        ends = follow_pointers(np.where(self.successors[:, 0] < 0, np.arange(len(self.step)), self.successors[:, 0]))
         return np.unique(ends, return_inverse=True)[1]
 
 
@@ -94,7 +93,7 @@ class Evidence(NamedTuple):
 
 class Match(NamedTuple):
     cells: Rows  # of each piece; -1 for none
-    costs: Singles  # of each piece, for its place and time
+    costs: Float32  # of each piece, for its place and time
     total: float
 
 
@@ -143,17 +142,17 @@ class Matcher:
 @fast_kernel
 def _match(
     cells: Rows,
-    costs: Singles,
-    value: Singles,
+    costs: Float32,
+    value: Float32,
     becomes: NDArray[np.int16],
     successors: Rows,
     strand: Rows,
     outbid: Rows,
-    places: Singles,
+    places: Float32,
     divisions: Floats,
     daughters: Rows,
     families: NDArray[np.uint16],
-    usual: Singles,
+    usual: Float32,
     usual_divisions: Floats,
     wrong_link: np.float32,
 ) -> float:
@@ -243,7 +242,7 @@ def _match(
 
 
 @fast_kernel
-def _add_costs(value: Singles, place: Singles, usual: Singles, start: int | np.int64, stop: int) -> None:
+def _add_costs(value: Float32, place: Float32, usual: Float32, start: int | np.int64, stop: int) -> None:
     """What one piece pays as each of these cells, for its place and time. All is float32, so that it vectorises."""
     x, y, z, minute, weight = place[0], place[1], place[2], place[3], place[4]
     zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2.5)

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
-from motiwlib.tracking import solver
-from motiwlib.tracking.solver import solve
+from motiwlib.linking.solver import solve
 
 
 def problem(seed, objects, count):
@@ -37,11 +36,8 @@ def test_agrees_with_trying_every_choice(seed):
     assert total(solve(*case).chosen, *case) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("search_steps", [0, 5000])
-def test_agrees_with_mip_on_the_whole_problem(monkeypatch, search_steps):
-    monkeypatch.setattr(solver, "SEARCH_STEPS", search_steps)
-    branched, branch = [], solver._branch
-    monkeypatch.setattr(solver, "_branch", lambda *arguments: branched.append(1) or branch(*arguments))
+@pytest.mark.parametrize("strategy", ["relax", "integer"])
+def test_agrees_with_mip_on_the_whole_problem(strategy):
     for seed in range(4):
         case = sources, targets, cost, disappear, appear = problem(seed, 40, 200)
         model = mip.Model(solver_name=mip.CBC)
@@ -52,10 +48,9 @@ def test_agrees_with_mip_on_the_whole_problem(monkeypatch, search_steps):
                 users = [take[h] for h in np.flatnonzero((side == item).any(axis=1))]
                 model += mip.xsum(users) + model.add_var(obj=price, var_type=mip.BINARY) == 1
         model.optimize()
-        solution = solve(*case)
+        solution = solve(*case, strategy=strategy)
         assert solution.optimal
         assert total(solution.chosen, *case) == pytest.approx(model.objective_value)
-    assert branched or search_steps
 
 
 def test_plain_assignment_agrees_with_scipy():
@@ -65,9 +60,10 @@ def test_plain_assignment_agrees_with_scipy():
     assert np.array_equal(columns[chosen], linear_sum_assignment(cost)[1])
 
 
-def test_the_time_limit_gives_a_valid_answer_and_says_so(caplog):
+@pytest.mark.parametrize("strategy", ["relax", "integer"])
+def test_the_time_limit_gives_a_valid_answer_and_says_so(caplog, strategy):
     case = problem(0, 300, 2000)
-    solution = solve(*case, time_limit=0)
+    solution = solve(*case, time_limit=0, strategy=strategy)
     assert not solution.optimal and solution.chosen.any()
     assert np.isfinite(total(solution.chosen, *case))
     assert "time limit" in caplog.text

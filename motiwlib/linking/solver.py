@@ -1,0 +1,263 @@
+"""The exact solver of the matching problem (the paper's equation 1).
+
+    minimise  sum of cost[h] z[h]  +  the disappear and appear costs of the objects left over
+    so that   every source and every target is in at most one chosen hypothesis,  z[h] in {0, 1}
+
+Exact reductions first settle the hypotheses that have no serious rival. The rest falls into independent parts,
+which go to mip, or to the linear relaxation first. Any number of frame pairs may be solved in one call.
+"""
+
+import logging
+import threading
+import time
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from motiwlib.arrays import Flags, Floats
+from motiwlib.tracks import Rows
+
+TIME_LIMIT = 60.0  # seconds
+# Hypotheses per call. Both solvers are slower than linear, so independent parts go to them in batches.
+RELAXATION_BATCH, MIP_BATCH = 4000, 500
+LEAST_SETTLED = 0.2  # a round of reductions that settles a smaller share of the hypotheses is the last
+TOLERANCE = 1e-6  # a value this near to a whole number is one
+
+Strategy = Literal["relax", "integer", "round"]
+
+log = logging.getLogger(__name__)
+_mip_lock = threading.Lock()  # CBC keeps global state
+
+
+class Solution(NamedTuple):
+    """`chosen` flags the hypotheses taken. If time ran out they are valid, but `optimal` is false."""
+
+    chosen: Flags
+    optimal: bool
+
+
+class _Relaxation(NamedTuple):
+    share: Floats  # of each hypothesis, from 0 to 1
+    price: Floats  # the dual value of each object
+
+
+def solve(
+    sources: ArrayLike,
+    targets: ArrayLike,
+    cost: ArrayLike,
+    disappear: ArrayLike = 0.0,
+    appear: ArrayLike = 0.0,
+    *,
+    time_limit: float = TIME_LIMIT,
+    strategy: Strategy = "relax",
+) -> Solution:
+    """Choose the cheapest set of hypotheses that uses no object twice.
+
+    Parameters
+    ----------
+    sources, targets
+        One row of object numbers per hypothesis, padded with -1; or one number each.
+    cost
+        Of each hypothesis.
+    disappear, appear
+        Paid for each source, and each target, that is left over. One number for all, or one per object.
+    time_limit
+        In seconds. After it the best valid choice so far is returned.
+    strategy
+        "integer" gives the program to mip. "relax" solves its linear relaxation with HiGHS, and gives mip what
+        stays fractional: the optimum is the same. "round" only rounds that, and may miss the optimum.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> solve(sources=[0, 0, 1], targets=[0, 1, 0], cost=[-3, -2, -2]).chosen.tolist()
+    [False, True, True]
+    """
+    gain = -np.asarray(cost, np.float64)
+    if len(gain) == 0:
+        return Solution(np.zeros(0, bool), True)
+    sources, targets = (np.asarray(side, np.int64).reshape(len(gain), -1) for side in (sources, targets))
+    gain = gain + _saved(sources, disappear) + _saved(targets, appear)
+    slots = np.hstack([sources, np.where(targets >= 0, targets + sources.max() + 1, -1)])
+
+    chosen, undecided = _reduce(slots, gain)
+    deadline = time.monotonic() + time_limit
+    optimal = True
+    for rows in _batches(_incidence(slots[undecided]), MIP_BATCH if strategy == "integer" else RELAXATION_BATCH):
+        batch = undecided[rows]
+        uses = _incidence(slots[batch])
+        if strategy == "integer":
+            solution = _solve_integer(uses, gain[batch], _greedy(uses, gain[batch]), deadline)
+        else:
+            solution = _solve_relaxed(uses, gain[batch], deadline, exact=strategy == "relax")
+        chosen[batch] = solution.chosen
+        optimal &= solution.optimal
+    if not optimal and strategy != "round":
+        log.warning("The solver stopped at its time limit of %g s; some links may not be the best.", time_limit)
+    return Solution(chosen, optimal)
+
+
+def components(members: Rows) -> Rows:
+    """A number for each row of objects, shared by rows that overlap directly or through others."""
+    return _components(_incidence(members))
+
+
+def _saved(objects: Rows, left_over: ArrayLike) -> Floats:
+    """What each hypothesis saves, because its objects are not left over."""
+    price = np.asarray(left_over, np.float64)
+    return np.where(objects >= 0, price[objects] if price.ndim else price, 0).sum(axis=1)
+
+
+def _incidence(slots: Rows) -> sparse.csr_array:
+    """Hypotheses by objects, with the objects numbered afresh."""
+    present = slots >= 0
+    objects, column = np.unique(slots[present], return_inverse=True)
+    starts = np.append(0, np.cumsum(present.sum(axis=1)))
+    return sparse.csr_array((np.ones(len(column)), column, starts), (len(slots), len(objects)))
+
+
+def _reduce(slots: Rows, gain: Floats) -> tuple[Flags, Rows]:
+    """The hypotheses that are in every optimum, and the rows of those that are still in doubt."""
+    chosen = np.zeros(len(gain), bool)
+    undecided = np.flatnonzero(gain > 0)
+    while len(undecided):
+        uses = _incidence(slots[undecided])
+        taken = _unrivalled(uses, gain[undecided])
+        settled = uses @ (uses.T @ taken) > 0
+        chosen[undecided[taken]] = True
+        undecided = undecided[~settled]
+        if settled.mean() < LEAST_SETTLED:
+            break
+    return chosen, undecided
+
+
+def _unrivalled(uses: sparse.csr_array, gain: Floats) -> Flags:
+    """The hypotheses that gain more than their objects' best rivals together."""
+    objects = uses.indices
+    entry_gain = np.repeat(gain, np.diff(uses.indptr))
+    best, second = np.zeros((2, uses.shape[1]))
+    np.maximum.at(best, objects, entry_gain)
+    leads = entry_gain == best[objects]
+    leads &= np.bincount(objects, leads)[objects] == 1
+    np.maximum.at(second, objects[~leads], entry_gain[~leads])
+    rivals = np.where(leads, second[objects], best[objects])
+    return gain > np.add.reduceat(rivals, uses.indptr[:-1])
+
+
+def _components(uses: sparse.csr_array) -> Rows:
+    first = uses.indices[uses.indptr[:-1]]
+    pairs = (np.repeat(first, np.diff(uses.indptr)), uses.indices)
+    graph = sparse.coo_array((uses.data, pairs), (uses.shape[1],) * 2)
+    return connected_components(graph, directed=False)[1][first]
+
+
+def _batches(uses: sparse.csr_array, size: int) -> list[Rows]:
+    """Rows of about `size` hypotheses at a time, which share no object with the others."""
+    if uses.nnz == 0:
+        return []
+    part = _components(uses)
+    batch = (np.cumsum(np.bincount(part)) // size)[part]
+    order = np.argsort(batch, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(batch[order])) + 1)
+
+
+def _solve_relaxed(uses: sparse.csr_array, gain: Floats, deadline: float, *, exact: bool) -> Solution:
+    relaxation = _relax(uses, gain, deadline)
+    if relaxation is None:
+        return Solution(_greedy(uses, gain), False)
+    share, price = relaxation
+    chosen = share > 0.5
+    fractional = np.abs(share - chosen) > TOLERANCE
+    if not fractional.any():
+        return Solution(chosen, True)
+
+    part = _components(uses)
+    rows = np.flatnonzero(np.isin(part, part[fractional]))
+    chosen[rows] = _greedy(uses[rows], share[rows] + TOLERANCE * gain[rows] / gain.max())
+    if not exact:
+        return Solution(chosen, False)
+
+    # Reduced-cost fixing: what would lose more against the relaxation than rounding did is in no better choice.
+    lost_by_rounding = np.bincount(part, gain * (share - chosen))[part]
+    reduced_cost = uses @ price - gain
+    rows = rows[(reduced_cost[rows] < lost_by_rounding[rows] + TOLERANCE) | chosen[rows]]
+    part = _components(uses[rows])
+    rounded = np.abs(share - chosen)[rows] > TOLERANCE
+    rows = rows[np.isin(part, part[rounded])]
+    optimal = True
+    for batch in _batches(uses[rows], MIP_BATCH):
+        picked = rows[batch]
+        chosen[picked], proven = _solve_integer(uses[picked], gain[picked], chosen[picked], deadline)
+        optimal &= proven
+    return Solution(chosen, optimal)
+
+
+def _relax(uses: sparse.csr_array, gain: Floats, deadline: float) -> _Relaxation | None:
+    """The linear relaxation's optimum, or None if time runs out."""
+    import highspy
+
+    if (seconds := deadline - time.monotonic()) <= 0:
+        return None
+    n_hypotheses, n_objects = uses.shape
+    highs = highspy.Highs()
+    highs.setOptionValue("output_flag", False)
+    highs.setOptionValue("presolve", "off")
+    highs.setOptionValue("time_limit", seconds)
+    nothing = np.zeros(0, np.int32)
+    highs.addRows(n_objects, np.full(n_objects, -np.inf), np.ones(n_objects), 0, nothing, nothing, np.zeros(0))
+    bounds = np.zeros(n_hypotheses), np.full(n_hypotheses, np.inf)
+    columns = uses.indptr[:-1].astype(np.int32), uses.indices.astype(np.int32), uses.data
+    highs.addCols(n_hypotheses, -gain, *bounds, uses.nnz, *columns)
+    highs.run()
+    if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        return None
+    solution = highs.getSolution()
+    return _Relaxation(np.array(solution.col_value), -np.array(solution.row_dual))
+
+
+def _solve_integer(uses: sparse.csr_array, gain: Floats, fallback: Flags, deadline: float) -> Solution:
+    """By mip. `fallback` is a valid choice, which stands unless a better one is found in time."""
+    import mip
+
+    with _mip_lock:
+        if (seconds := deadline - time.monotonic()) <= 0:
+            return Solution(fallback, False)
+        model = mip.Model(sense=mip.MAXIMIZE, solver_name=mip.CBC)
+        model.verbose = 0
+        model.lp_method = mip.LP_Method.DUAL
+        model.preprocess = 0
+        model.max_mip_gap = 1e-9
+        take = [model.add_var(obj=value, var_type=mip.BINARY) for value in gain.tolist()]
+        by_object = uses.tocsc()
+        for rivals in np.split(by_object.indices, by_object.indptr[1:-1]):
+            if len(rivals) > 1:
+                model.add_constr(mip.xsum(take[row] for row in rivals.tolist()) <= 1)
+        # Most batches have a whole relaxation, and branch and cut takes several times as long to see that.
+        for relax in (True, False):
+            optimal = model.optimize(max_seconds=seconds, relax=relax) == mip.OptimizationStatus.OPTIMAL
+            if not model.num_solutions:
+                return Solution(fallback, False)
+            share = np.array([variable.x for variable in take])
+            chosen = share > 0.5
+            if np.abs(share - chosen).max() <= TOLERANCE:
+                break
+    return Solution(chosen if gain @ chosen > gain @ fallback else fallback, optimal)
+
+
+def _greedy(uses: sparse.csr_array, priority: Floats) -> Flags:
+    """A valid choice: each hypothesis in turn, if its objects are still free."""
+    chosen = np.zeros(len(priority), bool)
+    used: set[int] = set()
+    objects, starts = uses.indices.tolist(), uses.indptr.tolist()
+    for row in np.argsort(-priority).tolist():
+        wanted = objects[starts[row] : starts[row + 1]]
+        if used.isdisjoint(wanted):
+            chosen[row] = True
+            used.update(wanted)
+    return chosen
