@@ -64,15 +64,35 @@ class _Named:
 
 
 def compare_with_wild_type(tracks: Tracks, summary: WildType | None = None, *, limit: float = 4.0) -> pd.DataFrame:
-    """One row per named cell of the summary, the most unusual first.
-
-    - `cycle` and `usual_cycle`, in standard minutes, and their difference in standard deviations, `cycle_z`.
-      A cell that has not divided has a `cycle` only once it is overdue; that is a lower bound.
-    - `displacement`, in µm from its usual place over its life, and `displacement_z`.
-    - `flag` names what lies beyond `limit` standard deviations, and is otherwise empty.
+    """Find the cells that divide at an unusual time, or lie in an unusual place.
 
     The embryo's overall pace, size and orientation are fitted first, so they flag nothing.
-    `attrs["minutes_per_frame"]` holds the pace.
+
+    Parameters
+    ----------
+    tracks : Tracks
+        One 3D embryo with named cells.
+    summary : WildType, optional
+        From `summarise_embryos`. By default, the shipped summary of 20 curated embryos.
+    limit : float
+        In standard deviations.
+
+    Returns
+    -------
+    DataFrame
+        One row per named cell of the summary, the most unusual first. `attrs["minutes_per_frame"]` holds the pace.
+
+        - `cycle` and `usual_cycle`, in standard minutes, and their difference in standard deviations, `cycle_z`.
+          A cell that has not divided has a `cycle` only once it is overdue; that is a lower bound.
+        - `displacement`, in µm from its usual place over its life, and `displacement_z`.
+        - `flag` names what lies beyond `limit`, and is otherwise empty.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> mutant = mw.simulate.lineage(cells=50, slowed={"E": 1.6})
+    >>> mw.compare_with_wild_type(mutant).set_index("name").loc["E", "flag"]
+    'divides late'
     """
     summary = summary or wild_type()
     embryo, usual = _Named(tracks), summary.cells.set_index("name")

@@ -38,15 +38,43 @@ def trace_lineage(
     corrections: pd.DataFrame | None = None,
     seed: int = 0,
 ) -> Tracks:
-    """Trace one embryo from a 2D or 3D `movie`, or link a table of `spots`, and name a worm's cells.
+    """Trace one embryo from a 2D or 3D movie, or link a table of its nuclei, and name a worm's cells.
 
-    `voxel_size` is z, y, x in µm, or the pixel size in 2D; it overrides the movie's own. `spots` need
-    `frame`, `x`, `y` and, in 3D, `z`; a `radius` helps. With a voxel size they are taken to be in voxels,
-    unless they are known to be in µm. `corrections` are rows of `doubtful_events` with an `action`. Only the
-    paper's method uses the `seed`.
+    The default method has three stages. `detect` lists candidate nuclei with their odds, doubtful ones included.
+    `link` gives each move, division, gap and false candidate a cost, and chooses the cheapest lineage of the
+    whole movie. `names` lays the wild-type tree over it.
 
-    Polar bodies are left out. A nucleus that was missed for a few frames gets interpolated spots, which are
-    marked `filled`. Each link has a `confidence`.
+    Parameters
+    ----------
+    movie : Movie or array, optional
+        Axes t, z, y, x, or t, y, x. Give this or `spots`.
+    spots : DataFrame or Tracks, optional
+        Needs `frame`, `x`, `y` and, in 3D, `z`; a `radius` helps. With a voxel size they are taken to be in
+        voxels, unless they are known to be in µm.
+    voxel_size : sequence of float, or float, optional
+        z, y, x in µm, or the pixel size in 2D. It overrides the movie's own.
+    frame_interval : float, optional
+        In minutes.
+    method : {"default", "paper"}
+        The paper's is the particle filter of Carranza et al. (2011), and needs a movie.
+    corrections : DataFrame, optional
+        Rows of `doubtful_events` with an `action`: link, unlink, add or remove.
+    seed : int
+        Only the paper's method uses it.
+
+    Returns
+    -------
+    Tracks
+        In µm where the voxel size is known, and without polar bodies. A nucleus that was missed for a few frames
+        gets interpolated spots, which are marked `filled`. Each link has a `confidence`.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> nuclei = mw.simulate.lineage(cells=16).spots[["frame", "x", "y", "z"]]
+    >>> traced = mw.trace_lineage(spots=nuclei, voxel_size=(1, 1, 1))
+    >>> sorted(traced.spots.query("frame == 0")["name"])
+    ['ABa', 'ABp', 'EMS', 'P2']
     """
     if (movie is None) == (spots is None):
         raise MotiwError("Give either a movie or a table of spots (--spots, or spots=).")
@@ -131,5 +159,5 @@ def _tracks(lineage: Lineage, movies: pd.DataFrame, notes: list[str], **units: s
     if n_filled := lineage.spots["filled"].sum():
         notes.append(f"Spots filled in where a nucleus was missed: {n_filled:,}.")
     return Tracks.from_links(
-        lineage.spots.reset_index(names="spot_id"), lineage.links, movies, notes=(*notes,), **units
+        lineage.spots.reset_index(names="spot_id"), lineage.links, movies, notes=tuple(notes), **units
     )

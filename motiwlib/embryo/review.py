@@ -13,11 +13,28 @@ DOUBTS = {"appears": 0.95, "short cycle": 0.9, "ends": 0.7}
 
 
 def doubtful_events(tracks: Tracks) -> pd.DataFrame:
-    """One row per doubtful event, most doubtful first, in the form that `trace_lineage` takes as corrections.
+    """List the events of a lineage that a person should check, the most doubtful first.
 
-    `event` is `move`, `division` or `gap` for a link from `frame`, `x`, `y`, `z` to the `to_` columns. It is
-    `appears` or `ends` for a track that does so mid-movie, and `short cycle` for a division that follows its
-    mother's in under half the usual time. `doubt` runs from 0 to 1. `action` is left empty for the user.
+    Parameters
+    ----------
+    tracks : Tracks
+        One embryo, usually from `trace_lineage`.
+
+    Returns
+    -------
+    DataFrame
+        One row per event, in the form that `trace_lineage` takes as corrections, and in the units of `tracks`.
+        `event` is `move`, `division` or `gap` for a link from `frame`, `x`, `y`, `z` to the `to_` columns. It is
+        `appears` or `ends` for a track that does so mid-movie, and `short cycle` for a division that follows its
+        mother's in under half the usual time. `doubt` runs from 0 to 1. `action` is left empty for the user.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> whole = mw.simulate.lineage(cells=8)
+    >>> broken = whole.select(~whole.spots.eval("name == 'P2' and frame == 2"))
+    >>> mw.doubtful_events(broken)[["event", "name", "frame"]].values.tolist()
+    [['appears', 'P2', 3], ['ends', 'P2', 1]]
     """
     spots, starts = tracks.spots, tracks.track_starts()
     frame, track = spots["frame"].to_numpy(), spots["track_id"].to_numpy()

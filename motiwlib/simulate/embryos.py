@@ -83,12 +83,36 @@ def embryo(
     cells: int | None = None,
     seed: int = 0,
 ) -> tuple[Movie, Tracks]:
-    """Render a lineage. Returns the movie, whose stacks are computed when asked for, and its truth.
+    """Render a lineage as confocal stacks of labelled histones.
 
-    `lineage` is 3D, in µm, with a `radius`; without one the built-in model grows to 350 cells. `cells` stops
-    either at the first frame with that many, or with the most it reaches. `quality` runs from 1 (good) to 4
-    (poor). `voxel_size` and `shape` are in z, y, x order. The truth starts at frame 0, holds no polar bodies,
-    and is moved to the middle of the stack, whose voxel (k, j, i) lies at (k, j, i) times the voxel size.
+    Parameters
+    ----------
+    lineage : Tracks, optional
+        3D, in µm, with a `radius`. Without one the built-in model grows to 350 cells.
+    quality : int or Appearance
+        From 1 (good) to 4 (poor), or every parameter of the specimen and the microscope.
+    voxel_size : tuple of float
+        z, y, x in µm.
+    shape : tuple of int, optional
+        z, y, x in voxels. By default the paper's field of 31 x 45 x 63 µm, or more if the lineage needs it.
+    cells : int, optional
+        Stop at the first frame with this many, or with the most that the lineage reaches.
+    seed : int
+        The same seed gives the same stacks.
+
+    Returns
+    -------
+    movie : Movie
+        Its stacks are computed when asked for. Voxel (k, j, i) lies at (k, j, i) times the voxel size.
+    truth : Tracks
+        It starts at frame 0, holds no polar bodies, and is moved to the middle of the stack.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> movie, truth = mw.simulate.embryo(cells=8, voxel_size=(1, 0.5, 0.5))
+    >>> movie.shape[1:], truth.n_tracks
+    ((31, 90, 126), 12)
     """
     if lineage is None:
         from motiwlib.simulate.lineages import lineage as grow

@@ -20,9 +20,29 @@ SPACING = 2.1  # radii: nuclei nearer than this push each other apart
 def lineage(
     cells: int = MAX_CELLS, *, frame_interval: float = 1.25, slowed: dict[str, float] | None = None, seed: int = 0
 ) -> Tracks:
-    """True, named tracks in µm, from the 4-cell stage to the first frame with at least `cells` cells.
+    """Grow a C. elegans embryo from the wild-type summary, with variation in timing and position.
 
-    `slowed={"E": 1.3}` makes a mutant, in which E and its descendants take 1.3 times as long to divide.
+    Parameters
+    ----------
+    cells : int
+        The embryo grows from 4 cells to the first frame with at least this many. At most 350.
+    frame_interval : float
+        In minutes, from 0.1 to 10.
+    slowed : dict, optional
+        `{"E": 1.3}` makes a mutant, in which E and its descendants take 1.3 times as long to divide.
+    seed : int
+        The same seed gives the same embryo.
+
+    Returns
+    -------
+    Tracks
+        The true lineage in µm, with each spot's `name` and `radius`.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> mw.simulate.lineage(cells=8).n_tracks
+    12
     """
     if not 4 <= cells <= MAX_CELLS:
         raise MotiwError(f"The lineage model grows to between 4 and {MAX_CELLS} cells, not {cells}. Choose one.")

@@ -13,15 +13,34 @@ STAGES = {"4-50": 50, "51-100": 100, "101-180": 180, "181-350": 350, "over 350":
 
 
 def errors_by_stage(found: Tracks, truth: Tracks) -> pd.DataFrame:
-    """One row per stage, then `up to 350` and `all`. The stage of a frame is its true number of cells.
-
-    - `false_negatives`, `false_positives`: per true nucleus and frame.
-    - `link_errors_per_1000`: wrong plus missed links per 1,000 true links.
-    - `division_errors`: the share of true divisions whose mother and daughters were not all matched.
-    - `division_f1`, and `division_f1_tolerant`, which accepts a division one frame early or late.
+    """Count a traced lineage's errors against the true one, by stage of development.
 
     Nuclei match one-to-one within the true radius; a 2D lineage matches the projection of a 3D truth. Frames
     in which the truth has no cell are not scored.
+
+    Parameters
+    ----------
+    found, truth : Tracks
+        One embryo each, in the same units.
+
+    Returns
+    -------
+    DataFrame
+        One row per stage, then `up to 350` and `all`. The stage of a frame is its true number of cells.
+
+        - `false_negatives`, `false_positives`: per true nucleus and frame.
+        - `link_errors_per_1000`: wrong plus missed links per 1,000 true links.
+        - `division_errors`: the share of true divisions whose mother and daughters were not all matched.
+        - `division_f1`, and `division_f1_tolerant`, which accepts a division one frame early or late.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> truth = mw.simulate.lineage(cells=8)
+    >>> found = truth.select(truth.spots["frame"] > 0)
+    >>> total = mw.errors_by_stage(found, truth).iloc[-1]
+    >>> round(total["false_negatives"] * total["nuclei"])
+    4
     """
     found, truth = _comparable(found, truth)
     exact = _score(found, truth)

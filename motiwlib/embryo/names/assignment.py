@@ -37,10 +37,32 @@ class _Fit(NamedTuple):
 
 
 def name_cells(tracks: Tracks, summary: WildType | None = None) -> Tracks:
-    """Give each spot a `name`, which is empty where no cell of the wild type fits it.
+    """Give the cells of a C. elegans embryo their Sulston names.
 
-    No name occurs twice in a frame. Past the 350-cell stage, daughters are named anterior and posterior.
-    An embryo that cannot be named, such as a 2D one or another species, comes back unchanged with a note.
+    The embryo's pace is read from its cell counts, and its orientation is searched for. Then the wild-type tree is
+    matched to the traced one, and the pace and alignment are fitted to that match, in turn.
+
+    Parameters
+    ----------
+    tracks : Tracks
+        3D, in any unit and orientation, with at least four divisions. Each movie is named on its own.
+    summary : WildType, optional
+        From `summarise_embryos`. By default, the shipped summary of 20 curated embryos.
+
+    Returns
+    -------
+    Tracks
+        Each spot has a `name`, which is empty where no cell of the wild type fits it. No name occurs twice in a
+        frame. Past the 350-cell stage, daughters are named anterior and posterior. An embryo that cannot be
+        named, such as a 2D one or another species, comes back unchanged with a note.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> truth = mw.simulate.lineage(cells=16)
+    >>> unnamed = mw.Tracks.from_links(truth.spots.drop(columns="name"), truth.links)
+    >>> sorted(mw.name_cells(unnamed).spots.query("frame == 0")["name"])
+    ['ABa', 'ABp', 'EMS', 'P2']
     """
     names, notes = np.full(len(tracks.spots), "", object), []
     movie = tracks.spots["movie_id"].array.codes

@@ -60,10 +60,25 @@ def trace_with_particles(
     particles: int = PARTICLES,
     watch: Callable[[Clouds], object] | None = None,
 ) -> Tracks:
-    """Trace a calibrated 3D or 2D movie. The cells of the first frame are found by the h-dome transform.
+    """Trace a movie with one particle filter per cell. The first frame's cells are found by the h-dome transform.
 
-    `downsample` averages squares of pixels, by default to about 0.27 µm. `particles` is per cell and frame.
-    `watch` is shown every frame's particles.
+    Parameters
+    ----------
+    movie : Movie
+        3D or 2D, with a voxel size.
+    seed : int
+        Of the particles' random walk.
+    downsample : int, optional
+        The side of the squares of pixels that are averaged. By default, to about 0.27 µm.
+    particles : int
+        Per cell and frame.
+    watch : callable, optional
+        Is shown every frame's `Clouds`.
+
+    Returns
+    -------
+    Tracks
+        In µm, without names.
     """
     if not 30 <= particles <= 10_000:
         raise MotiwError(f"{particles} particles per cell is too few or too many. Give 30 to 10,000.")
