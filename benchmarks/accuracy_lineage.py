@@ -17,9 +17,10 @@ from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.acetree import read_acetree
 from motiwlib.io.epic import PIXEL_SIZE, read_epic
 from motiwlib.simulate.embryos import QUALITIES
-from motiwlib.tracking.scores import match_spots, score_tracks
+from motiwlib.tracking.pairing import match_spots
 from motiwlib.validation.lineage_baseline import link_with_laptrack
 from motiwlib.validation.lineage_scores import complete_lineages, errors_by_stage, rightly_named
+from motiwlib.validation.tracking_scores import score_tracks
 from training.embryo_tracer import TRAINING_EMBRYOS
 from training.embryo_tracer_scenes import mouse_scenes
 

@@ -15,11 +15,11 @@ import motiwlib as mw
 from benchmarks.harness import real_data
 from motiwlib.io.ctc import ctc_masks
 from motiwlib.report.tracking_validation import FIRST_SEED, Validation, simulated_movies
-from motiwlib.tracking.resample import every
 from motiwlib.tracking.scenes import Scene, scene_of_masks, scenes_of_table
-from motiwlib.tracking.scores import TrackScores
 from motiwlib.tracking.tracker import link
-from motiwlib.tracking.validation import LAP, best_baseline, cross_validate
+from motiwlib.validation.tracking_comparison import LAP, best_baseline, cross_validate
+from motiwlib.validation.tracking_resampling import every
+from motiwlib.validation.tracking_scores import TrackScores
 
 HELD_OUT = Path(__file__).parents[1] / "tests" / "tracking" / "held_out"
 CASES = (("migration", 1), ("migration", 4), ("epidermis", 1), ("c2c12", 12))

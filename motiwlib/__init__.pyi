@@ -27,9 +27,9 @@ from .report.render import render_report as render_report
 from .screen.hit_calling import call_hits as call_hits
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
-from .tracking.model import TrackingModel as TrackingModel
-from .tracking.scores import score_tracks as score_tracks
 from .tracking.tracker import track as track
+from .tracking.tracking_model import TrackingModel as TrackingModel
 from .tracking.training import train_tracker as train_tracker
 from .tracks import Tracks as Tracks
 from .validation.lineage_scores import errors_by_stage as errors_by_stage
+from .validation.tracking_scores import score_tracks as score_tracks

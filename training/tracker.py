@@ -16,15 +16,15 @@ from motiwlib.arrays import Flags, Float32
 from motiwlib.compute import one_blas_thread
 from motiwlib.linking.mlp import MLP, Adam
 from motiwlib.linking.solver import TIME_LIMIT
-from motiwlib.tracking.default import frame_links
 from motiwlib.tracking.detections import AHEAD
-from motiwlib.tracking.divisions import division_features
-from motiwlib.tracking.hypotheses import Belief
-from motiwlib.tracking.inference import Pass, infer
-from motiwlib.tracking.learning import Lesson, fit, lessons, schedule
-from motiwlib.tracking.model import DEFAULT_FILE, TrackingModel
-from motiwlib.tracking.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.learned.divisions import division_features
+from motiwlib.tracking.learned.hypotheses import Belief
+from motiwlib.tracking.learned.likelihood import Lesson, fit, lessons, schedule
+from motiwlib.tracking.learned.passes import Pass, infer
+from motiwlib.tracking.learned.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.learned.stages import frame_links
 from motiwlib.tracking.tracker import MAX_GAP
+from motiwlib.tracking.tracking_model import DEFAULT_FILE, TrackingModel
 from motiwlib.tracks import Rows
 from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated
 

@@ -16,8 +16,8 @@ from motiwlib.simulate.cells import Culture, grow
 from motiwlib.simulate.faults import ellipse, observe
 from motiwlib.tracking.annotation import Annotation, among
 from motiwlib.tracking.detections import Detections
-from motiwlib.tracking.resample import every, without_spots
 from motiwlib.tracks import Rows, Tracks, first_of_stretch
+from motiwlib.validation.tracking_resampling import every, without_spots
 
 # For each real set, the frame steps at which it is shown.
 REAL_STEPS = {"migration": (1, 2, 3, 4, 6, 8), "epidermis": (1, 1, 1, 2), "c2c12": (1, 3, 6, 9, 12, 18, 24)}

@@ -15,13 +15,13 @@ from motiwlib.io.movie import read_movie
 from motiwlib.movie import Movie
 from motiwlib.notes import doubts
 from motiwlib.simulate.movies import movie as simulate
-from motiwlib.tracking import resample, validation
-from motiwlib.tracking.model import TrackingModel
 from motiwlib.tracking.scenes import Scene, scene_of_masks, scenes_of_table
-from motiwlib.tracking.scores import TrackScores, event_table, score_tracks
 from motiwlib.tracking.tracker import link
-from motiwlib.tracking.validation import ADAPTED, DEFAULT, LAP, NEAREST, PAPER, installed
+from motiwlib.tracking.tracking_model import TrackingModel
 from motiwlib.tracks import Tracks
+from motiwlib.validation import tracking_comparison, tracking_resampling
+from motiwlib.validation.tracking_comparison import ADAPTED, DEFAULT, LAP, NEAREST, PAPER, installed
+from motiwlib.validation.tracking_scores import TrackScores, event_table, score_tracks
 
 # Table 1 of the paper: mean recall and precision, in per cent, on its own annotated Mitocheck movies.
 PUBLISHED = {NEAREST: (72.7, 62.8), LAP: (78.3, 73.0), PAPER: (91.1, 91.5)}
@@ -55,7 +55,7 @@ def challenge_movie(folder: str, masks: str, features: Sequence[str], every: int
     if (path / "01_GT").is_dir():
         path /= "01"
     sequence = path.with_name(path.name.removesuffix("_GT"))
-    truth = resample.every(read_ctc(path), every)
+    truth = tracking_resampling.every(read_ctc(path), every)
     images = read_movie(sequence) if any(sequence.glob("t[0-9]*.tif*")) else None
     if masks == "auto":
         masks = "segment" if images and images.ndim == 3 else "truth"
@@ -125,7 +125,7 @@ class Validation:
             }
             if installed("traccuracy"):
                 each = [
-                    validation.challenge_scores(tracks, movie.lineage, scored)
+                    tracking_comparison.challenge_scores(tracks, movie.lineage, scored)
                     for (tracks, scored), movie in zip(runs, self.movies, strict=True)
                 ]
                 # As text, since they differ from 1 only in places that a table would round away.
@@ -172,9 +172,11 @@ class Validation:
 
 
 def validate(movies: list[Annotated], folds: int, quick: bool) -> Validation:
-    outcomes = validation.cross_validate([m.scene for m in movies], [m.events for m in movies], folds, quick=quick)
+    outcomes = tracking_comparison.cross_validate(
+        [m.scene for m in movies], [m.events for m in movies], folds, quick=quick
+    )
     runs = {
-        name: [validation.best_baseline(m.scene, m.lineage, name, quick=quick) for m in movies]
+        name: [tracking_comparison.best_baseline(m.scene, m.lineage, name, quick=quick) for m in movies]
         for name in (NEAREST, LAP)[: 1 + installed("laptrack")]
     }
     found = [link(m.scene, TrackingModel.default()) for m in movies]

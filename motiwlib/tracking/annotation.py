@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from motiwlib.arrays import Flags
-from motiwlib.tracking.hypotheses import slots_of
+from motiwlib.tracking.learned.hypotheses import slots_of
 from motiwlib.tracks import Rows
 
 

@@ -12,9 +12,10 @@ from motiwlib.errors import MotiwError
 from motiwlib.imaging.regions import as_movie
 from motiwlib.linking.solver import TIME_LIMIT
 from motiwlib.storage import PathLike
-from motiwlib.tracking import default, paper
-from motiwlib.tracking.model import TrackingModel
+from motiwlib.tracking.learned.stages import link_learned
+from motiwlib.tracking.paper.matches import link_paper
 from motiwlib.tracking.scenes import Frames, Scene, Table, scene_of_masks, scenes_of_table
+from motiwlib.tracking.tracking_model import TrackingModel
 from motiwlib.tracks import Tracks
 
 MAX_GAP = 3
@@ -102,9 +103,9 @@ def link(
         return scene.linked(np.zeros((2, 0), np.int64), []).noting("No two frames in a row hold objects to link.")
     repair = model.repair if repair is None else repair
     if model.method == "paper":
-        links, optimal = paper.link(scene.objects, found, model, repair, max_gap, time_limit)
+        links, optimal = link_paper(scene.objects, found, model, repair, max_gap, time_limit)
     else:
-        links, optimal = default.link(found, model.networks, repair, max_gap, time_limit)
+        links, optimal = link_learned(found, model.networks, repair, max_gap, time_limit)
     tracks = scene.linked(*links)
     if not optimal:
         tracks = tracks.noting(

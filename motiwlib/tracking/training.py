@@ -11,14 +11,14 @@ from motiwlib.errors import MotiwError, counted, suggestion
 from motiwlib.imaging.objects import FEATURES
 from motiwlib.tracking.annotation import Annotation
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
-from motiwlib.tracking.inference import Pass
-from motiwlib.tracking.learning import BATCH, fit, lessons
-from motiwlib.tracking.model import Method, TrackingModel
-from motiwlib.tracking.paper import Matcher, Matches
+from motiwlib.tracking.learned.likelihood import BATCH, fit, lessons
+from motiwlib.tracking.learned.passes import Pass
+from motiwlib.tracking.pairing import match_spots
+from motiwlib.tracking.paper.matches import Matcher, Matches
+from motiwlib.tracking.paper.svm import fit_svm
 from motiwlib.tracking.scenes import Frames, Scene, Table
-from motiwlib.tracking.scores import match_spots
-from motiwlib.tracking.svm import fit_svm
 from motiwlib.tracking.tracker import scenes_of
+from motiwlib.tracking.tracking_model import Method, TrackingModel
 from motiwlib.tracks import Rows, Tracks
 
 FEWEST_LINKS = 10

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import MotiwError
-from motiwlib.tracking.scores import TrackScores, score_tracks
 from motiwlib.tracks import Rows, Tracks
+from motiwlib.validation.tracking_scores import TrackScores, score_tracks
 
 STAGES = {"4-50": 50, "51-100": 100, "101-180": 180, "181-350": 350, "over 350": np.inf}
 

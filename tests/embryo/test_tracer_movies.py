@@ -10,7 +10,7 @@ import motiwlib as mw
 from motiwlib.embryo.detect.pyramid import PATCH_REACH, Pyramid, patch_grid
 from motiwlib.io.movie import write_movie
 from motiwlib.simulate.lineages import lineage
-from motiwlib.tracking.scores import match_spots
+from motiwlib.tracking.pairing import match_spots
 from motiwlib.validation.lineage_scores import errors_by_stage
 
 VOXEL = (1.0, 0.5, 0.5)

@@ -5,7 +5,7 @@ from skimage.measure import regionprops
 
 import motiwlib as mw
 from motiwlib.report.tracking_validation import challenge_movie
-from motiwlib.tracking.resample import every
+from motiwlib.validation.tracking_resampling import every
 
 
 def mean_step(truth):

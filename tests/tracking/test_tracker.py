@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import motiwlib as mw
 from motiwlib.io.ctc import ctc_masks
-from motiwlib.tracking.resample import every, without_spots
+from motiwlib.validation.tracking_resampling import every, without_spots
 
 MARGIN = 1.3  # errors may grow by this factor before a test fails
 

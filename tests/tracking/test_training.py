@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import motiwlib as mw
-from motiwlib.tracking import validation
 from motiwlib.tracking.scenes import scene_of_masks
+from motiwlib.validation import tracking_comparison
 
 QUICK = ["geometry", "intensity"]
 
@@ -75,7 +75,7 @@ def test_train_on_the_command_line(motiw, clean, tmp_path):
 
 
 def test_cross_validation_never_trains_on_the_fold_it_judges(clean, monkeypatch):
-    seen, train = [], validation.train
+    seen, train = [], tracking_comparison.train
 
     def spy(taught, method, start):
         scene, _, annotation = taught[0]
@@ -84,9 +84,9 @@ def test_cross_validation_never_trains_on_the_fold_it_judges(clean, monkeypatch)
         return train(taught, method, start=start)
 
     monkeypatch.setenv("MOTIW_THREADS", "1")
-    monkeypatch.setattr(validation, "train", spy)
-    monkeypatch.setattr(validation, "installed", lambda package: False)
-    outcomes = validation.cross_validate([scene_of_masks(clean.masks, None)], [clean.truth], 2)
+    monkeypatch.setattr(tracking_comparison, "train", spy)
+    monkeypatch.setattr(tracking_comparison, "installed", lambda package: False)
+    outcomes = tracking_comparison.cross_validate([scene_of_masks(clean.masks, None)], [clean.truth], 2)
     assert seen == [set(range(7, 13)), set(range(7))] * 2
     true_events = outcomes[outcomes["side"] == "truth"].groupby("method").size()
     assert len(true_events) == 4 and true_events.nunique() == 1
@@ -96,6 +96,6 @@ def test_challenge_scores_follow_the_published_weights(clean):
     pytest.importorskip("traccuracy")
     truth = clean.truth
     found = mw.Tracks(truth.movies, truth.spots, truth.links.iloc[:0], truth.space_unit)
-    scores = validation.challenge_scores(found, truth, mw.score_tracks(found, truth))
+    scores = tracking_comparison.challenge_scores(found, truth, mw.score_tracks(found, truth))
     links, spots = len(truth.links), len(truth.spots)
     assert scores == pytest.approx({"DET": 1, "TRA": 1 - 1.5 * links / (10 * spots + 1.5 * links)})

@@ -13,10 +13,10 @@ from motiwlib.compute import map_threads
 from motiwlib.linking.mlp import MLP
 from motiwlib.linking.propagation import marginals
 from motiwlib.linking.solver import Solution, solve
-from motiwlib.tracking.context import Context, context
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
-from motiwlib.tracking.features import end_features, group_features, move_features
-from motiwlib.tracking.hypotheses import Belief, Hypotheses, closeness, only_moves, propose, slots_of
+from motiwlib.tracking.learned.context import Context, context
+from motiwlib.tracking.learned.hypotheses import Belief, Hypotheses, closeness, only_moves, propose, slots_of
+from motiwlib.tracking.learned.network_inputs import end_features, group_features, move_features
 from motiwlib.tracks import Rows
 
 Networks = Mapping[str, MLP]

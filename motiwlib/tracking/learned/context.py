@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from motiwlib.arrays import Float32
 from motiwlib.compute import kernel, map_threads
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
-from motiwlib.tracking.hypotheses import Belief
+from motiwlib.tracking.learned.hypotheses import Belief
 from motiwlib.tracks import Rows
 
 SAMPLE = 20_000  # links that the movie's scales are estimated from

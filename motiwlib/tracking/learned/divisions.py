@@ -7,9 +7,9 @@ frame pair. Over the whole movie they do not.
 import numpy as np
 
 from motiwlib.arrays import Float32
-from motiwlib.tracking.context import log
 from motiwlib.tracking.detections import Detections, length
-from motiwlib.tracking.repair import Links
+from motiwlib.tracking.learned.context import log
+from motiwlib.tracking.learned.repair import Links
 from motiwlib.tracks import Rows
 
 HORIZON = 3  # frames before and after a split at which the cells are compared

@@ -15,9 +15,9 @@ from motiwlib.arrays import Flags, Floats
 from motiwlib.linking.mlp import MLP
 from motiwlib.linking.solver import components, solve
 from motiwlib.tracking.annotation import Annotation
-from motiwlib.tracking.hypotheses import slots_of
-from motiwlib.tracking.inference import gains
-from motiwlib.tracking.paper import Matches
+from motiwlib.tracking.learned.hypotheses import slots_of
+from motiwlib.tracking.learned.passes import gains
+from motiwlib.tracking.paper.matches import Matches
 
 C = 0.5
 ROUNDS = 25

@@ -6,8 +6,8 @@ Each function returns one row per feature and one column per hypothesis.
 import numpy as np
 
 from motiwlib.arrays import Float32
-from motiwlib.tracking.context import Context, log
 from motiwlib.tracking.detections import Detections, length
+from motiwlib.tracking.learned.context import Context, log
 from motiwlib.tracks import Rows
 
 LARGEST = 8.0  # features are clipped, so that a freak value cannot outvote the rest

@@ -12,13 +12,13 @@ import pandas as pd
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, import_extra
-from motiwlib.tracking import baselines
-from motiwlib.tracking.model import Method, TrackingModel
 from motiwlib.tracking.scenes import Scene
-from motiwlib.tracking.scores import TrackScores, score_tracks
 from motiwlib.tracking.tracker import link
+from motiwlib.tracking.tracking_model import Method, TrackingModel
 from motiwlib.tracking.training import annotate, train
 from motiwlib.tracks import Rows, Tracks
+from motiwlib.validation import tracking_baselines as baselines
+from motiwlib.validation.tracking_scores import TrackScores, score_tracks
 
 NEAREST, LAP = "Constrained nearest neighbour", "Jaqaman's LAP (laptrack)"
 PAPER, DEFAULT, ADAPTED = "MotIW, the paper's SVM", "MotIW, default (no training)", "MotIW, default adapted"

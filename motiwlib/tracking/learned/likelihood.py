@@ -15,8 +15,8 @@ from motiwlib.linking.mlp import Adam
 from motiwlib.linking.propagation import marginals
 from motiwlib.tracking.annotation import Annotation, among
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
-from motiwlib.tracking.hypotheses import Belief, Hypotheses
-from motiwlib.tracking.inference import Networks, Pass, blocks, gains
+from motiwlib.tracking.learned.hypotheses import Belief, Hypotheses
+from motiwlib.tracking.learned.passes import Networks, Pass, blocks, gains
 from motiwlib.tracks import Rows
 
 LESSON = 300  # objects; small, so that a batch mixes many movies

@@ -14,9 +14,9 @@ from scipy.special import expit
 
 from motiwlib.arrays import Flags, Float32
 from motiwlib.linking.solver import solve
-from motiwlib.tracking.context import Context
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
-from motiwlib.tracking.features import move_features
+from motiwlib.tracking.learned.context import Context
+from motiwlib.tracking.learned.network_inputs import move_features
 from motiwlib.tracks import Rows, first_of_stretch
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump

@@ -4,16 +4,18 @@ import numpy as np
 from scipy.special import expit
 
 from motiwlib.arrays import Float32
-from motiwlib.tracking.context import Context
 from motiwlib.tracking.detections import AHEAD, Detections
-from motiwlib.tracking.divisions import division_features
-from motiwlib.tracking.hypotheses import Belief
-from motiwlib.tracking.inference import Networks, decide, infer
-from motiwlib.tracking.repair import Links, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.learned.context import Context
+from motiwlib.tracking.learned.divisions import division_features
+from motiwlib.tracking.learned.hypotheses import Belief
+from motiwlib.tracking.learned.passes import Networks, decide, infer
+from motiwlib.tracking.learned.repair import Links, bridge_features, close_gaps, undo_faults
 from motiwlib.tracks import Rows
 
 
-def link(found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float) -> tuple[Links, bool]:
+def link_learned(
+    found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float
+) -> tuple[Links, bool]:
     """The links, and whether the solver finished."""
     belief, context = infer(found, networks)
     links, fault, optimal = frame_links(found, belief, time_limit)

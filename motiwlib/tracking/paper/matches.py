@@ -13,14 +13,14 @@ from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, listing
 from motiwlib.linking.propagation import marginals
 from motiwlib.linking.solver import solve
-from motiwlib.tracking import default
 from motiwlib.tracking.annotation import among
-from motiwlib.tracking.context import context
 from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
-from motiwlib.tracking.hypotheses import Belief, slots_of
-from motiwlib.tracking.inference import LATER, gains
-from motiwlib.tracking.model import TrackingModel
-from motiwlib.tracking.repair import Links
+from motiwlib.tracking.learned.context import context
+from motiwlib.tracking.learned.hypotheses import Belief, slots_of
+from motiwlib.tracking.learned.passes import LATER, gains
+from motiwlib.tracking.learned.repair import Links
+from motiwlib.tracking.learned.stages import mended
+from motiwlib.tracking.tracking_model import TrackingModel
 from motiwlib.tracks import Rows
 
 NEAREST = 5  # candidates for a move
@@ -127,7 +127,7 @@ def _mean(values: np.ndarray, members: Rows) -> np.ndarray:
     return mean
 
 
-def link(
+def link_paper(
     objects: pd.DataFrame, found: Detections, model: TrackingModel, repair: bool, max_gap: int, time_limit: float
 ) -> tuple[Links, bool]:
     """The links, and whether the solver finished. Gaps and faults are handled as the default model does."""
@@ -150,4 +150,4 @@ def link(
         return links, optimal
     known = context(found, Belief.certain(found, np.flatnonzero(among(found.ends, ends))))
     undecided = np.full(len(found), 0.5, np.float32) if repair else None
-    return default.mended(found, known, links, undecided, TrackingModel.default().networks, max_gap), optimal
+    return mended(found, known, links, undecided, TrackingModel.default().networks, max_gap), optimal

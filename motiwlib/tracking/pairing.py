@@ -1,0 +1,89 @@
+"""Which found spot is which true spot, for training and for scoring."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from motiwlib.arrays import Floats
+from motiwlib.errors import MotiwError, listing
+from motiwlib.linking.solver import solve
+from motiwlib.tracks import Rows, Tracks
+
+
+def match_spots(
+    found: Tracks, truth: Tracks, *, by: Literal["position", "label"] = "position", radius: ArrayLike | None = None
+) -> Rows:
+    """For each found spot, the row of its one true spot in the same frame, or -1.
+
+    By position, a pair lies within `radius` (in the truth's units; one number, or one per true spot). The
+    default is the larger of the two spots' radii or, without radii, half the usual distance between
+    neighbours. By label, both sides must come from the same masks.
+    """
+    if len(found.spots) == 0 or len(truth.spots) == 0:
+        return np.full(len(found.spots), -1)
+    when, true_when = _moments(found, truth), _moments(truth, truth)
+    if by == "label":
+        if "label" not in found.spots or "label" not in truth.spots:
+            raise MotiwError("Matching by label needs a label column on both sides. Match by position.")
+        known = pd.MultiIndex.from_arrays([true_when, truth.spots["label"]])
+        return known.get_indexer(pd.MultiIndex.from_arrays([when, found.spots["label"]]))
+    if found.ndim != truth.ndim:
+        raise MotiwError(f"The tracks are {found.ndim}D and the truth is {truth.ndim}D. Compare like with like.")
+
+    scale = _unit_ratio(found, truth)
+    points, true_points = found.positions() * scale, truth.positions()
+    apart = 4 * np.ptp(np.vstack([points, true_points])) + 1  # keeps the frames apart in one tree
+    tree = KDTree(np.column_stack([true_when * apart, true_points]))
+    own = np.zeros(len(points))
+    if radius is None:
+        if "radius" in found.spots:
+            own = np.nan_to_num(found.spots["radius"].to_numpy(float)) * scale[:, 0]
+        radius = truth.spots["radius"].to_numpy(float) if "radius" in truth.spots else np.nan
+        if np.isnan(radius).any():
+            spacing = np.median(tree.query(tree.data, [2])[0].clip(max=apart / 4))
+            radius = np.where(np.isnan(radius), spacing / 2, radius)
+    reach = np.broadcast_to(np.asarray(radius, float), len(true_points))
+    bound = min(max(reach.max(), own.max()) * (1 + 1e-6) + 1e-9, apart / 2)
+    distance, nearest = tree.query(np.column_stack([when * apart, points]), 4, distance_upper_bound=bound)
+    row, rank = np.nonzero(np.isfinite(distance))
+    partner = nearest[row, rank]
+    share = distance[row, rank] / np.maximum(np.maximum(reach[partner], own[row]), 1e-12)
+    # Spots in the very same place are the same object, whatever else is near.
+    cost = np.where(share <= 1 + 1e-9, share - np.where(share < 1e-6, 5, 2), 1)
+    chosen = solve(row, partner, cost).chosen
+    match = np.full(len(points), -1)
+    match[row[chosen]] = partner[chosen]
+    return match
+
+
+def _moments(tracks: Tracks, truth: Tracks) -> Rows:
+    """Each spot's movie and frame as one number, as in the truth. Lone movies need not share a name."""
+    movie = np.zeros(1, np.int64)
+    if len(tracks.movies) > 1 or len(truth.movies) > 1:
+        movie = pd.Index(truth.movies["movie_id"]).get_indexer(tracks.movies["movie_id"])
+    if (movie < 0).any():
+        unknown = listing(tracks.movies["movie_id"][movie < 0], 3)
+        raise MotiwError(f"The truth has no movie called {unknown}. Give both sides the same movie_id.")
+    # Frames are ranked, so that the numbers stay small enough to serve as a coordinate.
+    frames = pd.Index(np.unique(truth.spots["frame"].to_numpy()))
+    rank = frames.get_indexer(tracks.spots["frame"]) + 1
+    return movie[tracks.spots["movie_id"].cat.codes.to_numpy()] * (len(frames) + 1) + rank
+
+
+def _unit_ratio(found: Tracks, truth: Tracks) -> Floats:
+    """What to multiply each found position by, to have it in the truth's unit."""
+    if found.space_unit == truth.space_unit:
+        return np.ones((1, found.ndim))
+    calibrated = found if found.space_unit == "µm" else truth
+    sizes = calibrated.movies.reindex(columns=["pixel_size", "pixel_height", "z_step"][: found.ndim])
+    sizes = sizes.fillna({"pixel_height": sizes["pixel_size"]})
+    size = np.unique(sizes.to_numpy(float), axis=0)
+    if len(size) != 1 or np.isnan(size).any():
+        raise MotiwError(
+            f"The tracks are in {found.space_unit} and the truth is in {truth.space_unit}. "
+            "Read both with the same pixel size."
+        )
+    return 1 / size if calibrated is found else size
