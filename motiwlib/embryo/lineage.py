@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from motiwlib.calibration import Calibration
 from motiwlib.embryo.detect.detector import detect_candidates
-from motiwlib.embryo.link.passes import Lineage, link_candidates
+from motiwlib.embryo.link.costs import CLEAR_SCORE
+from motiwlib.embryo.link.passes import LineageTables, link_candidates
 from motiwlib.embryo.names.assignment import name_cells
 from motiwlib.embryo.voxels import VoxelSize, calibrated, egg_doubts, given_voxel, movie_table
 from motiwlib.errors import MotiwError, counted, listing, suggestion
@@ -22,8 +23,6 @@ from motiwlib.tracks import Tracks
 METHODS = ("default", "paper")
 # A spot in a user's table is taken to be this sure, in log odds.
 GIVEN_SCORE = 7.0
-# Noise alone gives no candidate as sure as this.
-CLEAR_SCORE = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -151,7 +150,7 @@ def _link_table(given: Tracks, corrections: pd.DataFrame | None) -> Tracks:
     return _tracks(lineage, given.movies, notes, space_unit=given.space_unit, time_unit=given.time_unit)
 
 
-def _tracks(lineage: Lineage, movies: pd.DataFrame, notes: list[str], **units: str) -> Tracks:
+def _tracks(lineage: LineageTables, movies: pd.DataFrame, notes: list[str], **units: str) -> Tracks:
     if lineage.spots.empty:
         raise MotiwError("No nucleus can be followed from frame to frame. Check the frame numbers and the voxel size.")
     if lineage.n_polar_bodies:

@@ -9,12 +9,11 @@ from scipy.spatial.transform import Rotation
 
 import motiwlib as mw
 from motiwlib.embryo.link.candidates import Candidates
-from motiwlib.embryo.link.choice import choose
 from motiwlib.embryo.link.corrections import Corrections
 from motiwlib.embryo.link.costs import Costs
 from motiwlib.embryo.link.events import next_nearest, possible_events
 from motiwlib.embryo.link.motion import first_guess
-from motiwlib.embryo.link.passes import link_candidates
+from motiwlib.embryo.link.passes import choose, link_candidates
 from motiwlib.embryo.review import doubtful_events
 from motiwlib.io.epic import read_epic
 from motiwlib.linking.solver import solve

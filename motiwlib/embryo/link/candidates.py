@@ -1,4 +1,4 @@
-"""Candidate nuclei as flat arrays, and which of them lie near each other."""
+"""Candidate nuclei as flat arrays, and a lineage over them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +9,16 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from motiwlib.arrays import Floats
+from motiwlib.arrays import Flags, Floats
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.linking.neighbours import NeighbourIndex
 from motiwlib.tracks import Rows
 
 N_NEIGHBOURS = 10
+LEAST_KNOWN = 0.9  # a column of looks is used if this share of it is filled in
+DEFAULT_SPACING = 10.0  # where no frame has two nuclei
+FLOW_REACH = 1.3  # spacings: the standard deviation of the kernel that weighs neighbours' steps
+ROOT_TWO_PI = 2.5  # scales a Gaussian kernel so that a value counts once in its own frame
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,17 @@ class Candidates:
         looks = {}
         for name in table.columns.intersection(["radius", "brightness"]):
             values = table[name].to_numpy(np.float64)
-            if (known := np.isfinite(values) & (values > 0)).mean() > 0.9:
+            known = np.isfinite(values) & (values > 0)
+            if known.mean() > LEAST_KNOWN:
                 # The few that are missing take after the rows around them, which are of the same time.
                 looks[name] = np.interp(np.arange(len(values)), np.flatnonzero(known), np.log(values[known]))
         if "condensed" in table:
             looks["condensed"] = expit(table["condensed"].to_numpy(np.float64))
         return cls(
-            np.append(0, np.cumsum(np.diff(table["frame"].to_numpy()) > 0)),
-            np.array([table[axis].to_numpy(np.float64) for axis in "xyz" if axis in table]),
-            table["score"].to_numpy(np.float64),
-            looks,
+            time=np.append(0, np.cumsum(np.diff(table["frame"].to_numpy()) > 0)),
+            position=np.array([table[axis].to_numpy(np.float64) for axis in "xyz" if axis in table]),
+            score=table["score"].to_numpy(np.float64),
+            looks=looks,
         )
 
     def __len__(self) -> int:
@@ -81,26 +87,49 @@ class Candidates:
         likely = self.score > 0
         distance = np.where(likely[self.neighbours], self.neighbour_distances, np.inf).min(axis=0)
         rows = np.flatnonzero(likely & (distance > 0) & (distance < np.inf))
-        overall = np.median(distance[rows]) if len(rows) else 10.0
-        return np.exp(self.trend(rows, np.log(distance[rows]), np.log(overall), 0.1))
+        overall = np.median(distance[rows]) if len(rows) else DEFAULT_SPACING
+        return np.exp(self.trend(rows, np.log(distance[rows]), prior=np.log(overall), prior_weight=0.1))
 
     @cached_property
     def closeness(self) -> Floats:
         """How much each of the `neighbours` says about the way a candidate moves."""
-        return np.exp(-0.5 * (self.neighbour_distances / (1.3 * self.spacing[self.time])) ** 2)
+        return np.exp(-0.5 * (self.neighbour_distances / (FLOW_REACH * self.spacing[self.time])) ** 2)
 
     @cached_property
     def relative_looks(self) -> dict[str, Floats]:
-        """Size and brightness against those of the six nearest neighbours."""
+        """Size and brightness, less the median of the six nearest neighbours."""
         around = np.where(self.neighbours[:6] >= 0, self.neighbours[:6], np.arange(len(self))).T
         return {
             name: look if name == "condensed" else look - np.sort(look[around])[:, 2:4] @ [0.5, 0.5]
             for name, look in self.looks.items()
         }
 
-    def trend(self, rows: Rows, values: Floats, prior: Floats | float, prior_weight: float, width: float = 3) -> Floats:
-        """The running mean over time of the `values` of `rows`. Where they are few it tends to `prior`."""
+    def trend(
+        self, rows: Rows, values: Floats, *, prior: Floats | float, prior_weight: float, width: float = 3
+    ) -> Floats:
+        """By time, the running mean of the `values` of `rows`, over a Gaussian window of `width` frames.
+
+        The `prior` counts as `prior_weight` more values, so the mean tends to it where they are few.
+        """
         time = self.time[rows]
         sums = np.array([np.bincount(time, weights, self.n_times) for weights in (values, None)], np.float64)
-        total, count = gaussian_filter1d(sums, width, mode="constant") * (2.5 * width)
+        total, count = gaussian_filter1d(sums, width, mode="constant") * (ROOT_TWO_PI * width)
         return (total + prior * prior_weight) / (count + prior_weight)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CandidateLineage(LineageGraph):
+    """The links among candidates, with each one's `time`, and whether it is `kept` as a nucleus."""
+
+    time: Rows
+    kept: Flags
+
+    @cached_property
+    def lifetime(self) -> Rows:
+        """The frames that each candidate's track lasts."""
+        return self.time[self.last] - self.time[self.first] + 1
+
+    @cached_property
+    def cycle(self) -> Floats:
+        """The frames from birth to division of each candidate's cell; NaN unless both were seen."""
+        return np.where(self.newborn[self.first] & self.divides[self.last], self.lifetime, np.nan)

@@ -5,15 +5,33 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.link.costs import Costs
+from motiwlib.embryo.link.costs import CLEAR_SCORE, Costs
 from motiwlib.tracks import Rows
 
-# The most frames, the candidates tried and the dearest cost, by dimensions. In a projection nuclei hide each other.
-GAPS = {2: (12, 3, 22.0), 3: (5, 2, 17.0)}
+
+class GapSearch(NamedTuple):
+    longest: int  # frames missed
+    candidates: int  # tried in each frame
+    dearest: float
+
+
+# By dimensions. In a projection nuclei hide each other.
+GAPS = {2: GapSearch(longest=12, candidates=3, dearest=22.0), 3: GapSearch(longest=5, candidates=2, dearest=17.0)}
 # How many of the nearest candidates are tried.
-FOR_MOVES, FOR_DAUGHTERS, FOR_LATE_DAUGHTERS = 4, 6, 3
-# Dearer events than these are not considered. A needless move joins two nuclei that both have a better one.
-DEAREST_MOVE, DEAREST_NEEDLESS_MOVE, DEAREST_DIVISION = 13.0, 5.0, 20.0
+FOR_MOVES = 4
+FOR_DAUGHTERS = 6
+FOR_LATE_DAUGHTERS = 3
+# Dearer events than these are not considered.
+DEAREST_MOVE = 13.0
+DEAREST_NEEDLESS_MOVE = 5.0  # between two nuclei that both have a better one
+DEAREST_DIVISION = 20.0
+# A move is settled if it is this cheap, and this many times as likely as all its rivals together.
+CHEAP_MOVE = 3.0
+SETTLED_ODDS = 10
+PLAUSIBLE_MOVE = 6.0
+# How far the daughters' midpoint may lie from where their mother was expected, in spreads of her motion.
+MIDPOINT_REACH = 7
+LATE_MIDPOINT_REACH = 5
 
 
 class Events(NamedTuple):
@@ -36,7 +54,9 @@ class Events(NamedTuple):
         return self.source == self.targets[0]
 
     def where(self, keep: Flags) -> "Events":
-        rows = np.flatnonzero(keep)
+        return self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Rows) -> "Events":
         return Events._make(values.take(rows, axis=-1) for values in self)
 
 
@@ -51,65 +71,76 @@ def possible_events(costs: Costs, near: Rows) -> Events:
     everyone = np.arange(len(costs.nuclei))
     moves = _moves(costs, everyone, near[:FOR_MOVES])
     # Gaps, divisions and far-fetched moves are sought only where the next frame leaves a doubt.
-    loose_end, loose_start = _unsettled(moves, costs.nuclei.score > 2)
+    loose_end, loose_start = _unsettled(moves, costs.nuclei.score > CLEAR_SCORE)
     needed = loose_end[moves.source] | loose_start[moves.targets[0]]
 
-    longest_gap, for_gaps, dearest_gap = GAPS[costs.nuclei.ndim]
-    later = np.arange(2, longest_gap + 2).repeat(loose_end.sum())
+    search = GAPS[costs.nuclei.ndim]
+    later = np.arange(2, search.longest + 2).repeat(loose_end.sum())
     ends = np.resize(np.flatnonzero(loose_end), len(later))
-    gaps = _moves(costs, ends, _near(costs, ends, loose_start, later, for_gaps))
+    gaps = _moves(costs, ends, _near(costs, ends, loose_start, later, search.candidates))
 
     # One daughter at least must be spare: loose, or after a nucleus that could take a loose one instead.
-    spare = loose_start | costs.forest.newborn
-    spare[costs.forest.after[moves.source[spare[moves.targets[0]] & (moves.cost < 6)]]] = True
-    divisions = _divisions(costs, near, _near(costs, everyone, loose_start, 2, FOR_LATE_DAUGHTERS), spare)
+    spare = loose_start | costs.lineage.newborn
+    could_move = moves.source[spare[moves.targets[0]] & (moves.cost < PLAUSIBLE_MOVE)]
+    spare[costs.lineage.after[could_move]] = True
+    late = _near(costs, everyone, loose_start, 2, FOR_LATE_DAUGHTERS)
+    divisions = _divisions(costs, near, late, spare)
     return Events.joined(
         [
             moves.where(moves.cost < np.where(needed, DEAREST_MOVE, DEAREST_NEEDLESS_MOVE)),
-            gaps.where(gaps.cost < dearest_gap),
+            gaps.where(gaps.cost < search.dearest),
             divisions.where(divisions.cost < DEAREST_DIVISION),
-            Events.single(everyone, everyone, costs.falsehood()),
+            Events.single(everyone, everyone, costs.false_positives()),
         ]
     )
 
 
 def _near(costs: Costs, source: Rows, among: Flags, later: Rows | int, count: int) -> Rows:
-    time, motion = costs.nuclei.time[source] + later, costs.motion
+    motion = costs.motion
+    time = costs.nuclei.time[source] + later
     expected = motion.expected.take(source, axis=1) + motion.drift.take(time, axis=1, mode="clip")
     return costs.nuclei.index.nearest(expected, time, count, among)
 
 
 def _moves(costs: Costs, source: Rows, targets: Rows) -> Events:
     found = np.flatnonzero(targets >= 0)
-    source, target = np.tile(source, len(targets))[found], targets.take(found)
+    source = np.tile(source, len(targets))[found]
+    target = targets.take(found)
     return Events.single(source, target, costs.moves(source, target))
 
 
 def _unsettled(moves: Events, sure: Flags) -> tuple[Flags, Flags]:
     """The sources and the targets that are in no cheap, unrivalled move between two sure nuclei."""
-    sides, weight = (moves.source, moves.targets[0]), np.exp(-moves.cost, dtype=np.float32)
-    cheap = np.flatnonzero(moves.cost < 3)
-    source, target = (side[cheap] for side in sides)
-    rivals = np.bincount(sides[0], weight)[source] + np.bincount(sides[1], weight)[target] - 2 * weight[cheap]
-    settled = (weight[cheap] > 10 * rivals) & sure[source] & sure[target]
-    ends, starts = (np.bincount(side[settled], minlength=len(sure)) == 0 for side in (source, target))
-    return ends, starts
+    weight = np.exp(-moves.cost, dtype=np.float32)
+    leaving = np.bincount(moves.source, weight)
+    arriving = np.bincount(moves.targets[0], weight)
+    cheap = np.flatnonzero(moves.cost < CHEAP_MOVE)
+    source = moves.source[cheap]
+    target = moves.targets[0][cheap]
+    rivals = leaving[source] + arriving[target] - 2 * weight[cheap]
+    settled = (weight[cheap] > SETTLED_ODDS * rivals) & sure[source] & sure[target]
+    loose_end = np.bincount(source[settled], minlength=len(sure)) == 0
+    loose_start = np.bincount(target[settled], minlength=len(sure)) == 0
+    return loose_end, loose_start
 
 
 def _divisions(costs: Costs, near: Rows, late: Rows, spare: Flags) -> Events:
     """Into pairs that lie around their mother, in the next frame or a frame late."""
-    motion, daughters = costs.motion, np.vstack([near, late])
+    motion = costs.motion
+    daughters = np.vstack([near, late])
     # The padding points to an extra candidate, far away.
     steady = np.pad(motion.steady.astype(np.float32), ((0, 0), (0, 1)), constant_values=np.inf)
     offsets = steady.take(daughters, axis=1)
     offsets -= motion.expected.astype(np.float32)[:, None]
     offsets /= motion.spread.astype(np.float32)[:, None]
-    is_spare, found = spare[daughters], []
+    is_spare = spare[daughters]
+    found = []
     for second in range(1, len(daughters)):
         middle = offsets[:, :second] + offsets[:, second, None]
-        reach = 7 if second < len(near) else 5
+        reach = MIDPOINT_REACH if second < len(near) else LATE_MIDPOINT_REACH
         centred = np.einsum("apn,apn->pn", middle, middle) < (2 * reach) ** 2
         first, mother = np.divmod(np.flatnonzero(centred & (is_spare[:second] | is_spare[second])), len(spare))
         found.append([mother, daughters[first, mother], daughters[second, mother]])
     trios = np.concatenate(found, axis=1)
-    return Events(trios[0], trios[1:], costs.divisions(trios[0], trios[1:]))
+    mothers, pairs = trios[0], trios[1:]
+    return Events(mothers, pairs, costs.divisions(mothers, pairs))

@@ -10,24 +10,32 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from motiwlib.arrays import Floats
-from motiwlib.embryo.link.candidates import Candidates
-from motiwlib.embryo.link.choice import choose
+from motiwlib.arrays import Flags, Floats
+from motiwlib.embryo.link.candidates import CandidateLineage, Candidates
 from motiwlib.embryo.link.corrections import Corrections
 from motiwlib.embryo.link.costs import Costs
 from motiwlib.embryo.link.events import Events, next_nearest, possible_events
 from motiwlib.embryo.link.filling import filled
-from motiwlib.embryo.link.forest import Forest
 from motiwlib.embryo.link.motion import first_guess
 from motiwlib.embryo.link.polar_bodies import polar_bodies
 from motiwlib.errors import MotiwError
+from motiwlib.linking.propagation import decimate
+from motiwlib.linking.solver import solve
 
 PASSES = 3
 SETTLED = 0.001  # a pass that changes a smaller share of the links is the last
 MAX_PER_FRAME = 10_000
 
+# The weights of a link's confidence, and the ranges of their terms.
+CONFIDENCE_INTERCEPT = 0.4
+BELIEF_WEIGHT = 1.3
+SCORE_WEIGHT = 0.4
+COST_WEIGHT = 0.25
+SCORE_RANGE = (-4, 4)
+COST_RANGE = (-5, 25)
 
-class Lineage(NamedTuple):
+
+class LineageTables(NamedTuple):
     """`spots` keep the candidates' index; new and `filled` spots have labels above it. `links` use it."""
 
     spots: pd.DataFrame
@@ -35,7 +43,7 @@ class Lineage(NamedTuple):
     n_polar_bodies: int
 
 
-def link_candidates(candidates: pd.DataFrame, corrections: pd.DataFrame | None = None) -> Lineage:
+def link_candidates(candidates: pd.DataFrame, corrections: pd.DataFrame | None = None) -> LineageTables:
     """Candidates: `frame`, `x`, `y`, `score`; where known `z`, `radius`, `brightness`, `condensed`."""
     if (most := np.bincount(candidates["frame"]).max()) > MAX_PER_FRAME:
         raise MotiwError(
@@ -44,35 +52,65 @@ def link_candidates(candidates: pd.DataFrame, corrections: pd.DataFrame | None =
         )
     fixed, candidates = Corrections.place(corrections, candidates.sort_values("frame", kind="stable"))
     nuclei = Candidates.of(candidates)
-    forest, near = first_guess(nuclei), None
+    lineage = first_guess(nuclei)
+    near = None
     for _ in range(PASSES):
-        costs = Costs(nuclei, forest)
-        near = next_nearest(costs) if near is None else near
-        forest, confidence = _cheapest(fixed.applied(possible_events(costs, near), costs), costs)
-        if (forest.parent != costs.forest.parent).mean() < SETTLED:
+        costs = Costs(nuclei, lineage)
+        if near is None:
+            near = next_nearest(costs)
+        events = fixed.applied(possible_events(costs, near), costs)
+        lineage, confidence = _cheapest(events, costs)
+        if (lineage.parent != costs.lineage.parent).mean() < SETTLED:
             break
     confidence[fixed.links[:, 1]] = 1
-    polar = polar_bodies(nuclei, forest) & ~np.isin(forest.first, forest.first[fixed.wanted])
-    spots, links = filled(candidates, forest, forest.kept & ~polar, confidence)
-    return Lineage(spots, links, int(np.bincount(nuclei.time, polar).max()))
+    polar = polar_bodies(nuclei, lineage) & ~np.isin(lineage.first, lineage.first[fixed.wanted])
+    spots, links = filled(candidates, lineage, lineage.kept & ~polar, confidence)
+    return LineageTables(spots, links, n_polar_bodies=int(np.bincount(nuclei.time, polar).max()))
 
 
-def _cheapest(events: Events, costs: Costs) -> tuple[Forest, Floats]:
+def choose(events: Events, end: Floats, start: Floats) -> tuple[Flags, Floats]:
+    """Which events happen, and their log odds. Belief propagation settles nearly all, and the solver the rest.
+
+    `end` and `start` are the costs of a track that ends or starts at each candidate.
+    """
+    gain = end[events.source] + np.append(start, 0)[events.targets].sum(axis=0) - events.cost
+    # An event fills its source's future, which is an odd slot, and its targets' pasts.
+    slots = np.column_stack([2 * events.source + 1, *np.maximum(2 * events.targets, -1)])
+    chosen, undecided, odds = decimate(slots, gain)
+    rest = events.take(undecided)
+    chosen[undecided] = solve(rest.source, rest.targets.T, rest.cost, end, start).chosen
+    return chosen, np.log(odds + 1e-300)
+
+
+def _cheapest(events: Events, costs: Costs) -> tuple[CandidateLineage, Floats]:
     """The cheapest lineage, and the confidence of the link that leads to each candidate."""
     nuclei = costs.nuclei
     chosen, log_odds = choose(events, *costs.ends())
-    kept, linking = np.ones(len(nuclei), bool), chosen & ~events.false
+    kept = np.ones(len(nuclei), bool)
     kept[events.source[chosen & events.false]] = False
+    linking = chosen & ~events.false
     links = events.where(linking)
     # The padding of the targets lands in an extra last place.
-    parent, sureness = np.full(len(nuclei) + 1, -1), np.ones(len(nuclei) + 1)
-    parent[links.targets], sureness[links.targets] = links.source, _confidence(nuclei, links, log_odds[linking])
-    return Forest.from_parents(parent[:-1], time=nuclei.time, kept=kept), sureness[:-1]
+    parent = np.full(len(nuclei) + 1, -1)
+    parent[links.targets] = links.source
+    confidence = np.ones(len(nuclei) + 1)
+    confidence[links.targets] = _confidence(nuclei, links, log_odds[linking])
+    return CandidateLineage.from_parents(parent[:-1], time=nuclei.time, kept=kept), confidence[:-1]
 
 
 def _confidence(nuclei: Candidates, events: Events, log_odds: Floats) -> Floats:
-    """Belief propagation is far too sure. An event is also in doubt if it is odd or its nuclei faint."""
+    """The probability that each event is right.
+
+    logit = intercept + a log(1 + log odds) + b (the lowest score of its nuclei) - c (its cost)
+
+    Belief propagation is far too sure, hence the second logarithm. The weights only rank events for review:
+    they have no say in the lineage.
+    """
     score = np.append(nuclei.score, np.inf)
-    faintest = np.clip(np.minimum(score[events.source], score[events.targets].min(axis=0)), -4, 4)
-    oddness = np.clip(events.cost, -5, 25)
-    return expit(0.4 + 1.3 * np.log1p(np.maximum(log_odds, 0)) + 0.4 * faintest - 0.25 * oddness)
+    lowest_score = np.minimum(score[events.source], score[events.targets].min(axis=0))
+    return expit(
+        CONFIDENCE_INTERCEPT
+        + BELIEF_WEIGHT * np.log1p(np.maximum(log_odds, 0))
+        + SCORE_WEIGHT * np.clip(lowest_score, *SCORE_RANGE)
+        - COST_WEIGHT * np.clip(events.cost, *COST_RANGE)
+    )

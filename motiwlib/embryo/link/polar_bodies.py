@@ -3,50 +3,62 @@
 import numpy as np
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.embryo.link.candidates import Candidates
-from motiwlib.embryo.link.forest import Forest
+from motiwlib.embryo.link.candidates import CandidateLineage, Candidates
 from motiwlib.embryo.link.mitosis import usual_cycle
 
 # Two sightings of one polar body differ in the logarithm of their radius by less than this.
 SAME_SIZE = np.log(1.25)
+EARLY_FRAMES = 20  # a track's size is judged over its first frames
+OUTLASTING_CYCLES = 3
+# The largest radius of a polar body, against that of the nuclei of its time. Longer tracks may be larger.
+LARGEST_FLEETING = 0.4
+LARGEST_LASTING = 0.55
+LARGEST_OUTLASTING = 0.75
+LARGEST_RETURNING = 0.85
+FLEETING_FRAMES = 5
+MITOSIS_FRAMES = 10
+RETURN_REACH = 0.7  # spacings
 
 
-def polar_bodies(nuclei: Candidates, forest: Forest) -> Flags:
+def polar_bodies(nuclei: Candidates, lineage: CandidateLineage) -> Flags:
     """Tracks that start far smaller than the nuclei of their time, or are small and outlast their cycles."""
     if "radius" not in nuclei.looks:
         return np.zeros(len(nuclei), bool)
-    size, time, first = nuclei.looks["radius"], nuclei.time, forest.first
-    early = time - time[first] < 20
+    size, time, first = nuclei.looks["radius"], nuclei.time, lineage.first
+    early = time - time[first] < EARLY_FRAMES
 
     def at_first(values: Floats) -> Floats:
         return np.bincount(first, values * early)[first] / np.bincount(first, early)[first]
 
     # Weighting by volume keeps two polar bodies from counting as much as two nuclei.
-    volume = np.exp(3 * size) * forest.kept + 1e-12
+    volume = np.exp(3 * size) * lineage.kept + 1e-12
     own = at_first(size)
-    relative = np.exp(own - at_first((np.bincount(time, volume * size) / np.bincount(time, volume))[time]))
-    usual, divides = usual_cycle(nuclei, forest)[time[first]], forest.divides[forest.last]
-    outlasts = (usual > 0) & (forest.lifetime > 3 * usual) & (forest.parent[first] < 0)
-    small = relative < np.select([outlasts, forest.lifetime >= 5], [0.75, 0.55], 0.4)
+    typical = np.bincount(time, volume * size) / np.bincount(time, volume)
+    relative = np.exp(own - at_first(typical[time]))
+    usual = usual_cycle(nuclei, lineage)[time[first]]
+    divides = lineage.divides[lineage.last]
+    outlasts = (usual > 0) & (lineage.lifetime > OUTLASTING_CYCLES * usual) & (lineage.parent[first] < 0)
+    largest = np.where(lineage.lifetime >= FLEETING_FRAMES, LARGEST_LASTING, LARGEST_FLEETING)
+    small = relative < np.where(outlasts, LARGEST_OUTLASTING, largest)
     # Chromosomes on a spindle are small too, but only for a few frames.
-    lasting = (forest.lifetime >= 10) | ~(divides | forest.newborn[first])
+    lasting = (lineage.lifetime >= MITOSIS_FRAMES) | ~(divides | lineage.newborn[first])
     # A track that grows and then divides has strayed onto a nucleus.
-    rows, before, after = np.arange(len(size)), forest.before, forest.after
+    rows, before, after = np.arange(len(size)), lineage.before, lineage.after
     grown = size[[before[before], before, rows, after, after[after]]] > own + SAME_SIZE
     strayed = divides & (grown.sum(axis=0) >= 3)
-    polar = forest.kept & lasting & small & ~strayed
+    polar = lineage.kept & lasting & small & ~strayed
 
     # One that a nucleus hid for a while comes back at the same size, near where it was last seen.
-    no_cell = ~divides | (forest.parent < 0)
-    starts = np.flatnonzero(forest.kept & (first == rows) & lasting & no_cell & (relative < 0.85))
+    no_cell = ~divides | (lineage.parent < 0)
+    starts = np.flatnonzero(lineage.kept & (first == rows) & lasting & no_cell & (relative < LARGEST_RETURNING))
     lost = list(np.flatnonzero(polar & ((after == rows) | ~polar[after])))
     while lost:
         end = lost.pop()
-        near = nuclei.distance(starts, np.array([end])) < 0.7 * nuclei.spacing[time[starts]]
-        again = starts[
-            near & (time[starts] > time[end] - 3) & ~polar[starts] & (np.abs(own[starts] - own[end]) < SAME_SIZE)
-        ]
+        near = nuclei.distance(starts, np.array([end])) < RETURN_REACH * nuclei.spacing[time[starts]]
+        later = time[starts] > time[end] - 3
+        alike = np.abs(own[starts] - own[end]) < SAME_SIZE
+        again = starts[near & later & alike & ~polar[starts]]
         if len(again):
             polar |= first == again[0]
-            lost.append(forest.last[again[0]])
+            lost.append(lineage.last[again[0]])
     return polar
