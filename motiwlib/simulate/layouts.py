@@ -1,4 +1,4 @@
-"""Plate layouts for simulated screens, and the folder they are saved in."""
+"""What the simulated screens share: their plate layouts, their truth, and the folder they are saved in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,15 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from motiwlib.arrays import Integers
 from motiwlib.errors import MotiwError
 from motiwlib.hits.geometry import PLATE_SHAPES
-from motiwlib.storage import Output, PathLike, atomic_folder, save_json
+from motiwlib.storage import Output, PathLike, atomic_folder, save_json, write_csv
 from motiwlib.wells import well_name
 
 CONTROL = "control"
+GOLDEN_RATIO = 0.618
 # Written beside simulated data with its settings, so that a report can say what it is looking at.
 SIMULATED = "simulated.json"
 SIMULATED_NOTE = "These tracks are simulated."
+
+
+class ScreenWithTruth:
+    """What every screen simulator returns. `truth` has a row per well: its layout, and whether it is a `hit`."""
+
+    truth: pd.DataFrame
+
+    @property
+    def layout(self) -> pd.DataFrame:
+        """What an experimenter would know."""
+        return self.truth[["plate", "well", "condition", "gene", "role"]]
+
+    @property
+    def planted(self) -> set[str]:
+        """The conditions that truly are hits."""
+        return set(self.truth["condition"][self.truth["hit"]])
 
 
 def is_simulated(data: Path, notes: Iterable[str]) -> bool:
@@ -36,28 +54,39 @@ def plate_layout(conditions: int, controls: int, replicates: int, number: int = 
     if min(conditions, controls, replicates) < 1 or n_wells > most:
         raise MotiwError(f"A screen needs a replicate, a control and a condition, and at most {most} wells a plate.")
     columns = next(columns for rows, columns in PLATE_SHAPES if rows * columns >= n_wells)
-    # The golden ratio keeps the controls from lining up in one column.
-    spots = (np.arange(controls) + (0.5 + 0.618 * np.arange(controls)) % 1) * n_wells / controls
-    is_control = np.isin(
-        np.arange(n_wells), np.maximum.accumulate(spots.astype(int) - np.arange(controls)) + np.arange(controls)
-    )
-    genes, letters = np.divmod(number * conditions + np.cumsum(~is_control) - 1, 2)
-    plate = pd.DataFrame(
-        {
-            "well": [well_name(*divmod(index, columns)) for index in range(n_wells)],
-            "condition": [f"si{gene + 1:03}{'ab'[letter]}" for gene, letter in zip(genes, letters, strict=True)],
-            "gene": [f"GENE{gene + 1:03}" for gene in genes],
-            "role": "test",
-        }
-    )
+    is_control = np.isin(np.arange(n_wells), _control_positions(controls, n_wells))
+    reagents = number * conditions + np.cumsum(~is_control) - 1
+    plate = pd.DataFrame(map(sirna, reagents), columns=["condition", "gene"]).assign(role="test")
+    plate.insert(0, "well", [well_name(*divmod(index, columns)) for index in range(n_wells)])
     plate.loc[is_control, ["condition", "gene", "role"]] = CONTROL, None, "negative"
-    copies = [plate.assign(plate=f"P{number + 1:03}-{replicate + 1}") for replicate in range(replicates)]
-    return pd.concat(copies, ignore_index=True)[["plate", *plate.columns]]
+    return replicated(plate, [f"P{number + 1:03}-{replicate + 1}" for replicate in range(replicates)])
+
+
+def _control_positions(controls: int, n_wells: int) -> Integers:
+    """One in each equal stretch of the wells. The golden ratio keeps them from lining up in one column."""
+    order = np.arange(controls)
+    within_stretch = (0.5 + GOLDEN_RATIO * order) % 1
+    positions = ((order + within_stretch) * n_wells / controls).astype(int)
+    # Where two fall on one well, the later moves on to the next.
+    return np.maximum.accumulate(positions - order) + order
+
+
+def sirna(number: int) -> tuple[str, str]:
+    """The name and the gene of a library's reagent, counted from 0. Each gene has two."""
+    gene, letter = divmod(number, 2)
+    return f"si{gene + 1:03}{'ab'[letter]}", f"GENE{gene + 1:03}"
+
+
+def replicated(wells: pd.DataFrame, plates: Iterable[str]) -> pd.DataFrame:
+    """The same wells on each of these plates."""
+    copies = [wells.assign(plate=plate) for plate in plates]
+    return pd.concat(copies, ignore_index=True)[["plate", *wells.columns]]
 
 
 @contextmanager
-def simulation_folder(path: PathLike, data: str, settings: Mapping[str, Any]) -> Iterator[Path]:
-    """Yield the folder for a screen's `data` folder, `layout.csv` and `truth.csv`, and add its settings."""
+def simulation_folder(path: PathLike, data: str, truth: pd.DataFrame, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Yield the folder for a screen's `data` folder and `layout.csv`, and add its truth and settings."""
     with atomic_folder(path, "simulation", [data, "layout.csv", "truth.csv", SIMULATED]) as partial:
         yield partial
+        write_csv(truth, partial / "truth.csv")
         save_json(partial / SIMULATED, "simulation", 1, settings)

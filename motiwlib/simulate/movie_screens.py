@@ -13,7 +13,7 @@ from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
 from motiwlib.io.movie import write_movie
 from motiwlib.simulate.cells import Culture
-from motiwlib.simulate.layouts import simulation_folder
+from motiwlib.simulate.layouts import ScreenWithTruth, replicated, simulation_folder, sirna
 from motiwlib.simulate.movies import SimulatedMovie, movie
 from motiwlib.storage import PathLike, write_csv
 from motiwlib.wells import well_name
@@ -35,7 +35,7 @@ CHANGES = ("fast", "slow", "directed")
 
 
 @dataclass(frozen=True)
-class SimulatedMovieScreen:
+class SimulatedMovieScreen(ScreenWithTruth):
     """Of the `genes`, `hits` change motility, and `crowded` only have more cells, which makes tracking harder.
 
     Each movie has `frames` of `size` x `size` pixels and starts with about `cells` nuclei. The positive
@@ -62,12 +62,11 @@ class SimulatedMovieScreen:
         wells = iter(rng.permutation(free))
         rows: list[tuple[Any, ...]] = [(well, "scrambled", None, "negative", "normal") for well in NEGATIVE_WELLS]
         rows += [(well, "siPositive", None, "positive", "slow") for well in POSITIVE_WELLS]
-        for gene, kind in enumerate(rng.permutation(kinds), start=1):
-            rows += [(next(wells), f"si{gene:03}{letter}", f"GENE{gene:03}", "test", kind) for letter in "ab"]
+        for reagent, kind in enumerate(np.repeat(rng.permutation(kinds), 2)):
+            rows.append((next(wells), *sirna(reagent), "test", kind))
         plate = pd.DataFrame(rows, columns=["well", "condition", "gene", "role", "phenotype"]).sort_values("well")
         plate["hit"] = plate["phenotype"].isin(CHANGES) & (plate["role"] == "test")
-        plates = {f"LT0001_{number + 1:02}": plate for number in range(self.replicates)}
-        return pd.concat(plates, names=["plate", None]).reset_index("plate").reset_index(drop=True)
+        return replicated(plate, [f"LT0001_{number + 1:02}" for number in range(self.replicates)])
 
     def movie(self, row: int) -> SimulatedMovie:
         """The movie of one row of `truth`."""
@@ -88,7 +87,7 @@ class SimulatedMovieScreen:
         library = truth[["plate", "well", "condition", "gene"]].set_axis(
             ["Plate", "Well", "siRNA Identifier", "Gene Symbol"], axis=1
         )
-        with simulation_folder(path, "movies", asdict(self)) as folder:
+        with simulation_folder(path, "movies", truth, asdict(self)) as folder:
             files = [
                 folder / "movies" / plate / f"{well}.tif"
                 for plate, well in zip(truth["plate"], truth["well"], strict=True)
@@ -96,7 +95,6 @@ class SimulatedMovieScreen:
             deque(map_threads(lambda row: write_movie(self.movie(row).images, files[row]), range(len(truth))), 0)
             control_type = (truth["role"] + " control").mask(truth["role"] == "test")
             write_csv(library.assign(**{"Control Type": control_type}), folder / "layout.csv")
-            write_csv(truth, folder / "truth.csv")
         return Path(path) / "movies"
 
 

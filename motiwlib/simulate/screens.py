@@ -15,7 +15,7 @@ from motiwlib.hits.geometry import grid_positions, on_edge
 from motiwlib.motility.features import feature_table
 from motiwlib.motility.quality import quality_control
 from motiwlib.simulate import trajectories
-from motiwlib.simulate.layouts import SIMULATED_NOTE, plate_layout, simulation_folder
+from motiwlib.simulate.layouts import SIMULATED_NOTE, ScreenWithTruth, plate_layout, simulation_folder
 from motiwlib.simulate.trajectories import CLUSTERING_STEPS, MOVEMENTS, PLATE_STEPS, Steps
 from motiwlib.storage import PathLike, write_csv
 from motiwlib.tracks import Tracks
@@ -31,7 +31,7 @@ MOVIE_TYPES = {
 
 
 @dataclass(frozen=True)
-class SimulatedScreen:
+class SimulatedScreen(ScreenWithTruth):
     """A screen whose plates are made on demand, each from its own seed. The defaults add no faults.
 
     - `layouts` x `replicates` plates have `wells` wells each, `controls` of them called "control".
@@ -82,11 +82,6 @@ class SimulatedScreen:
         return pd.concat(parts, ignore_index=True)
 
     @property
-    def layout(self) -> pd.DataFrame:
-        """What an experimenter would know."""
-        return self.truth[["plate", "well", "condition", "gene", "role"]]
-
-    @property
     def n_plates(self) -> int:
         return self.layouts * self.replicates
 
@@ -124,11 +119,10 @@ class SimulatedScreen:
 
     def save(self, path: PathLike) -> Path:
         """Write `tracks/` with a Tracks folder per plate, `layout.csv` and `truth.csv`. Returns `tracks/`."""
-        with simulation_folder(path, "tracks", asdict(self)) as folder:
+        with simulation_folder(path, "tracks", self.truth, asdict(self)) as folder:
             for tracks in self.plates():
                 tracks.save(folder / "tracks" / tracks.movies["plate"][0], "parquet")
             write_csv(self.layout, folder / "layout.csv")
-            write_csv(self.truth, folder / "truth.csv")
         return Path(path) / "tracks"
 
 

@@ -1,11 +1,13 @@
 """Screens simulated at the level of features, with the faults that break hit callers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from motiwlib.simulate.layouts import plate_layout
+from motiwlib.simulate.layouts import ScreenWithTruth, plate_layout
 
 # Like real tracks: 7 of 15 components hold 96% of the variance.
 VARIANCES = 15 * np.array([0.36, 0.22, 0.14, 0.09, 0.07, 0.05, 0.03, *[0.005] * 8])
@@ -58,12 +60,48 @@ FURTHER = {
 }
 
 
-def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]]:
-    """A table of cells with 15 features, and the conditions that truly are hits. The control is "control"."""
+@dataclass(frozen=True, eq=False)
+class StressScreen(ScreenWithTruth):
+    """A screen that has features and no tracks. It unpacks as `cells, planted`."""
+
+    truth: pd.DataFrame
+    cells: pd.DataFrame
+
+    def features(self) -> pd.DataFrame:
+        """One row per cell, as `SimulatedScreen.features` gives."""
+        return self.cells
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.cells, self.planted))
+
+
+def stress_screen(scenario: Scenario = _USUAL, seed: int = 0) -> StressScreen:
+    """Draw a screen's 15 features directly, with a fault that breaks hit callers.
+
+    Parameters
+    ----------
+    scenario : Scenario
+        The design, the effects and the faults. `SCENARIOS` has the usual ones.
+    seed : int
+
+    Returns
+    -------
+    StressScreen
+        With `features()`, `layout`, `truth` and the `planted` hits. The control is called "control".
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from motiwlib.simulate.stress import Scenario
+    >>> screen = mw.simulate.stress_screen(Scenario(conditions=10, hits=2, tracks=20))
+    >>> len(screen.planted), len(screen.layout)
+    (2, 54)
+    """
     rng = np.random.default_rng(seed)
     layout = plate_layout(scenario.conditions, scenario.controls, scenario.replicates)
-    n_positions, n_features = scenario.conditions + scenario.controls, len(VARIANCES)
-    position, plate = (np.tile(np.arange(n_positions), scenario.replicates), np.arange(len(layout)) // n_positions)
+    n_positions = scenario.conditions + scenario.controls
+    n_features = len(VARIANCES)
+    plate, position = np.divmod(np.arange(len(layout)), n_positions)
     is_test = (layout["role"] == "test").to_numpy()
     counts = scenario.tracks * np.where(is_test, scenario.test_tracks, 1) * rng.lognormal(0, 0.5, len(layout))
     well = np.repeat(np.arange(len(layout)), np.maximum(counts.round().astype(int), 5))
@@ -87,4 +125,4 @@ def stress_screen(scenario: Scenario, seed: int) -> tuple[pd.DataFrame, set[str]
     mixing = np.linalg.qr(rng.normal(size=(n_features, n_features)))[0] * np.sqrt(VARIANCES)
     values = pd.DataFrame((mixing @ cells.T).T, columns=[f"feature_{number + 1}" for number in range(n_features)])
     keys = layout[["plate", "well", "condition"]].take(well).reset_index(drop=True)
-    return pd.concat([keys, values], axis=1), set(layout["condition"][is_hit])
+    return StressScreen(layout.assign(hit=is_hit), pd.concat([keys, values], axis=1))

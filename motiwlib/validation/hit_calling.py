@@ -79,8 +79,10 @@ def stress_test(
 
     def run(job: tuple[str, int]) -> list[tuple[str, int, str, float, int, float, float]]:
         name, seed = job
-        cells, planted = stress_screen(scenarios[name], seed)
-        summaries, rows = summarize_wells(cells, CONTROL, paper="paper" in methods, seed=seed), []
+        screen = stress_screen(scenarios[name], seed)
+        planted = screen.planted
+        summaries = summarize_wells(screen.features(), CONTROL, paper="paper" in methods, seed=seed)
+        rows = []
         for method in methods:
             conditions = judge_wells(summaries, method, FDR).conditions
             for nominal in NOMINAL:

@@ -4,6 +4,7 @@ import pytest
 
 import motiwlib as mw
 from motiwlib.simulate.screens import with_movement
+from motiwlib.simulate.stress import Scenario
 
 
 def test_movements_have_the_stated_steps_and_turns():
@@ -49,3 +50,15 @@ def test_saving_again_replaces_the_plates_and_nothing_else(tmp_path):
     (tmp_path / "movies/A01.tif").write_text("real")
     with pytest.raises(mw.MotiwError, match="holds other files"):
         mw.simulate.movie_screen().save(tmp_path)
+
+
+def test_the_screens_give_their_truth_alike():
+    screens = [
+        mw.simulate.screen(wells=28, hit_share=(0.2, 0.2)),
+        mw.simulate.movie_screen(hits=2),
+        mw.simulate.stress_screen(Scenario(conditions=10, hits=4, tracks=5)),
+    ]
+    for screen in screens:
+        assert list(screen.layout) == ["plate", "well", "condition", "gene", "role"]
+        assert len(screen.planted) == 4
+        assert screen.truth["hit"].sum() == 4 * 3
