@@ -12,7 +12,23 @@ SHOWN = ("n_points", "mean_speed", "directionality", "persistence_time", "moveme
 
 
 def browse(results: ScreenResults) -> widgets.VBox:
-    """Choose a plate, a well's movie and a track; see the tracks over the movie, and that track's features."""
+    """Choose a plate, a well's movie and a track; see the tracks over the movie, and that track's features.
+
+    Parameters
+    ----------
+    results : ScreenResults
+
+    Returns
+    -------
+    ipywidgets.VBox
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> results = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> widget = mw.plots.browse(results)
+    """
     described = results.movies[results.movies["kept"] > 0]
     plate, well, track = (widgets.Dropdown(description=name) for name in ("Plate", "Well", "Track"))
     picture, about = widgets.Image(format="png", layout={"max_width": "760px"}), widgets.Label()

@@ -4,12 +4,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from motiwlib.hits.geometry import grid_positions, plate_shape
 from motiwlib.hits.results import Hits
 from motiwlib.motility.names import axis_label
-from motiwlib.plots.style import BLUE, DIVERGING, GREY, RED, new_figure, panels, plain_log_axis, shorten, styled
+from motiwlib.plots.style import (
+    BLUE,
+    DIVERGING,
+    GREY,
+    RED,
+    new_figure,
+    panels,
+    plain_log_axis,
+    shorten,
+    single_panel,
+    styled,
+)
 from motiwlib.wells import well_name
 
 MOST_PLATES, MOST_POINTS = 12, 4000
@@ -21,16 +34,36 @@ def main_feature(hits: Hits) -> str:
 
 
 @styled
-def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
-    """Every feature's effect for the strongest conditions. A dot marks an interval that excludes zero."""
+def effect_map(hits: Hits, conditions: pd.DataFrame | None = None, *, ax: Axes | None = None) -> Figure:
+    """Every feature's effect for the strongest conditions. A dot marks an interval that excludes zero.
+
+    Parameters
+    ----------
+    hits : Hits
+        Its effects are shown in standard deviations of the cells.
+    conditions : DataFrame, optional
+        Rows of the table of conditions. By default, the 25 strongest.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> hits = mw.call_hits(mw.simulate.screen(wells=12, tracks=20).features())
+    >>> figure = mw.plots.effect_map(hits)
+    """
     conditions = hits.strongest(25) if conditions is None else conditions
     effects = hits.effects[hits.effects["condition"].isin(conditions["condition"])]
     rows = [
         hits.rows_of(effects, condition).drop_duplicates("feature").head(40) for _, condition in conditions.iterrows()
     ]
     size, low, high = (np.array([row[name] for row in rows]) for name in ("effect", "low", "high"))
-    figure = new_figure(9, 2.0 + 0.24 * len(rows))
-    axes, limit = figure.subplots(), max(np.nanmax(np.abs(size)), 0.5)
+    figure, axes = single_panel(ax, 9, 2.0 + 0.24 * len(rows))
+    limit = max(np.nanmax(np.abs(size)), 0.5)
     mesh = axes.pcolormesh(size, cmap=DIVERGING, vmin=-limit, vmax=limit, edgecolors="white", linewidth=0.5)
     row, column = np.nonzero((low > 0) | (high < 0))
     axes.scatter(column + 0.5, row + 0.5, s=7, color="black", edgecolors="white", linewidths=0.4)
@@ -39,13 +72,32 @@ def effect_map(hits: Hits, conditions: pd.DataFrame | None = None) -> Figure:
     axes.set_yticks(np.arange(len(rows)) + 0.5, map(shorten, hits.labels(conditions)))
     axes.invert_yaxis()
     axes.spines[:].set_visible(False)
-    figure.colorbar(mesh, label="effect (cell SD)", aspect=min(20, 4 + len(rows)), pad=0.02)
+    figure.colorbar(mesh, ax=axes, label="effect (cell SD)", aspect=min(20, 4 + len(rows)), pad=0.02)
     return figure
 
 
 @styled
 def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units | None = None) -> Figure:
-    """Each replicate's wells of a condition beside its controls', in the measure that its finding leads with."""
+    """Each replicate's wells of a condition beside its controls', in the measure that its finding leads with.
+
+    Parameters
+    ----------
+    hits : Hits
+    conditions : DataFrame, optional
+        Rows of the table of conditions. By default, the 6 strongest.
+    units : (str, str), optional
+        Of space and time. By default, those of `hits`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> hits = mw.call_hits(mw.simulate.screen(wells=12, tracks=20).features())
+    >>> figure = mw.plots.replicates(hits, hits.strongest(2))
+    """
     conditions = hits.strongest(6) if conditions is None else conditions
     figure, grid = panels(len(conditions), 3, 2.5)
     means, rng = hits.well_means, np.random.default_rng(0)
@@ -84,7 +136,26 @@ def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units 
 
 @styled
 def plate_maps(hits: Hits, feature: str | None = None, most: int = 6) -> Figure | None:
-    """Each well's mean against its plate's controls, for the plates with most hits. None if wells have no position."""
+    """Each well's mean against its plate's controls, for the plates with most hits. None if wells have no position.
+
+    Parameters
+    ----------
+    hits : Hits
+    feature : str, optional
+        By default, the mean speed.
+    most : int
+        How many plates.
+
+    Returns
+    -------
+    Figure or None
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> hits = mw.call_hits(mw.simulate.screen(wells=12, tracks=20).features())
+    >>> figure = mw.plots.plate_maps(hits, most=1)
+    """
     if (everywhere := grid_positions(hits.well_means["well"])) is None:
         return None
     feature, shape = feature or main_feature(hits), plate_shape(everywhere)
@@ -126,67 +197,109 @@ def plate_maps(hits: Hits, feature: str | None = None, most: int = 6) -> Figure 
 
 @styled
 def null_against_observed(hits: Hits) -> Figure:
-    """The control wells' statistics beside the treated wells', and each condition's p against its effect."""
+    """The control wells' statistics beside the treated wells', and each condition's p against its effect.
+
+    Parameters
+    ----------
+    hits : Hits
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> hits = mw.call_hits(mw.simulate.screen(wells=12, tracks=20).features())
+    >>> figure = mw.plots.null_against_observed(hits)
+    """
     figure = new_figure(9, 3.2)
     left, right = figure.subplots(1, 2)
     if hits.method == "paper":
-        statistics = hits.statistics.dropna()
-        bins = np.geomspace(max(statistics["S"].min(), 1), max(statistics["S"].max(), 2), 40)
-        for is_null, colour, name in (
-            (True, GREY, "control against controls"),
-            (False, RED, "treated against controls"),
-        ):
-            values = statistics["S"][statistics["null"] == is_null]
-            left.hist(
-                values, bins, weights=np.full(len(values), 100 / len(values)), color=colour, alpha=0.6, label=name
-            )
-        left.set(xscale="log", xlabel="Fisher's S", ylabel="% of comparisons")
-        plain_log_axis(left.xaxis)
+        _fisher_histograms(hits, left)
     else:
-        for role, colour, name in (("test", RED, "treated wells"), ("negative", GREY, "control wells")):
-            p = np.sort(hits.wells["p"][hits.wells["role"] == role].dropna())
-            shown = np.unique(np.geomspace(1, max(len(p), 1), MOST_POINTS).astype(int) - 1)[: len(p)]
-            left.scatter(
-                -np.log10((shown + 0.5) / max(len(p), 1)),
-                _surprise(p[shown]),
-                s=12,
-                color=colour,
-                label=name,
-                rasterized=True,
-            )
-        left.axline((0, 0), slope=1, color="black", linewidth=0.7, label="chance")
-        left.set(xlabel="expected −log10 p", ylabel="observed −log10 p (up to 20)")
-    left.legend()
-    tested = hits.conditions[hits.conditions["q"].notna()]
-    for is_hit, colour, name in ((False, BLUE, "not a hit"), (True, RED, "hit")):
-        chosen = tested[tested["hit"] == is_hit]
-        right.scatter(
-            chosen["effect"],
-            _surprise(chosen["p"].to_numpy()),
-            s=14,
-            color=colour,
-            linewidths=0,
-            label=name,
-            rasterized=True,
-        )
-    reach = 1.15 * max([0.2, *tested["effect"].abs().nlargest(1)])
-    right.set(
-        xlabel="condition's effect (cell SD)",
-        ylabel="−log10 p (up to 20)",
-        xlim=(-reach, reach),
-        ylim=(0, 1.05 * _surprise(tested["p"].to_numpy()).max(initial=2)),
-    )
-    right.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+        _quantiles_of_p(hits, left)
+    _volcano(hits, right)
     return figure
 
 
-def _surprise(p: np.ndarray) -> np.ndarray:
+def _fisher_histograms(hits: Hits, axes: Axes) -> None:
+    statistics = hits.statistics.dropna()
+    colours = {"control against controls": GREY, "treated against controls": RED}
+    sns.histplot(
+        x=statistics["S"].clip(lower=1).to_numpy(),
+        hue=np.where(statistics["null"], *colours),
+        hue_order=list(colours),
+        palette=colours,
+        bins=40,
+        log_scale=True,
+        stat="percent",
+        common_norm=False,
+        edgecolor="white",
+        ax=axes,
+    )
+    sns.move_legend(axes, "lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    axes.set(xlabel="Fisher's S", ylabel="% of comparisons")
+    plain_log_axis(axes.xaxis)
+
+
+def _quantiles_of_p(hits: Hits, axes: Axes) -> None:
+    for role, colour, name in (("test", RED, "treated wells"), ("negative", GREY, "control wells")):
+        p = np.sort(hits.wells["p"][hits.wells["role"] == role].dropna())
+        shown = np.unique(np.geomspace(1, max(len(p), 1), MOST_POINTS).astype(int) - 1)[: len(p)]
+        expected = (shown + 0.5) / max(len(p), 1)
+        axes.scatter(_minus_log10(expected), _minus_log10(p[shown]), s=12, color=colour, label=name, rasterized=True)
+    axes.axline((0, 0), slope=1, color="black", linewidth=0.7, label="chance")
+    axes.set(xlabel="expected −log10 p", ylabel="observed −log10 p (up to 20)")
+    axes.legend()
+
+
+def _volcano(hits: Hits, axes: Axes) -> None:
+    tested = hits.conditions[hits.conditions["q"].notna()].sort_values("hit", kind="stable")
+    height = _minus_log10(tested["p"].to_numpy())
+    reach = 1.15 * max([0.2, *tested["effect"].abs().nlargest(1)])
+    axes.set(xlabel="condition's effect (cell SD)", xlim=(-reach, reach))
+    axes.set(ylabel="−log10 p (up to 20)", ylim=(0, 1.05 * height.max(initial=2)))
+    kind = np.where(tested["hit"], "hit", "not a hit")
+    _scatter_by_kind(axes, tested["effect"].to_numpy(), height, kind, {"not a hit": BLUE, "hit": RED})
+
+
+def _scatter_by_kind(axes: Axes, x: np.ndarray, y: np.ndarray, kind: np.ndarray, colours: dict[str, str]) -> None:
+    """Points in the colour of their kind, under a legend."""
+    if np.isfinite(x + y).any():
+        style = {"s": 14, "alpha": 0.8, "linewidth": 0, "rasterized": True}
+        sns.scatterplot(x=x, y=y, hue=kind, hue_order=list(colours), palette=colours, ax=axes, **style)
+        sns.move_legend(axes, "lower center", bbox_to_anchor=(0.5, 1), ncols=len(colours))
+
+
+def _minus_log10(p: np.ndarray) -> np.ndarray:
     return -np.log10(np.maximum(p, 1e-20))
 
 
 @styled
 def dose_response(hits: Hits, feature: str | None = None, most: int = 9) -> Figure | None:
-    """Effect against dose for the strongest conditions that have several. None if none has."""
+    """Effect against dose for the strongest conditions that have several. None if none has.
+
+    Parameters
+    ----------
+    hits : Hits
+    feature : str, optional
+        By default, the one that changed most.
+    most : int
+        How many conditions.
+
+    Returns
+    -------
+    Figure or None
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> cells = mw.simulate.screen(wells=10, tracks=20).features().drop(columns="gene")
+    >>> cells["dose"] = cells["condition"].map({"si001a": "1 µM", "si001b": "10 µM"})
+    >>> hits = mw.call_hits(cells.replace({"condition": {"si001a": "drug", "si001b": "drug"}}))
+    >>> figure = mw.plots.dose_response(hits)
+    """
     if "dose" not in hits.conditions:
         return None
     doses = hits.conditions.dropna(subset=["dose", "p"]).sort_values("p")
@@ -223,32 +336,36 @@ def _amounts(doses: pd.Series) -> pd.Series:
 
 @styled
 def well_quality(hits: Hits) -> Figure:
-    """Tracks per well and their length, with controls and hits picked out."""
+    """Tracks per well and their length, with controls and hits picked out.
+
+    Parameters
+    ----------
+    hits : Hits
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> hits = mw.call_hits(mw.simulate.screen(wells=12, tracks=20).features())
+    >>> figure = mw.plots.well_quality(hits)
+    """
     figure = new_figure(9, 3.0)
     counts, both = figure.subplots(1, 2)
     wells = hits.wells[hits.wells["role"] != "empty"]
     width = int(np.ptp(wells["n_tracks"])) // 30 + 1
     bins = np.arange(wells["n_tracks"].min() - 0.5, wells["n_tracks"].max() + width, width).tolist()
-    counts.hist(wells["n_tracks"], bins, color=BLUE)
+    sns.histplot(x=wells["n_tracks"].to_numpy(), bins=bins, color=BLUE, alpha=1, edgecolor="white", ax=counts)
     counts.set(xlabel="tracks kept in a well", ylabel="wells")
+
+    # Hits are drawn last, on top.
+    wells = wells.assign(is_control=wells["role"] == "negative").sort_values(["hit", "is_control"], kind="stable")
+    kind = np.select([wells["hit"], wells["is_control"]], ["hit", "control"], "other")
+    colours = {"other": BLUE, "control": GREY, "hit": RED}
+    _scatter_by_kind(both, wells["n_tracks"].to_numpy(float), wells["track_length"].to_numpy(float), kind, colours)
+    both.set(xlabel="tracks kept in a well", ylabel="typical track length (points)")
     for axes in (counts, both):
         axes.locator_params("x", integer=True)
-    is_control = wells["role"] == "negative"
-    for chosen, colour, name in (
-        (~is_control & ~wells["hit"], BLUE, "other"),
-        (is_control, GREY, "control"),
-        (wells["hit"], RED, "hit"),
-    ):
-        both.scatter(
-            wells["n_tracks"][chosen],
-            wells["track_length"][chosen],
-            s=12,
-            color=colour,
-            alpha=0.7,
-            linewidths=0,
-            label=name,
-            rasterized=True,
-        )
-    both.set(xlabel="tracks kept in a well", ylabel="typical track length (points)")
-    figure.legend(loc="outside right upper")
     return figure

@@ -15,7 +15,23 @@ from motiwlib.tracks import Tracks
 
 @styled
 def track_notation(tracks: Tracks, track_id: int | None = None) -> Figure:
-    """Figure 3: a track (the longest by default) with its effective length, largest move and covering balls."""
+    """Figure 3: a track (the longest by default) with its effective length, largest move and covering balls.
+
+    Parameters
+    ----------
+    tracks : Tracks
+        The balls have the usual radii for its unit: 2.5 and 12 µm, or 4 and 18 px.
+    track_id : int, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> figure = mw.plots.track_notation(mw.simulate.movements(1))
+    """
     paths = paths_of(tracks)
     path, unit = max(paths, key=len) if track_id is None else paths[track_id], tracks.space_unit
     path = path - path[0]
@@ -36,7 +52,22 @@ def track_notation(tracks: Tracks, track_id: int | None = None) -> Figure:
 
 @styled
 def movement_types(tracks: Tracks) -> Figure:
-    """Figure 5: some tracks of each kind of movement, which is their `name`."""
+    """Figure 5: some tracks of each kind of movement, which is their `name`.
+
+    Parameters
+    ----------
+    tracks : Tracks
+        From `simulate.movements`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> figure = mw.plots.movement_types(mw.simulate.movements(3))
+    """
     paths, names = paths_of(tracks), tracks.spots["name"].iloc[tracks.track_starts()[:-1]].to_numpy()
     kinds = list(dict.fromkeys(names))
     figure, grid = panels(len(kinds), 5, 2.0)
@@ -52,7 +83,25 @@ def movement_types(tracks: Tracks) -> Figure:
 
 @styled
 def realised_fdr(runs: pd.DataFrame) -> Figure:
-    """The realised against the nominal false discovery rate, and the power, from `stress_test`."""
+    """The realised against the nominal false discovery rate, and the power, from `stress_test`.
+
+    Parameters
+    ----------
+    runs : DataFrame
+        From `motiwlib.validation.hit_calling.stress_test`.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from motiwlib.simulate.stress import Scenario
+    >>> from motiwlib.validation.hit_calling import stress_test
+    >>> runs = stress_test([0], {"small": Scenario(conditions=10, hits=2, tracks=20)}, ["default"])
+    >>> figure = mw.plots.realised_fdr(runs)
+    """
     means = runs.groupby(["method", "scenario", "nominal"], sort=False)[["fdr", "power"]].mean().reset_index()
     figure = new_figure(9, 5)
     grid = figure.subplots(2, means["method"].nunique(), sharex=True, sharey="row", squeeze=False)
@@ -76,12 +125,28 @@ def realised_fdr(runs: pd.DataFrame) -> Figure:
 
 @styled
 def power_plan(plan: pd.DataFrame) -> Figure:
-    """Power against each part of the design, from `plan_power`."""
+    """Power against each part of the design, from `plan_power`.
+
+    Parameters
+    ----------
+    plan : DataFrame
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> pilot = mw.simulate.screen(wells=12, tracks=30, hit_share=(0, 0)).plate(0)
+    >>> plan = mw.simulate.plan_power(pilot, cells=20, choices={"replicates": [2]}, screens=1)
+    >>> figure = mw.plots.power_plan(plan)
+    """
     labels = {"replicates": "replicate plates", "controls": "control wells on a plate", "cells": "tracks in a well"}
     figure, grid = panels(plan["varied"].nunique(), 3, 2.3, sharey=True)
     for axes, (part, rows) in zip(grid, plan.groupby("varied", sort=False), strict=True):
         axes.axhline(80, color=GREY, linestyle=":")
-        axes.plot(rows[part].astype(str), 100 * rows["power"], marker="o")
-        axes.set(xlabel=labels[str(part)], ylim=(-3, 103))
+        sns.pointplot(x=rows[part], y=100 * rows["power"], errorbar=None, linewidth=1.5, ax=axes)
+        axes.set(xlabel=labels[str(part)], ylabel="", ylim=(-3, 103))
     grid[0].set_ylabel("true hits found (%)")
     return figure

@@ -3,7 +3,7 @@
 import functools
 import io
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
@@ -69,6 +69,12 @@ def styled(draw: Callable[Parameters, Drawn]) -> Callable[Parameters, Drawn]:
 def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
     """An empty figure, sized in inches. The report's column is 9 wide."""
     return InlineFigure(figsize=(width, height), layout="constrained")
+
+
+def single_panel(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
+    """The caller's axes and their figure, or else new ones of this size in inches."""
+    axes = new_figure(width, height).subplots() if ax is None else ax
+    return cast(Figure, axes.get_figure(root=True)), axes
 
 
 def panels(count: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:

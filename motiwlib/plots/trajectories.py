@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
@@ -74,7 +75,25 @@ def _some_movies(movies: pd.DataFrame) -> pd.Series:
 
 @styled
 def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None) -> Figure:
-    """The steps that were compared, from a common origin and cut to one duration, so that longer go no further."""
+    """The steps that were compared, from a common origin and cut to one duration, so that longer go no further.
+
+    Parameters
+    ----------
+    results : ScreenResults
+    conditions : DataFrame, optional
+        Rows of the table of conditions. By default, the 4 strongest.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> results = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> figure = mw.plots.origin_plots(results, results.hits.strongest(1))
+    """
     groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
     chosen = [{colour: _some_movies(movies) for colour, movies in group.items()} for group in groups.values()]
     tracks = results.tracks([movie for group in chosen for movies in group.values() for movie in movies])
@@ -101,7 +120,25 @@ def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None)
 
 @styled
 def lag_curves(results: ScreenResults, conditions: pd.DataFrame | None = None) -> Figure:
-    """MSD and direction autocorrelation beside the controls': the mean over wells, with its standard error."""
+    """MSD and direction autocorrelation beside the controls': the mean over wells, with its standard error.
+
+    Parameters
+    ----------
+    results : ScreenResults
+    conditions : DataFrame, optional
+        Rows of the table of conditions. By default, the 4 strongest.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> results = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> figure = mw.plots.lag_curves(results, results.hits.strongest(1))
+    """
     groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
     figure, (space, time) = new_figure(min(9, 1.5 + 2.6 * len(groups)), 4.2), results.units
     grid = figure.subplots(2, len(groups), sharex=True, sharey="row", squeeze=False)
@@ -109,13 +146,10 @@ def lag_curves(results: ScreenResults, conditions: pd.DataFrame | None = None) -
         for colour, movies in group.items():
             curves = results.curves[results.curves["movie_id"].isin(movies["movie_id"])]
             wells = curves.merge(movies[["movie_id", "plate", "well"]]).groupby(["plate", "well", "time"])
-            by_time = wells[["msd", "autocorrelation"]].mean().groupby("time")
+            means = wells[["msd", "autocorrelation"]].mean().reset_index()
+            name = "controls" if colour == GREY else "treated"
             for axes, measure in zip(column, ("msd", "autocorrelation"), strict=True):
-                mean, error = by_time[measure].mean().dropna(), by_time[measure].sem().fillna(0)
-                axes.plot(mean, color=colour, label="controls" if colour == GREY else "treated")
-                axes.fill_between(
-                    mean.index, mean - error[mean.index], mean + error[mean.index], color=colour, alpha=0.2, linewidth=0
-                )
+                sns.lineplot(means, x="time", y=measure, errorbar="se", color=colour, label=name, legend=False, ax=axes)
         column[0].set_title(shorten(label, 22))
         column[1].set_xlabel(f"lag ({'min' if time == 'min' else 'frames'})")
         column[1].axhline(0, color="black", linewidth=0.5)
@@ -131,7 +165,30 @@ def movie_pictures(
     """For some rows of `results.movies`: the tracks over the last frame, or on white where there is none.
 
     Each track has its cluster's colour, and those that get furthest carry their `movie_track`, the number
-    that exclusions take. `only` picks one.
+    that exclusions take.
+
+    Parameters
+    ----------
+    results : ScreenResults
+    movies : DataFrame
+    width : int
+        In pixels.
+    only : int, optional
+        The `movie_track` of the one track to draw.
+
+    Returns
+    -------
+    dict
+        An RGB array for each `movie_id`.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> results = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> pictures = mw.plots.movie_pictures(results, results.movies[:1], width=200)
+    >>> [picture.shape[1:] for picture in pictures.values()]
+    [(200, 3)]
     """
     ids = movies["movie_id"].tolist()
     tracks, features, pictures = results.tracks(ids), results.features_of(ids), {}
