@@ -15,8 +15,6 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    # nbformat imports jsonschema, which spends over a second on this optional grammar of web addresses.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that a Windows code page lacks must not fail a run that has finished.
         sys.stdout.reconfigure(errors="backslashreplace")
