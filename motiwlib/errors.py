@@ -7,7 +7,17 @@ from types import ModuleType
 
 
 class MotiwError(ValueError):
-    """Bad input. The message names the file or value, the cause and the remedy."""
+    """Bad input. The message names the file or value, the cause and the remedy.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> try:
+    ...     mw.read_layout("absent.csv")
+    ... except mw.MotiwError as error:
+    ...     "absent.csv" in str(error)
+    True
+    """
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -17,12 +17,37 @@ Image = NDArray[Any]
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Movie:
-    """Frames of images or of masks. `shape` is (t, y, x) or (t, z, y, x).
+    """Frames of images or of masks. Make one with `read_movie`, or from an array with `Movie.of`.
 
-    `movie[t]` reads or computes one frame, and may be called from several threads. `movie[a:b:step]` is
-    another lazy movie, and `np.asarray(movie)` loads it whole. Sizes are in µm and the interval in minutes;
-    each is None where unknown. `notes` say what was assumed or repaired on the way here.
-    `missing` are the frames that were never scanned, which are blank.
+    `movie[t]` reads or computes one frame, `movie[a:b:step]` is another lazy movie, and `np.asarray(movie)` loads it
+    whole. Sizes and the interval are None where unknown.
+
+    Parameters
+    ----------
+    read_frame : callable
+        Gives a frame from its number. It may be called from several threads.
+    shape : tuple of int
+        (t, y, x) or (t, z, y, x).
+    dtype : numpy dtype
+    pixel_size, z_step : float, optional
+        In µm.
+    frame_interval : float, optional
+        In minutes.
+    name : str
+    calibration : Calibration, optional
+        Also holds time stamps and the height of oblong pixels.
+    notes : tuple of str
+        What was assumed or repaired on the way here.
+    missing : tuple of int
+        The frames that were never scanned, which are blank.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import numpy as np
+    >>> movie = mw.Movie.of(np.zeros((6, 32, 32))).calibrated(pixel_size=0.65, frame_interval=5)
+    >>> movie[::2].shape, movie[::2].frame_interval
+    ((3, 32, 32), 10)
     """
 
     read_frame: Callable[[int], Image]

@@ -36,15 +36,31 @@ Rows = NDArray[np.int64]
 class Tracks:
     """Cells followed through one movie or many. Build it with `from_table`, `from_ids` or `from_links`.
 
-    - `movies`: `movie_id` (text); where known `replicate`, `plate`, `well`, `field`, `condition`, `pixel_size`,
-      `z_step`, `frame_interval`, `n_frames`, `depth`, `height`, `width`.
-    - `spots`: `spot_id`, `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, `track_id`; where known `label`,
-      `radius`, `name`, `source_id`, and `time` (min) where frames are unevenly spaced.
-      Rows are sorted by track, then frame.
-    - `links`: `source`, `target` (spot ids, forward in time); where known `confidence`.
+    A `track_id` is one unbranched stretch of one cell, numbered from 0 across the whole object.
 
-    A `track_id` is one unbranched stretch of one cell, numbered from 0 across the whole object. `notes` say
-    what was dropped or repaired on the way here.
+    Attributes
+    ----------
+    movies : DataFrame
+        `movie_id` (text); where known `replicate`, `plate`, `well`, `field`, `condition`, `pixel_size`,
+        `pixel_height` and `z_step` (µm), `frame_interval` (min), `n_frames`, `depth`, `height` and `width`
+        (px).
+    spots : DataFrame
+        `spot_id`, `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, `track_id`; where known `label`, `radius`,
+        `name`, `source_id`, and `time` (min) where frames are unevenly spaced. Sorted by track, then frame.
+    links : DataFrame
+        `source` and `target` (spot ids, forward in time); where known `confidence`.
+    space_unit : "µm" or "px"
+    time_unit : "min" or "frame"
+    notes : tuple of str
+        What was dropped or repaired on the way here.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"track_id": 1, "frame": [0, 1, 2], "x": [10, 12, 15], "y": 20})
+    >>> mw.Tracks.from_table(table, pixel_size=0.5, frame_interval=10)
+    Tracks: 1 movie, 1 track, 3 spots, 2 links; 2D, positions in µm, time in minutes.
     """
 
     movies: pd.DataFrame

@@ -95,9 +95,28 @@ def measure_objects(
 ) -> pd.DataFrame:
     """One row per object and frame: `frame`, `label`, `x`, `y`, `z` if 3D, and features, all in pixels.
 
-    `features` names features or groups of them, or is "all". The default is `GEOMETRY`, and with a movie
-    `INTENSITY`. `orientation` is the major axis's angle from x towards y, in radians from -pi/2 to pi/2.
-    Arrays are (y, x), (t, y, x) or (t, z, y, x).
+    Parameters
+    ----------
+    masks : Movie or array
+        Labels, with 0 for background. Arrays are (y, x), (t, y, x) or (t, z, y, x).
+    movie : Movie or array, optional
+        The images, for features of intensity and texture.
+    features : list of str or "all", optional
+        Features or groups of them. The default is `GEOMETRY`, and with a movie `INTENSITY`.
+
+    Returns
+    -------
+    DataFrame
+        `orientation` is the major axis's angle from x towards y, in radians from -pi/2 to pi/2.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import numpy as np
+    >>> mask = np.zeros((8, 8), int)
+    >>> mask[2:4, 1:6] = 7
+    >>> mw.measure_objects(mask)[["label", "x", "y", "area"]].values.tolist()
+    [[7.0, 3.0, 2.5, 10.0]]
     """
     labelled, images = number_objects(as_movie(masks)), None if movie is None else as_movie(movie)
     if images is not None:

@@ -40,9 +40,26 @@ def segment(movie: Image, *, diameter: float | None = None) -> Image: ...
 def segment(movie: Movie | Image, *, diameter: float | None = None) -> Movie | Image:
     """Label the nuclei of each frame from 1, with 0 for background.
 
-    A `Movie` gives a lazy `Movie` with the same calibration: a frame is segmented each time it is read. An
-    array (y, x) or (t, y, x) gives an array. `diameter`, a typical nucleus's width in pixels, is estimated
-    unless given. A stack of up to 9 planes is projected first.
+    Parameters
+    ----------
+    movie : Movie or array
+        An array is (y, x) or (t, y, x). A stack of up to 9 planes is projected first.
+    diameter : float, optional
+        A typical nucleus's width in pixels. It is estimated unless given.
+
+    Returns
+    -------
+    Movie or array
+        Of the kind that was given. A `Movie` keeps its calibration, and segments a frame each time it is read.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import numpy as np
+    >>> y, x = np.mgrid[:96, :96]
+    >>> image = 200.0 * (np.hypot(x - 30, y - 30) < 10) + 200.0 * (np.hypot(x - 66, y - 60) < 10)
+    >>> int(mw.segment(image, diameter=20).max())
+    2
     """
     if not isinstance(movie, Movie):
         masks = segment(as_movie(movie), diameter=diameter)

@@ -20,7 +20,27 @@ def read_features(
 ) -> pd.DataFrame:
     """A per-cell table, from a file or a DataFrame. Keys take MotIW's names and are text; measurements are numbers.
 
-    `columns` maps our names to the table's; with `missing_ok` it may name columns that only the layout has.
+    Parameters
+    ----------
+    features : path or DataFrame
+        One row per cell, from MotIW or any other tool.
+    columns : dict, optional
+        Our column names and the table's, as in ``{"track_id": "particle"}``.
+    missing_ok : bool
+        Whether `columns` may name columns that only the layout has.
+
+    Returns
+    -------
+    DataFrame
+        The measurements keep their names and units.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import pandas as pd
+    >>> cells = mw.read_features(pd.DataFrame({"Treatment": ["DMSO", "taxol"], "Speed": [0.5, 0.2]}))
+    >>> list(cells)
+    ['condition', 'Speed']
     """
     if isinstance(features, pd.DataFrame):
         return _standardised(as_table(features), columns, missing_ok)

@@ -37,10 +37,28 @@ _IDR_REAGENTS = ("sirnaidentifier", "sirnapoolidentifier", "compoundname", "reag
 def read_layout(layout: PathLike | pd.DataFrame, *, columns: Columns = None, missing_ok: bool = False) -> pd.DataFrame:
     """One row per well or file, from a long table, plate grids, an Incucyte plate map or an IDR library file.
 
-    The result has `condition` and those of `plate`, `replicate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
-    `file` (all text), `pixel_size`, `z_step` (µm) and `frame_interval` (min) that the layout gives, then its other
-    columns as text. `columns` maps our names to the layout's; with `missing_ok` it may name columns that only
-    the data has.
+    Parameters
+    ----------
+    layout : path or DataFrame
+    columns : dict, optional
+        Our column names and the layout's.
+    missing_ok : bool
+        Whether `columns` may name columns that only the data has.
+
+    Returns
+    -------
+    DataFrame
+        `condition`, and those of `plate`, `replicate`, `well`, `field`, `dose`, `gene`, `role`, `movie_id`,
+        `file` (all text), `pixel_size`, `z_step` (µm) and `frame_interval` (min) that the layout gives; then
+        its other columns as text.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import pandas as pd
+    >>> layout = mw.read_layout(pd.DataFrame({"Well": ["a1", "a2"], "Treatment": ["DMSO", "taxol"]}))
+    >>> layout[["well", "condition"]].values.tolist()
+    [['A01', 'DMSO'], ['A02', 'taxol']]
     """
     if isinstance(layout, pd.DataFrame):
         return _standardised(as_table(layout), columns, missing_ok)

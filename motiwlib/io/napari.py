@@ -28,6 +28,21 @@ def to_napari(tracks: Tracks) -> list[LayerData]:
 
     Positions are in pixels where the pixel size is known, with `scale` leading back to µm. Give the image the
     same `scale`.
+
+    Parameters
+    ----------
+    tracks : Tracks
+
+    Returns
+    -------
+    list of tuple
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data, options, kind = mw.to_napari(mw.simulate.movements(2))[0]
+    >>> kind, data.shape[1]
+    ('tracks', 4)
     """
     movie = tracks.spots["movie_id"]
     return [_layer(tracks.select(movie == name)) for name in movie.unique()]
@@ -37,6 +52,24 @@ def from_napari(layer: Any, graph: Graph | None = None) -> Tracks:
     """Take back a Tracks layer, a tuple from `to_napari`, or rows of (id, t, [z], y, x) and a graph.
 
     napari empties a layer's graph and features when its `data` is assigned. Those of `to_napari` are restored.
+
+    Parameters
+    ----------
+    layer : napari layer, tuple or array
+        Rows alone are in pixels and frames.
+    graph : dict, optional
+        Each track's parents, in place of the layer's own.
+
+    Returns
+    -------
+    Tracks
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> rows = [[1, 0, 5, 5], [1, 1, 5, 6], [2, 2, 4, 7], [3, 2, 6, 7]]
+    >>> mw.from_napari(rows, graph={2: [1], 3: [1]}).counts()["divisions"]
+    1
     """
     if isinstance(layer, tuple):
         data, options = layer[:2]

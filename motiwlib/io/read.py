@@ -44,9 +44,31 @@ def read_tracks(
 ) -> Tracks:
     """Read tracks, knowing the format by its content. `summary()` says what was read and what was repaired.
 
-    `pixel_size` and `z_step` (µm) apply to positions that the file leaves in pixels and planes, and
-    `frame_interval` is in minutes. `columns` maps our names to a table's; with `missing_ok` it may name columns
-    that only the layout has. A folder of track files is read as one object, with movies named by their paths.
+    Parameters
+    ----------
+    path : path or DataFrame
+        A file in any format of docs/formats.md. A folder of them is read as one, with movies named by their
+        paths.
+    columns : dict, optional
+        Our column names and the table's, as in ``{"track_id": "particle"}``.
+    pixel_size, z_step : float, optional
+        In µm, for positions that the file leaves in pixels and planes.
+    frame_interval : float, optional
+        In minutes.
+    missing_ok : bool
+        Whether `columns` may name columns that only the layout has.
+
+    Returns
+    -------
+    Tracks
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> mw.simulate.movements(2).spots[["track_id", "frame", "x", "y"]].to_csv("tracks.csv", index=False)
+    >>> tracks = mw.read_tracks("tracks.csv", pixel_size=1, frame_interval=30)
+    >>> tracks.n_tracks, tracks.space_unit
+    (10, 'µm')
     """
     given: dict[str, Any] = {"pixel_size": pixel_size, "frame_interval": frame_interval, "z_step": z_step}
     if isinstance(path, pd.DataFrame):
@@ -77,9 +99,27 @@ def read_tracks(
 def read_spots(path: PathLike | pd.DataFrame, *, columns: Columns = None) -> pd.DataFrame:
     """Read detections to be linked, ignoring any links or track ids they have.
 
-    The columns are `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, keys such as `well` and `condition`, and the
-    table's other numeric columns. `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (minutes) and `notes`.
-    Where movies differ in their interval that is a column instead, and uneven frames have a `time` in minutes.
+    Parameters
+    ----------
+    path : path or DataFrame
+        A table with a row per detection, or any file of tracks.
+    columns : dict, optional
+        Our column names and the table's, as in ``{"track_id": "particle"}``.
+
+    Returns
+    -------
+    DataFrame
+        `movie_id`, `frame` (from 0), `x`, `y`, `z` if 3D, keys such as `well`, and the table's other numeric
+        columns. `attrs` holds `space_unit` ("µm" or "px"), `frame_interval` (min) and `notes`. Where movies
+        differ in their interval that is a column instead, and uneven frames have a `time` in minutes.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import pandas as pd
+    >>> spots = mw.read_spots(pd.DataFrame({"Frame": [1, 2], "X (µm)": [5.0, 6.0], "Y (µm)": [8.0, 8.5]}))
+    >>> spots["frame"].tolist(), spots.attrs["space_unit"]
+    ([0, 1], 'µm')
     """
     if isinstance(path, pd.DataFrame):
         return _as_table(unlinked(frame_reading(path, columns), Calibration()))

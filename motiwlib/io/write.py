@@ -32,10 +32,32 @@ def write_tracks(
 ) -> list[str]:
     """Write tracks in one of `FORMATS`, and return notes on whatever the format could not hold.
 
-    Without `to`, the ending .csv, .geff, .xml or .zip decides, and any other path is a MotIW folder.
-    GEFF, the Challenge layout, TrackMate and AceTree hold one movie, so several become a folder of them. For
-    "ctc", `masks` are relabelled by track. For "trackmate", `image` is the movie file that Fiji should open,
-    and for "acetree" the first frame's stack. Only an earlier export is replaced, and never one of `inputs`.
+    Parameters
+    ----------
+    tracks : Tracks
+    path : path
+        Only an earlier export is replaced. GEFF, the Challenge layout, TrackMate and AceTree hold one movie, so
+        several become a folder of them.
+    to : str, optional
+        The format. By default the ending .csv, .geff, .xml or .zip decides, and any other path is a MotIW
+        folder.
+    masks : Movie or array, optional
+        For "ctc": masks to relabel by track.
+    image : path, optional
+        For "trackmate", the movie file that Fiji should open; for "acetree", the first frame's stack.
+    inputs : list of path
+        Files that must not be overwritten.
+
+    Returns
+    -------
+    list of str
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> notes = mw.write_tracks(mw.simulate.movements(2), "tracks.xml")
+    >>> mw.read_tracks("tracks.xml").n_tracks
+    10
     """
     path, to, inputs = Path(path), _format(Path(path), to), [*inputs, image]
     for name, value, needed in (("Masks", masks, ["ctc"]), ("Movie files", image, ["trackmate", "acetree"])):

@@ -46,8 +46,33 @@ TRAITS = {
 class Ontology:
     """`k` kinds of trajectory, numbered from 0 by size. `k` is 1 where the data shows no clusters.
 
-    `curves` has the cohesion and silhouette against k, as mean and SD over the starts, for the trajectories
-    and for a uniform and a normal sample. `clusters` has each cluster's description, share and mean z-scores.
+    Attributes
+    ----------
+    space : Space
+        How features become the points that are clustered.
+    centres : array
+        One row per cluster, in that space.
+    curves : DataFrame
+        Cohesion and silhouette against k, as mean and SD over the starts, for the trajectories and for a
+        uniform and a normal sample.
+    clusters : DataFrame
+        Each cluster's description, share and mean z-scores.
+    has_clusters : bool
+        Whether the data shows clusters, whatever k was asked for.
+    n_tracks : int
+    source : str
+        Which wells the tracks are from, in words.
+    settings : dict
+        The unit, frame interval (min) and ball radii that new data must share.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> ontology = mw.fit_ontology(mw.simulate.movements(40), k=3, max_k=3, starts=2)
+    >>> ontology.save("ontology.json")
+    >>> next_week = mw.track_features(mw.simulate.movements(4, seed=1))
+    >>> mw.Ontology.load("ontology.json").predict(next_week).shape
+    (20,)
     """
 
     space: Space
@@ -156,9 +181,9 @@ def fit_ontology(
     Examples
     --------
     >>> import motiwlib as mw
-    >>> tracks = mw.simulate.movements(100, kinds=("random", "curved"))
-    >>> mw.fit_ontology(tracks, k=2, max_k=2).clusters["share"].round(1).tolist()
-    [0.5, 0.5]
+    >>> ontology = mw.fit_ontology(mw.simulate.movements(100), k=5, max_k=5)
+    >>> ontology.k, any("fast" in words for words in ontology.clusters["description"])
+    (5, True)
     """
     from sklearn.cluster import KMeans  # Takes a second to import, which opening results should not.
 

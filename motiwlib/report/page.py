@@ -35,7 +35,24 @@ def asset(name: str) -> str:
 
 
 class Page:
-    """Shows results in a notebook, and saves each figure as SVG and each table as CSV and xlsx in `out`."""
+    """Shows results in a notebook, and saves each figure as SVG and each table as CSV and xlsx in `out`.
+
+    Parameters
+    ----------
+    out : path
+        The folder for the files. Only those that a page wrote there before are replaced.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> page = mw.Page("report")  # doctest: +ELLIPSIS
+    <...>
+    >>> page.save_table(pd.DataFrame({"speed": [0.5]}), "speeds")
+    >>> sorted(file.name for file in Path("report").glob("speeds.*"))
+    ['speeds.csv', 'speeds.xlsx']
+    """
 
     def __init__(self, out: PathLike) -> None:
         self.out = Path(out)

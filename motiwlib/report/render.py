@@ -40,6 +40,29 @@ def render_report(params: PathLike, out: PathLike = "reports", **overrides: Any)
     """Render `params/NAME.yaml` to `out/NAME.html`, and return that path (the index page, for a sweep).
 
     The executed notebook, the tables and the figures go to `out/NAME/`.
+
+    Parameters
+    ----------
+    params : path
+        A YAML file that names a notebook and sets its parameters.
+    out : path
+    **overrides
+        Parameters to set in place of the file's.
+
+    Returns
+    -------
+    Path
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> from pathlib import Path
+    >>> import nbformat.v4 as notebooks
+    >>> cell = notebooks.new_code_cell("out = ''; seed = 0", metadata={"tags": ["parameters"]})
+    >>> _ = Path("mine.ipynb").write_text(notebooks.writes(notebooks.new_notebook(cells=[cell])))
+    >>> _ = Path("mine.yaml").write_text("notebook: mine.ipynb")
+    >>> mw.render_report("mine.yaml", seed=3).name
+    'mine.html'
     """
     return render_reports([params], out, overrides)
 

@@ -34,8 +34,27 @@ FEATURES_FILE, ONTOLOGY_FILE, DETAILS = "features.parquet", "ontology.json", "de
 class ScreenResults:
     """A finished screen. Features and tracks stay on disk until asked for.
 
-    `movies` has each movie's keys, source, quality-control counts and any `error` or reason it was `excluded`.
-    `curves` has its MSD and direction autocorrelation. `about` has the settings, units and notes of the run.
+    Attributes
+    ----------
+    folder : Path
+    hits : Hits
+        Its `conditions`, `wells` and `genes` are attributes here too.
+    movies : DataFrame
+        Each movie's keys, source, quality-control counts and any `error` or reason it was `excluded`.
+    curves : DataFrame
+        Each movie's MSD and direction autocorrelation, in `units`.
+    exclusions : DataFrame
+        What was left out as asked.
+    about : dict
+        The settings, units and notes of the run.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> data = mw.simulate.screen(replicates=1, wells=6, controls=3, tracks=8).save("example")
+    >>> _ = mw.run_screen(data, "example/layout.csv", out="results", workers=1)
+    >>> mw.ScreenResults.load("results").units
+    ('µm', 'min')
     """
 
     folder: Path

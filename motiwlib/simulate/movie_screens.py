@@ -36,10 +36,30 @@ CHANGES = ("fast", "slow", "directed")
 
 @dataclass(frozen=True)
 class SimulatedMovieScreen(ScreenWithTruth):
-    """Of the `genes`, `hits` change motility, and `crowded` only have more cells, which makes tracking harder.
+    """A screen of raw movies, each made on demand. The positive controls are slow.
 
-    Each movie has `frames` of `size` x `size` pixels and starts with about `cells` nuclei. The positive
-    controls are slow.
+    Parameters
+    ----------
+    genes : int
+        Each has two siRNAs.
+    hits : int
+        The genes that change motility.
+    crowded : int
+        The genes that only have more cells, which makes tracking harder.
+    replicates : int
+        Plates.
+    frames, size : int
+        Each movie has `frames` of `size` x `size` pixels.
+    cells : int
+        About how many nuclei a movie starts with.
+    seed : int
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> screen = mw.simulate.movie_screen(hits=2, frames=3, size=96, cells=4)
+    >>> len(screen.planted), screen.movie(0).images.shape
+    (4, (3, 96, 96))
     """
 
     genes: int = 11

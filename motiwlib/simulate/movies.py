@@ -48,10 +48,28 @@ class SimulatedMovie:
 
 
 def movie(*, seed: int = 0, name: str = "simulated", **settings: Any) -> SimulatedMovie:
-    """Simulate dividing nuclei. `settings` are the fields of `motiwlib.simulate.cells.Culture`.
+    """Simulate a movie of dividing nuclei.
 
-    The usual ones are `frames`, `shape`, `cells`, `pixel_size` (µm), `frame_interval` (min), `speed`
-    (µm/min), `persistence` (min), `directed` (the share of fast, directed cells) and `cycle` (min).
+    Parameters
+    ----------
+    seed : int
+    name : str
+    **settings
+        Fields of `motiwlib.simulate.cells.Culture`. The usual ones are `frames`, `shape` (px), `cells`,
+        `pixel_size` (µm), `frame_interval` (min), `speed` (µm/min), `persistence` (min), `directed` (the share
+        of fast, directed cells) and `cycle` (min).
+
+    Returns
+    -------
+    SimulatedMovie
+        With `images`, `masks`, and the true tracks as `truth`.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> simulated = mw.simulate.movie(frames=3, shape=(96, 96), cells=4)
+    >>> simulated.masks.shape, simulated.truth.space_unit
+    ((3, 96, 96), 'µm')
     """
     known = [field.name for field in fields(Culture)]
     for setting in settings.keys() - known:

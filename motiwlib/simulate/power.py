@@ -38,14 +38,41 @@ def plan_power(
 ) -> pd.DataFrame:
     """The share of true hits that the default method finds, as one part of the design at a time runs over `choices`.
 
-    Of the `conditions`, `hits` multiply the steps of an `affected` share of cells by `speed_ratio`. There are
-    `replicates` plates, each with `controls` control wells and one well per condition, of `cells` tracks. In each
-    replicate a condition's log speed is off by `replicate_sd`, as in real screens; strong effects vary more. One
-    replicate cannot show that an effect repeats, so its power is 0.
+    Parameters
+    ----------
+    pilot : Tracks, optional
+        Untreated wells. Wells are drawn from them plate by plate, and cells with replacement, so asking for
+        more cells than a pilot well has understates the power. By default, simulated wells whose speeds differ
+        by 5%.
+    speed_ratio, affected : float
+        A hit multiplies the steps of an `affected` share of its cells by `speed_ratio`.
+    replicate_sd : float
+        How far a condition's log speed is off in each replicate, as in real screens. Strong effects vary more.
+    conditions, hits : int
+        The conditions of a plate, with one well each, and how many of them are hits.
+    replicates, controls, cells : int
+        Plates, control wells on each, and tracks in a well. One replicate cannot show that an effect repeats,
+        so its power is 0.
+    choices : dict
+        The values to try for "replicates", "controls" and "cells".
+    screens : int
+        Simulated screens for each design.
+    fdr : float
+        The false discovery rate.
+    seed : int
 
-    Wells are drawn from those of `pilot`, the tracks of untreated wells, plate by plate, and their cells with
-    replacement. Asking for more cells than a pilot well has therefore understates the power. Without a pilot,
-    simulated wells are used whose speeds differ by 5%.
+    Returns
+    -------
+    DataFrame
+        Which part is `varied`, the design, and its `power` from 0 to 1.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> pilot = mw.simulate.screen(wells=12, tracks=30, hit_share=(0, 0)).plate(0)
+    >>> plan = mw.simulate.plan_power(pilot, speed_ratio=2, cells=20, choices={"replicates": [1]}, screens=1)
+    >>> plan[["replicates", "power"]].values.tolist()
+    [[1.0, 0.0], [3.0, 1.0]]
     """
     if not (
         0 < hits <= conditions

@@ -34,13 +34,36 @@ MOVIE_TYPES = {
 class SimulatedScreen(ScreenWithTruth):
     """A screen whose plates are made on demand, each from its own seed. The defaults add no faults.
 
-    - `layouts` x `replicates` plates have `wells` wells each, `controls` of them called "control".
-    - `hit_share` is the range from which each layout's share of hits is drawn.
-    - `tracks` is the median per well; `count_spread` the SD of its logarithm between wells.
-    - `plate_effect` and `well_effect` are the SD of log speed between plates and between wells, and
-      `edge_effect` is added to it in the outer wells.
-    - A share `short_share` of the conditions has tracks `short_length` times as long, and no other change.
-    - `gaps` is the share of spots that are missed, and `noise` the localisation error in µm.
+    Parameters
+    ----------
+    layouts, replicates : int
+        There are `layouts` x `replicates` plates.
+    wells, controls : int
+        The wells of a plate, and how many of them are called "control".
+    tracks : int
+        The median per well.
+    hit_share : (float, float)
+        The range from which each layout's share of hits is drawn.
+    count_spread : float
+        The SD of the log of the tracks per well.
+    plate_effect, well_effect : float
+        The SD of log speed between plates and between wells.
+    edge_effect : float
+        Added to log speed in the outer wells.
+    short_share, short_length : float
+        This share of the conditions has tracks that many times as long, and no other change.
+    gaps : float
+        The share of spots that are missed.
+    noise : float
+        The localisation error, in µm.
+    seed : int
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> screen = mw.simulate.screen(wells=18, tracks=10, hit_share=(0.2, 0.2))
+    >>> len(screen.planted), len(screen.plate(0).movies)
+    (2, 18)
     """
 
     layouts: int = 1
@@ -131,7 +154,26 @@ _UNITS: dict[str, Any] = {"space_unit": "µm", "time_unit": "min", "notes": (SIM
 
 
 def movements(each: int = 500, seed: int = 0, kinds: tuple[str, ...] = MOVEMENTS) -> Tracks:
-    """The paper's clustering test: `each` tracks of every kind of movement, named by it."""
+    """The paper's clustering test: `each` tracks of every kind of movement, named by it.
+
+    Parameters
+    ----------
+    each : int
+    seed : int
+    kinds : tuple of str
+        Of "random", "fast", "curved", "flip" and "stop-and-go".
+
+    Returns
+    -------
+    Tracks
+        In µm and minutes. Each spot's `name` is its true kind.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> mw.simulate.movements(3, kinds=("random", "fast")).n_tracks
+    6
+    """
     rng = np.random.default_rng(seed)
     movement = np.repeat([MOVEMENTS.index(kind) for kind in kinds], each)
     n_points, movies = (trajectories.draw_lengths(len(movement), rng), pd.DataFrame({"movie_id": ["simulated"]}))

@@ -38,10 +38,29 @@ def read_movie(
 ) -> Movie:
     """Open one channel of a movie, without loading its frames.
 
-    `path` is a file, a folder of frames, a pattern such as `A01_t*.tif`, or one of `find_movies`. `channel`
-    is a name or a number from 0. `pixel_size` and `z_step` (µm) and `frame_interval` (minutes) override the
-    file's own, and `notes` say so where they differ from it. Pages that a file does not name are frames, or
-    one frame's planes if `z_step` is given. A scan that an instrument missed is a blank frame.
+    Parameters
+    ----------
+    path : path
+        A file, a folder of frames, a pattern such as ``A01_t*.tif``, or one of `find_movies`.
+    channel : int or str, optional
+        A name, or a number from 0.
+    pixel_size, z_step : float, optional
+        In µm. Pages that a file does not name are frames, or one frame's planes if `z_step` is given.
+    frame_interval : float, optional
+        In minutes. These three override the file's own, and `notes` say so where they differ from it.
+
+    Returns
+    -------
+    Movie
+        A scan that an instrument missed is a blank frame.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import numpy as np
+    >>> mw.write_movie(np.ones((5, 32, 32), np.uint8), "A01.tif")
+    >>> mw.read_movie("A01.tif", pixel_size=0.65).shape
+    (5, 32, 32)
     """
     path = Path(path)
     given = Calibration(pixel_size, z_step, frame_interval)

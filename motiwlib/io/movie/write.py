@@ -22,6 +22,24 @@ def write_movie(movie: Movie | Image, path: PathLike, inputs: Iterable[PathLike 
     """Write a calibrated TIFF, one frame at a time.
 
     It is an ImageJ hyperstack, or an OME-TIFF if named `.ome.tif` or if ImageJ's format cannot hold it.
+
+    Parameters
+    ----------
+    movie : Movie or array
+        (t, y, x) or (t, z, y, x).
+    path : path
+        Ends with .tif.
+    inputs : list of path
+        Files that must not be overwritten.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> import numpy as np
+    >>> movie = mw.Movie.of(np.ones((5, 32, 32), np.uint8)).calibrated(frame_interval=10)
+    >>> mw.write_movie(movie, "A01.tif")
+    >>> mw.read_movie("A01.tif").frame_interval
+    10.0
     """
     movie, path = Movie.of(movie), Path(path)
     if path.suffix.lower() not in (".tif", ".tiff"):

@@ -1,0 +1,45 @@
+"""Every public name has a docstring whose example runs and prints what it says."""
+
+import doctest
+import inspect
+
+import pytest
+
+import motiwlib as mw
+
+PUBLIC = {
+    f"{package.__name__}.{name}".removeprefix("motiwlib."): (package, name)
+    for package in (mw, mw.simulate, mw.plots)
+    for name in package.__all__
+    if name not in ("plots", "simulate", "tracking") and (package, name) != (mw.plots, "embryo")
+}
+# These have no example yet. One that gains an example is run like the rest.
+WITHOUT_EXAMPLE = {
+    *("track", "train_tracker", "TrackingModel", "score_tracks"),
+    *("trace_lineage", "doubtful_events", "errors_by_stage", "name_cells", "compare_with_wild_type"),
+    *("simulate.embryo", "simulate.lineage", "plots.lineage_tree"),
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(name, tmp_path, monkeypatch):
+    docstring = inspect.getdoc(getattr(*PUBLIC[name])) or ""
+    example = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
+    if name in WITHOUT_EXAMPLE and not example.examples:
+        pytest.skip("has no example yet")
+    assert example.examples
+    assert "Examples\n--------" in docstring
+    monkeypatch.chdir(tmp_path)
+    report = []
+    outcome = doctest.DocTestRunner(verbose=False).run(example, out=report.append)
+    assert not outcome.failed, "".join(report)
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in WITHOUT_EXAMPLE])
+def test_every_parameter_is_described(name):
+    public = getattr(*PUBLIC[name])
+    if inspect.isfunction(public):
+        described = inspect.getdoc(public).partition("Parameters\n")[2].partition("Examples\n")[0]
+        headings = [line.partition(" : ")[0] for line in described.splitlines() if not line.startswith(" ")]
+        names = {word.strip("* ") for heading in headings for word in heading.split(",")}
+        assert set(inspect.signature(public).parameters) <= names
