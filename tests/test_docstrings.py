@@ -14,11 +14,7 @@ PUBLIC = {
     if name not in ("plots", "simulate", "tracking") and (package, name) != (mw.plots, "embryo")
 }
 # These have no example yet. One that gains an example is run like the rest.
-WITHOUT_EXAMPLE = {
-    *("track", "train_tracker", "TrackingModel", "score_tracks"),
-    *("trace_lineage", "doubtful_events", "errors_by_stage", "name_cells", "compare_with_wild_type"),
-    *("simulate.embryo", "simulate.lineage", "plots.lineage_tree"),
-}
+WITHOUT_EXAMPLE = {"track", "train_tracker", "TrackingModel", "score_tracks", "plots.lineage_tree"}
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -74,6 +74,13 @@ class Bodies(NamedTuple):
         return Bodies(*(np.concatenate(pair) for pair in zip(self, others, strict=True)))
 
 
+class SimulatedEmbryo(NamedTuple):
+    """Named as in `SimulatedMovie`."""
+
+    images: Movie
+    truth: Tracks
+
+
 def embryo(
     lineage: Tracks | None = None,
     *,
@@ -82,7 +89,7 @@ def embryo(
     shape: tuple[int, int, int] | None = None,
     cells: int | None = None,
     seed: int = 0,
-) -> tuple[Movie, Tracks]:
+) -> SimulatedEmbryo:
     """Render a lineage as confocal stacks of labelled histones.
 
     Parameters
@@ -102,7 +109,7 @@ def embryo(
 
     Returns
     -------
-    movie : Movie
+    images : Movie
         Its stacks are computed when asked for. Voxel (k, j, i) lies at (k, j, i) times the voxel size.
     truth : Tracks
         It starts at frame 0, holds no polar bodies, and is moved to the middle of the stack.
@@ -143,7 +150,7 @@ def embryo(
     name = str(truth.movies["movie_id"].iloc[0])
     calibration = Calibration(voxel[2], voxel[0], interval)
     movie = Movie(render, (n_frames, *stack_shape), np.dtype(np.uint16), name=name, calibration=calibration)
-    return movie, replace(truth, movies=truth.movies.assign(n_frames=n_frames))
+    return SimulatedEmbryo(movie, replace(truth, movies=truth.movies.assign(n_frames=n_frames)))
 
 
 def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> tuple[Tracks, tuple[int, ...]]:
