@@ -4,7 +4,7 @@ A state is z, y, x and radius in µm. Arrays of particles are (cell, particle, s
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,12 +14,20 @@ from motiwlib.compute import fast_kernel, run_blocks
 from motiwlib.embryo.detect.filters import Volume
 from motiwlib.tracks import Rows
 
+# The last axis of an array of states.
+POSITION = slice(3)
+RADIUS = 3
 # The three regions of the observation model, in radii.
 CENTRE, INSIDE, OUTSIDE = 0.5, 1.0, 1.4
 AXIAL_BLUR = 0.8  # µm: the regions are drawn out along z as nuclei are
 CENTRE_SLACK = 0.3  # of the contrast: a nucleolus may darken the centre this much
 CONTACT = 0.85  # the penalty is a half at this share of two nuclei's summed radii
 NEIGHBOURS = 8
+
+
+class Measured(NamedTuple):
+    likelihood: Floats  # Eq. 7 without its penalty
+    contrast: Floats  # between inside and outside
 
 
 @dataclass(frozen=True)
@@ -33,13 +41,12 @@ class Observation:
     def of(cls, stack: Volume, voxel: Floats) -> Self:
         return cls(_running_sums(stack), voxel)
 
-    def measure(self, states: Floats) -> tuple[Floats, Floats]:
-        """Eq. 7 without its penalty, and the contrast between inside and outside, for each state."""
+    def measure(self, states: Floats) -> Measured:
+        """likelihood = (inside - outside)² / (the squared standard errors of those two means), for each state."""
         flat = np.ascontiguousarray(states).reshape(-1, 4)
         result = np.empty((len(flat), 2))
-        shape = np.array([CENTRE, INSIDE, OUTSIDE, AXIAL_BLUR, CENTRE_SLACK])
-        run_blocks(lambda a, b: _measure(self.sums, self.voxel, flat[a:b], shape, result[a:b]), len(flat), 4096)
-        return result[:, 0].reshape(states.shape[:-1]), result[:, 1].reshape(states.shape[:-1])
+        run_blocks(lambda a, b: _measure(self.sums, self.voxel, flat[a:b], result[a:b]), len(flat), 4096)
+        return Measured(*result.T.reshape(2, *states.shape[:-1]))
 
 
 def penalty(particles: Floats, others: Floats, own: Rows | None = None) -> Floats:
@@ -49,12 +56,11 @@ def penalty(particles: Floats, others: Floats, own: Rows | None = None) -> Float
     """
     result = np.ones(particles.shape[:2])
     if len(others) and len(particles):
-        nearest = KDTree(others[:, :3]).query(
-            particles[:, :, :3].mean(axis=1), range(1, min(NEIGHBOURS, len(others)) + 1)
-        )[1]
+        ranks = range(1, min(NEIGHBOURS, len(others)) + 1)
+        _, nearest = KDTree(others[:, POSITION]).query(particles[:, :, POSITION].mean(axis=1), ranks)
         if own is not None:
             nearest[nearest == own[:, None]] = -1
-        _penalise(result, np.ascontiguousarray(particles), np.ascontiguousarray(others), nearest, CONTACT)
+        _penalise(result, np.ascontiguousarray(particles), np.ascontiguousarray(others), nearest)
     return result
 
 
@@ -69,7 +75,7 @@ def survivors(weights: Floats) -> Floats:
 
 def spread(particles: Floats, weights: Floats) -> Floats:
     """Each cloud's standard deviation of position, per axis."""
-    places = particles[:, :, :3]
+    places = particles[:, :, POSITION]
     mean = weights[:, None] @ places
     return np.sqrt(np.einsum("cp,cpk->c", weights, (places - mean) ** 2) / 3)
 
@@ -101,17 +107,19 @@ def _running_sums(stack: Volume) -> Floats:
 
 
 @fast_kernel
-def _measure(sums: Floats, voxel: Floats, states: Floats, shape: Floats, result: Floats) -> None:
+def _measure(sums: Floats, voxel: Floats, states: Floats, result: Floats) -> None:
     depth, height, width = sums.shape[0], sums.shape[1], sums.shape[2] - 1
-    ball = np.empty((3, 3))  # for each of three nested balls: voxels, sum, sum of squares
+    # For each of three nested balls.
+    radii = (CENTRE, INSIDE, OUTSIDE)
+    voxels, totals, total_squares = np.empty(3), np.empty(3), np.empty(3)
     for n in range(len(states)):
         z, y, x = states[n, 0] / voxel[0], states[n, 1] / voxel[1], states[n, 2] / voxel[2]
         result[n, 0] = result[n, 1] = 0.0
         if not (-0.5 <= z <= depth - 0.5 and 0 <= y <= height - 1 and 0 <= x <= width - 1):
             continue
         for region in range(3):
-            across = shape[region] * states[n, 3] / voxel[2]
-            along = max(shape[region] * np.sqrt(states[n, 3] ** 2 + shape[3] ** 2) / voxel[0], 0.6)
+            across = radii[region] * states[n, RADIUS] / voxel[2]
+            along = max(radii[region] * np.sqrt(states[n, RADIUS] ** 2 + AXIAL_BLUR**2) / voxel[0], 0.6)
             count = total = squares = 0.0
             for k in range(max(0, int(z - along + 1)), min(depth, int(z + along) + 1)):
                 disc = across**2 * (1 - ((k - z) / along) ** 2)
@@ -123,29 +131,29 @@ def _measure(sums: Floats, voxel: Floats, states: Floats, shape: Floats, result:
                     count += right - left
                     total += sums[plane, row, right, 0] - sums[plane, row, left, 0]
                     squares += sums[plane, row, right, 1] - sums[plane, row, left, 1]
-            ball[region, 0], ball[region, 1], ball[region, 2] = count, total, squares
-        n_in, n_out = ball[1, 0], ball[2, 0] - ball[1, 0]
+            voxels[region], totals[region], total_squares[region] = count, total, squares
+        n_in, n_out = voxels[1], voxels[2] - voxels[1]
         if n_in < 2 or n_out < 2:
             continue
-        inside, outside = ball[1, 1] / n_in, (ball[2, 1] - ball[1, 1]) / n_out
-        centre = ball[0, 1] / ball[0, 0] if ball[0, 0] > 0 else inside
+        inside, outside = totals[1] / n_in, (totals[2] - totals[1]) / n_out
+        centre = totals[0] / voxels[0] if voxels[0] > 0 else inside
         contrast = inside - outside
-        if contrast > 0 and centre >= inside - shape[4] * contrast:
-            variance_in = max(ball[1, 2] / n_in - inside**2, 1e-6 * contrast**2)
-            variance_out = max((ball[2, 2] - ball[1, 2]) / n_out - outside**2, 0.0)
+        if contrast > 0 and centre >= inside - CENTRE_SLACK * contrast:
+            variance_in = max(total_squares[1] / n_in - inside**2, 1e-6 * contrast**2)
+            variance_out = max((total_squares[2] - total_squares[1]) / n_out - outside**2, 0.0)
             result[n, 0] = contrast**2 / (variance_in / n_in + variance_out / n_out)
             result[n, 1] = contrast
 
 
 @fast_kernel
-def _penalise(result: Floats, particles: Floats, others: Floats, nearest: Rows, contact: float) -> None:
+def _penalise(result: Floats, particles: Floats, others: Floats, nearest: Rows) -> None:
     for cloud in range(len(particles)):
         for other in nearest[cloud]:
             for n in range(particles.shape[1] if other >= 0 else 0):
                 squared = 0.0
                 for axis in range(3):
                     squared += (particles[cloud, n, axis] - others[other, axis]) ** 2
-                apart = (squared / (contact * (particles[cloud, n, 3] + others[other, 3])) ** 2) ** 4
+                apart = (squared / (CONTACT * (particles[cloud, n, RADIUS] + others[other, RADIUS])) ** 2) ** 4
                 result[cloud, n] *= apart / (1 + apart)
 
 

@@ -6,16 +6,32 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import map_threads
-from motiwlib.embryo.detect.filters import Volume, binned, difference_of_gaussians, weighted_median
-from motiwlib.embryo.detect.peaks import clear_of_earlier
+from motiwlib.embryo.detect.filters import Volume, binned, difference_of_gaussians
+from motiwlib.embryo.paper.estimates import (
+    SAME_NUCLEUS,
+    Estimates,
+    bright_median,
+    contrast_by_depth,
+    distinct,
+    lie_apart,
+)
 from motiwlib.embryo.paper.h_dome import dome_centres
-from motiwlib.embryo.paper.particles import Observation, heaviest, penalty, spread, survivors, two_modes
+from motiwlib.embryo.paper.particles import (
+    POSITION,
+    RADIUS,
+    Observation,
+    heaviest,
+    penalty,
+    spread,
+    survivors,
+    two_modes,
+)
 from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.errors import MotiwError
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.movie import Movie
 from motiwlib.tracks import Rows, Tracks
 
@@ -28,7 +44,6 @@ RADIUS_STEP = 0.1
 BANDWIDTH = 0.7
 DIVISION_DISTANCE = 1.3
 LEAST_MODE = 0.1  # of a cloud's weight
-SAME_NUCLEUS = 0.6  # of two nuclei's summed radii
 MOST_SPREAD = 1.6
 LEAST_PARTICLES = 2
 DOME_HEIGHT = 0.06  # of the known cells' response
@@ -40,6 +55,13 @@ POLAR_RADIUS = 1.0  # µm
 LOOK_BACK = 4  # frames
 MATURE = 0.4  # a cell younger than this share of the recent cycles is an unlikely mother
 SMALLEST, LARGEST = 0.65, 1.35  # of the typical radius
+DAUGHTER_RADIUS = 0.85  # of her mother's
+SETTLING_STEP = 0.18
+# The cost of a mother is her squared distance in radii, and more if she already has a successor.
+DEAREST_MOTHER = 9.0
+DIVISION_COST = 1
+IMMATURE_COST = 4
+PROPOSER_REWARD = 3  # for the cell whose particles found the nucleus
 
 
 class Clouds(NamedTuple):
@@ -97,14 +119,15 @@ def trace_with_particles(
                 f"and the particle filter follows 1 to {MAX_CELLS:,}. Check the channel and the voxel size."
             )
     spots = tracer.spots
-    mother = np.array([spot.mother for spot in spots])
-    links = np.column_stack([mother, np.arange(len(spots))])[mother >= 0]
+    links = LineageGraph.from_parents(np.array([spot.mother for spot in spots])).ends.T
     tracks = stacks.tracks(np.array([spot.frame for spot in spots]), tracer.states(range(len(spots))), links)
     return tracks.select(~np.array([spot.polar for spot in spots])[tracks.spots["spot_id"]])
 
 
 @dataclass
-class _Spot:
+class _Filter:
+    """One cell's filter after one frame."""
+
     frame: int
     state: Floats
     mother: int = -1
@@ -119,7 +142,7 @@ class _Tracer:
         self, voxel: Floats, particles: int, rng: np.random.Generator, watch: Callable[[Clouds], object] | None
     ) -> None:
         self.voxel, self.particles, self.rng, self.watch = voxel, particles, rng, watch
-        self.spots: list[_Spot] = []
+        self.spots: list[_Filter] = []
         self.rows: list[list[int]] = []  # of `spots`, by frame
         self.observations: deque[Observation] = deque(maxlen=LOOK_BACK + 1)
         self.cycles: deque[float] = deque(maxlen=30)
@@ -144,7 +167,7 @@ class _Tracer:
             self._adopt(np.vstack([daughters, domes]), np.append(mothers, np.full(len(domes), -1)))
         cells = self.states([row for row in self.alive if not self.spots[row].polar])
         if len(cells):
-            self.radius = _typical(cells[:, 3], observation.measure(cells)[1])
+            self.radius = bright_median(cells[:, RADIUS], observation.measure(cells).contrast)
 
     def _start(self, stack: Volume) -> None:
         """Find the first nuclei, then the polar bodies between them."""
@@ -158,19 +181,18 @@ class _Tracer:
         if likelihood.max(initial=0) < 2 * LEAST_LIKELIHOOD:
             return
         strong = order[likelihood[order] > 0.2 * likelihood[order[0]]]
-        usual = _typical(contrast[strong], contrast[strong])
-        order = order[
-            (contrast[order] > NEW_CONTRAST * usual) & (likelihood[order] > 0.05 * np.median(likelihood[strong]))
-        ]
-        for state in states[order[_distinct(states[order])]]:
-            self._add(_Spot(0, state))
+        usual = bright_median(contrast[strong], contrast[strong])
+        order = order[contrast[order] > NEW_CONTRAST * usual]
+        order = order[likelihood[order] > 0.05 * np.median(likelihood[strong])]
+        for state in states[order[distinct(states[order])]]:
+            self._add(_Filter(0, state))
         nuclei = self.states(self.alive)
         if self.radius > 2 * POLAR_RADIUS:
             small = self._domes(stack, POLAR_RADIUS)[:30]
             small, likelihood, contrast = self._settle(small, -1, rounds=3)
-            small = small[(likelihood > LEAST_LIKELIHOOD) & (contrast > 0.6 * usual) & _apart(small, nuclei, 1.0)]
-            for state in small[_distinct(small)][:2]:
-                self._add(_Spot(0, state, polar=True))
+            small = small[(likelihood > LEAST_LIKELIHOOD) & (contrast > 0.6 * usual) & lie_apart(small, nuclei, 1.0)]
+            for state in small[distinct(small)][:2]:
+                self._add(_Filter(0, state, polar=True))
 
     def _best_radius(self, stack: Volume) -> float:
         """Blobs of the right size skew the response, which noise does not."""
@@ -184,9 +206,9 @@ class _Tracer:
         particles = self._walk(before, narrow, self.particles, wide=WIDE_STEP)
         # Polar bodies keep their size and hardly move, or their filters would seize the nuclei around them.
         particles[polar] = self._walk(before[polar], np.full(polar.sum(), 0.5 * POLAR_RADIUS), self.particles)
-        particles[polar, :, 3] = POLAR_RADIUS
-        likelihood = self.observations[-1].measure(particles)[0]
-        moved = ((particles - before[:, None])[:, :, :3] ** 2).sum(axis=2) / narrow[:, None] ** 2
+        particles[polar, :, RADIUS] = POLAR_RADIUS
+        likelihood = self.observations[-1].measure(particles).likelihood
+        moved = ((particles - before[:, None])[:, :, POSITION] ** 2).sum(axis=2) / narrow[:, None] ** 2
         # The estimate leans a little towards short steps, or a dim cell would jump to a bright neighbour.
         posterior = likelihood * (1 + moved / 4) ** -0.2
         # Each cell avoids the others' estimates. Half move at a time, so that two never swap back and forth.
@@ -195,39 +217,41 @@ class _Tracer:
             states[half] = heaviest(particles[half], posterior[half] * penalty(particles[half], states, half))
         weights = survivors(likelihood * penalty(particles, states, own))
         states, likelihood, contrast = self._settle(states, -1, states, own)
-        states[polar, 3] = POLAR_RADIUS
+        states[polar, RADIUS] = POLAR_RADIUS
 
-        modes, masses = two_modes(particles, weights, BANDWIDTH * before[:, 3])
+        modes, masses = two_modes(particles, weights, BANDWIDTH * before[:, RADIUS])
         apart = np.linalg.norm(modes[:, 0] - modes[:, 1], axis=1)
-        splits = (masses[:, 1] > LEAST_MODE) & (apart > DIVISION_DISTANCE * before[:, 3])
-        near = np.linalg.norm(particles[:, :, :3] - states[:, None, :3], axis=2) < states[:, 3:]
+        splits = (masses[:, 1] > LEAST_MODE) & (apart > DIVISION_DISTANCE * before[:, RADIUS])
+        near = np.linalg.norm(particles[:, :, POSITION] - states[:, None, POSITION], axis=2) < states[:, RADIUS, None]
         spreads = spread(particles, survivors(weights * near))
         dead = ((weights > 0).sum(axis=1) < LEAST_PARTICLES) | (likelihood < LEAST_LIKELIHOOD * np.where(polar, 0.3, 1))
-        dead |= (spread(particles, weights) > MOST_SPREAD * np.maximum(before[:, 3], narrow)) & ~splits
-        self.usual_contrast = _by_depth(states[~dead, 0], contrast[~dead])
+        dead |= (spread(particles, weights) > MOST_SPREAD * np.maximum(before[:, RADIUS], narrow)) & ~splits
+        self.usual_contrast = contrast_by_depth(states[~dead, 0], contrast[~dead])
         dead |= contrast < KEEP_CONTRAST * self.usual_contrast(states[:, 0])
-        steps = np.linalg.norm((states - before)[:, :3], axis=1)
+        steps = np.linalg.norm((states - before)[:, POSITION], axis=1)
         living = np.flatnonzero(~dead)[np.lexsort((steps[~dead], polar[~dead]))]
-        for cell in living[_distinct(states[living])]:
+        for cell in living[distinct(states[living])]:
             last = self.spots[rows[cell]]
-            self._add(_Spot(last.frame + 1, states[cell], rows[cell], last.born, last.polar, spreads[cell]))
+            self._add(_Filter(last.frame + 1, states[cell], rows[cell], last.born, last.polar, spreads[cell]))
         self.step = max(LEAST_STEP * self.radius, float(np.median(steps)) / 1.5)
         if self.watch:
             self.watch(Clouds(len(self.rows) - 1, before, particles, weights, splits))
-        farther = np.linalg.norm(modes - states[:, None, :3], axis=2).argmax(axis=1)
-        return np.column_stack([modes[own, farther], 0.85 * before[:, 3]])[splits], np.array(rows)[splits]
+        farther = np.linalg.norm(modes - states[:, None, POSITION], axis=2).argmax(axis=1)
+        return np.column_stack([modes[own, farther], DAUGHTER_RADIUS * before[:, RADIUS]])[splits], np.array(rows)[
+            splits
+        ]
 
     def _domes(self, stack: Volume, radius: float) -> Floats:
         """The h-domes that no known cell explains. The known cells set h."""
         known = self.states(self.alive)
         response, voxel, origin = self._response(stack, 0.9 * radius)
-        at = np.clip(np.round((known[:, :3] - origin) / voxel).astype(int), 0, np.array(response.shape) - 1)
+        at = np.clip(np.round((known[:, POSITION] - origin) / voxel).astype(int), 0, np.array(response.shape) - 1)
         heights = response[tuple(at.T)] if len(known) else 0.5 * response.max(keepdims=True).ravel()
-        typical = max(_typical(heights, heights), 0.05 * response.max())
+        typical = max(bright_median(heights, heights), 0.05 * response.max())
         h = DOME_HEIGHT * typical
         centres = dome_centres(response.clip(min=0.1 * typical), h, 0.75 * h)[:MAX_CELLS] * voxel + origin
         domes = np.column_stack([centres, np.full(len(centres), radius)])
-        return domes[_apart(domes, known, 0.5)]
+        return domes[lie_apart(domes, known, 0.5)]
 
     def _response(self, stack: Volume, radius: float) -> tuple[Volume, Floats, Floats]:
         """The stack filtered for nuclei, at about three voxels a radius; then its voxel and origin."""
@@ -240,8 +264,8 @@ class _Tracer:
         known = self.states(self.alive)
         states, likelihood, contrast = self._settle(candidates, -1, known, rounds=2)
         good = (likelihood > LEAST_LIKELIHOOD) & (contrast > NEW_CONTRAST * self.usual_contrast(states[:, 0]))
-        chosen = np.flatnonzero(good & _apart(states, known, SAME_NUCLEUS))
-        for index in chosen[_distinct(states[chosen])]:
+        chosen = np.flatnonzero(good & lie_apart(states, known, SAME_NUCLEUS))
+        for index in chosen[distinct(states[chosen])]:
             self._track_back(states[index], proposers[index])
 
     def _track_back(self, state: Floats, proposer: int) -> None:
@@ -252,17 +276,20 @@ class _Tracer:
             known = self.rows[frame - len(path)]
             index = -1 - len(path)
             earlier, likelihood, contrast = self._settle(path[-1][None], index, rounds=2, step=1.3 * self.step)
-            is_new = _apart(earlier, self.states(known), SAME_NUCLEUS)[0] and likelihood[0] > LEAST_LIKELIHOOD
+            is_new = lie_apart(earlier, self.states(known), SAME_NUCLEUS)[0] and likelihood[0] > LEAST_LIKELIHOOD
             if not (is_new and contrast[0] > NEW_CONTRAST * self.usual_contrast(earlier[:, 0])[0]):
                 mother = self._mother(path[-1], known, proposer)
                 break
             path.append(earlier[0])
         first = frame - len(path) + 1
         # What has long been there unnoticed, and is small, is a polar body.
-        born, polar = (-np.inf, mother < 0 and np.median(np.array(path)[:, 3]) < 0.7 * self.radius and len(path) > 2)
+        small = np.median(np.array(path)[:, RADIUS]) < 0.7 * self.radius
+        polar = mother < 0 and small and len(path) > 2
+        born = -np.inf
         if mother >= 0:
             last = self.spots[mother]
-            born, polar = first if last.successors else last.born, last.polar
+            born = first if last.successors else last.born
+            polar = last.polar
             if last.successors and np.isfinite(last.born):
                 self.cycles.append(first - last.born)
             for row in last.successors:
@@ -270,28 +297,30 @@ class _Tracer:
                     row = self.spots[row].successors[0]
                 self.spots[row].born = first
         for at, place in enumerate(reversed(path), first):
-            mother = self._add(_Spot(at, place, mother, born, bool(polar)))
+            mother = self._add(_Filter(at, place, mother, born, bool(polar)))
 
     def _mother(self, state: Floats, known: list[int], proposer: int) -> int:
         """A cell that was lost nearby, or a grown one midway between this nucleus and her other daughter."""
         before = self.states(known)
-        distances = np.linalg.norm(before[:, :3] - state[:3], axis=1)
-        least, mother = 9.0, -1
+        distances = np.linalg.norm(before[:, POSITION] - state[POSITION], axis=1)
+        least, mother = DEAREST_MOTHER, -1
         mature = MATURE * np.median(self.cycles) if len(self.cycles) > 3 else 3
         for index in np.argsort(distances)[:6]:
-            spot, reach = self.spots[known[index]], max(before[index, 3], self.radius, 2 * self.step)
+            spot, reach = self.spots[known[index]], max(before[index, RADIUS], self.radius, 2 * self.step)
             cost = (distances[index] / reach) ** 2
-            if len(spot.successors) > 1 or (spot.polar and (spot.successors or state[3] > 1.5 * spot.state[3])):
+            if len(spot.successors) > 1 or (
+                spot.polar and (spot.successors or state[RADIUS] > 1.5 * spot.state[RADIUS])
+            ):
                 continue
             if spot.successors:
-                middle = (state + self.spots[spot.successors[0]].state)[:3] / 2
-                cost = 0.3 * cost + ((middle - spot.state[:3]) ** 2).sum() / (0.5 * reach) ** 2 + 1
-                cost += 4 * (spot.frame - spot.born < mature) - 3 * (known[index] == proposer)
+                middle = (state + self.spots[spot.successors[0]].state)[POSITION] / 2
+                cost = 0.3 * cost + ((middle - spot.state[POSITION]) ** 2).sum() / (0.5 * reach) ** 2 + DIVISION_COST
+                cost += IMMATURE_COST * (spot.frame - spot.born < mature) - PROPOSER_REWARD * (known[index] == proposer)
             if cost < least:
                 least, mother = cost, known[index]
         return mother
 
-    def _add(self, spot: _Spot) -> int:
+    def _add(self, spot: _Filter) -> int:
         row = len(self.spots)
         self.spots.append(spot)
         self.rows[spot.frame].append(row)
@@ -302,14 +331,15 @@ class _Tracer:
     def _walk(self, states: Floats, step: Floats, count: int, wide: float = 0.0) -> Floats:
         """The random walk. A cloud's first particle stays, and no nucleus gets far from the typical size."""
         scale = np.empty((len(states), count, 4))
-        scale[:, :, :3], scale[:, :, 3] = step[:, None, None], RADIUS_STEP * states[:, 3:]
+        scale[:, :, POSITION] = step[:, None, None]
+        scale[:, :, RADIUS] = RADIUS_STEP * states[:, RADIUS, None]
         if wide:
-            scale[:, ::3, :3] = np.maximum(1.5 * step, wide * states[:, 3])[:, None, None]
+            scale[:, ::3, POSITION] = np.maximum(1.5 * step, wide * states[:, RADIUS])[:, None, None]
         scale[:, 0] = 0
         scale[:, :, 0] *= len(self.observations[-1].sums) > 1
         particles = states[:, None] + scale * self.rng.standard_normal(scale.shape)
-        smallest = np.minimum(states[:, 3:], SMALLEST * self.radius)
-        particles[:, :, 3] = particles[:, :, 3].clip(smallest, LARGEST * self.radius)
+        smallest = np.minimum(states[:, RADIUS, None], SMALLEST * self.radius)
+        particles[:, :, RADIUS] = particles[:, :, RADIUS].clip(smallest, LARGEST * self.radius)
         return particles
 
     def _settle(
@@ -321,40 +351,11 @@ class _Tracer:
         *,
         rounds: int = 1,
         step: float = 0.0,
-    ) -> tuple[Floats, Floats, Floats]:
-        """Sharpen estimates with small clouds around them. Returns the states, likelihoods and contrasts."""
+    ) -> Estimates:
+        """Sharpen estimates with small clouds around them, in the observation at `index`."""
         for _ in range(rounds):
-            particles = self._walk(states, np.maximum(step, 0.18 * states[:, 3]), self.particles // 5)
+            particles = self._walk(states, np.maximum(step, SETTLING_STEP * states[:, RADIUS]), self.particles // 5)
             likelihood, contrast = self.observations[index].measure(particles)
             weights = likelihood if others is None else likelihood * penalty(particles, others, own)
             states, step = heaviest(particles, weights), 0.0
-        return states, heaviest(likelihood, weights), heaviest(contrast, weights)
-
-
-def _typical(values: Floats, brightness: Floats) -> float:
-    """A median in which bright objects count for more, so that a run of faint false ones cannot shift it."""
-    return weighted_median(values, brightness.clip(min=1e-9) ** 1.5)
-
-
-def _by_depth(depths: Floats, contrasts: Floats) -> Callable[[Floats], Floats]:
-    """The usual contrast of a nucleus, which falls with depth."""
-    if not len(depths):
-        return np.zeros_like
-    weights, logs = contrasts / contrasts.mean(), np.log(contrasts)
-    centre = np.average(depths, weights=weights)
-    slope = (weights * (depths - centre) * logs).sum() / ((weights * (depths - centre) ** 2).sum() + 200)
-    level = contrasts * np.exp(-slope * (depths - centre))
-    return lambda z: _typical(level, level) * np.exp(slope * (z - centre))
-
-
-def _apart(states: Floats, others: Floats, share: float) -> Flags:
-    """Whether each nucleus is further from its nearest other than this share of their summed radii."""
-    if not len(others):
-        return np.ones(len(states), bool)
-    distance, nearest = KDTree(others[:, :3]).query(states[:, :3])
-    return distance > share * (states[:, 3] + others[nearest, 3])
-
-
-def _distinct(states: Floats) -> Flags:
-    """Of estimates that lie on one nucleus, only the first is distinct."""
-    return clear_of_earlier(states[:, :3], SAME_NUCLEUS * states[:, 3])
+        return Estimates(states, heaviest(likelihood, weights), heaviest(contrast, weights))
