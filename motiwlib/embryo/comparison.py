@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.names.alignment import Clock, align_named, first_places, steadied
+from motiwlib.embryo.names.alignment import align_named, first_places, steadied
+from motiwlib.embryo.names.clock import Clock
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, EGG, LAST_MINUTE, PHASES, PLACE_COLUMNS, WildType, wild_type
 from motiwlib.errors import MotiwError
 from motiwlib.sulston import is_first_daughter, is_sulston_name, mother_of
@@ -152,10 +153,10 @@ def summarise_embryos(lineages: Sequence[Tracks]) -> WildType:
         offsets.append(pd.DataFrame(points - places).groupby(embryo.names).mean().dropna())
         axes.append(_division_axes(embryo, points, clock))
         radii.append(embryo.tracks.spots.reindex(columns=["radius"]).groupby(embryo.names).mean())
-    cells["place_sd"] = _steadied_sd(pd.concat(offsets).groupby(level=0).var().mean(axis=1), cells["embryos"])
+    cells["place_sd"] = _moderated_sd(pd.concat(offsets).groupby(level=0).var().mean(axis=1), cells["embryos"])
     by_mother = pd.concat(axes).groupby(level=0)
     cells[AXIS_COLUMNS] = by_mother.mean()
-    cells["axis_sd"] = _steadied_sd(by_mother.var().mean(axis=1), by_mother.size())
+    cells["axis_sd"] = _moderated_sd(by_mother.var().mean(axis=1), by_mother.size())
     cells["radius"] = pd.concat(radii).groupby(level=0).mean()
     return WildType(cells.round(2).reset_index())
 
@@ -193,16 +194,16 @@ def _timing(embryos: list[_Named], clocks: list[Clock]) -> pd.DataFrame:
     cells["birth"] = end.reindex(names.map(mother_of)).to_numpy()
     cells["birth"] = cells["birth"].fillna(end.fillna(cells["birth"].min()) - 15)
     cells["end"] = np.fmax(end, cells["birth"] + 5)
-    cells["end_sd"] = _steadied_sd(divisions.var(), divisions.size(), scale=end.clip(lower=0) + 40)
+    cells["end_sd"] = _moderated_sd(divisions.var(), divisions.size(), scale=end.clip(lower=0) + 40)
     cells["cycle"] = cycles.mean()
-    cells["cycle_sd"] = _steadied_sd(cycles.var(), cycles.size(), scale=cells["cycle"])
+    cells["cycle_sd"] = _moderated_sd(cycles.var(), cycles.size(), scale=cells["cycle"])
     return cells.rename_axis("name").sort_values(["birth", "name"])
 
 
-def _steadied_sd(variance: pd.Series, count: pd.Series, scale: pd.Series | float = 1.0) -> pd.Series:
+def _moderated_sd(variance: pd.Series, count: pd.Series, scale: pd.Series | float = 1.0) -> pd.Series:
     """Standard deviations from few embryos, drawn towards the typical one, which counts as five more."""
-    relative, freedom = (variance / scale**2).reindex(count.index), (count - 1).clip(lower=0)
-    return np.sqrt((relative.fillna(0) * freedom + 5 * relative.median()) / (freedom + 5)) * scale
+    relative, degrees_of_freedom = (variance / scale**2).reindex(count.index), (count - 1).clip(lower=0)
+    return np.sqrt((relative.fillna(0) * degrees_of_freedom + 5 * relative.median()) / (degrees_of_freedom + 5)) * scale
 
 
 def _posterior(embryo: _Named) -> float:

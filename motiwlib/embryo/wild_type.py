@@ -57,10 +57,15 @@ class WildType:
         return pd.Index(self.cells["name"])
 
     @cached_property
+    def mothers(self) -> Rows:
+        """A row of `cells` for each cell, or -1 where its birth lies before the summary."""
+        return self.names.get_indexer(self.names.map(mother_of))
+
+    @cached_property
     def daughters(self) -> Rows:
         """Two rows of `cells` for each cell, or -1 where its division lies beyond the summary."""
         daughters = np.full((len(self.names), 2), -1)
-        for row, mother in enumerate(self.names.get_indexer(self.names.map(mother_of))):
+        for row, mother in enumerate(self.mothers):
             if mother >= 0:
                 daughters[mother, 0 if is_first_daughter(self.names[row]) else 1] = row
         return daughters

@@ -8,6 +8,7 @@ from motiwlib.arrays import Floats
 from motiwlib.embryo.names.alignment import roll
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, LAST_MINUTE, WildType, wild_type
 from motiwlib.errors import MotiwError
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.tracks import Tracks
 
 MAX_CELLS = 350
@@ -15,6 +16,15 @@ FLATTENING = np.array([1.0, 1.08, 0.78])  # of the egg, between slide and covers
 WANDER_MINUTES = 12.0  # how long a cell remembers its offset from the usual place
 JITTER = np.array([0.2, 0.2, 0.3])  # µm, afresh in every frame
 SPACING = 2.1  # radii: nuclei nearer than this push each other apart
+CENTRE = (32, 22, 15)  # µm: where the egg lies in the field
+# Standard deviations of the logarithm, between cells.
+CYCLE_SPREAD = 0.03
+RADIUS_SPREAD = 0.06
+# A nucleus grows through its life: its radius at these phases, against its usual one.
+GROWTH_PHASES = (0, 0.3, 0.9)
+GROWTH = (0.85, 1, 1.08)
+NEWBORN_SEPARATION = 0.8  # of the distance that sisters reach in their first minutes
+GASTRULATION = (45, 110)  # minutes, during which a mounted embryo turns a quarter about its long axis
 
 
 def lineage(
@@ -48,63 +58,67 @@ def lineage(
         raise MotiwError(f"The lineage model grows to between 4 and {MAX_CELLS} cells, not {cells}. Choose one.")
     if not 0.1 <= frame_interval <= 10:
         raise MotiwError(f"The frame interval is {frame_interval:g} minutes. Choose one from 0.1 to 10.")
-    summary, rng = wild_type(), np.random.default_rng(seed)
-    mother = np.zeros(len(summary.names), np.int64)
+    summary = wild_type()
+    rng = np.random.default_rng(seed)
+    mother = summary.mothers
     divides = summary.daughters[:, 0] >= 0
-    mother[summary.daughters[divides]] = np.flatnonzero(divides)[:, None]
-    birth, end = _lives(summary, mother, slowed or {}, frame_interval, rng)
+    birth, end = _lives(summary, slowed or {}, frame_interval, rng)
     start = birth[summary.names.get_loc("P2")] + 1
     minutes = np.arange(start, max(end[divides].max(), start) + 2 * frame_interval, frame_interval)
     alive = (birth <= minutes[:, None]) & ((minutes[:, None] < end) | ~divides)
     alive = alive[: max(1, alive.sum(axis=1).clip(max=cells).argmax()) + 1]
 
     # Daughters start on either side of where their mother was, along her spindle.
-    half_axis = (
-        summary.column(*AXIS_COLUMNS) + rng.normal(size=(len(end), 3)) * summary.column("axis_sd")[:, None]
-    ) / 2
-    side = np.where(summary.daughters[mother, 0] == np.arange(len(end)), 0.8, -0.8)[:, None]
-    spread, memory = summary.column("place_sd")[:, None], np.exp(-frame_interval / WANDER_MINUTES)
-    usual_radius = summary.column("radius") * np.exp(rng.normal(0, 0.06, len(end)))
-    offset, place = rng.normal(size=(len(end), 3)) * spread, np.zeros((len(end), 3))
-    first_roll, turn = rng.choice([0, np.pi]) + rng.normal(0, 0.15), rng.choice([-1, 1]) * np.pi / 2
-    row, n_spots, spots, links = np.full(len(end), -1), 0, [], []
+    spindle = summary.column(*AXIS_COLUMNS) + rng.normal(size=(len(end), 3)) * summary.column("axis_sd")[:, None]
+    side = np.where(summary.daughters[mother, 0] == np.arange(len(end)), 1, -1)[:, None]
+    from_mother = NEWBORN_SEPARATION * side * spindle[mother] / 2
+    # Each cell's offset from its usual place is an Ornstein-Uhlenbeck process.
+    spread = summary.column("place_sd")[:, None]
+    memory = np.exp(-frame_interval / WANDER_MINUTES)
+    usual_radius = summary.column("radius") * np.exp(rng.normal(0, RADIUS_SPREAD, len(end)))
+    offset = rng.normal(size=(len(end), 3)) * spread
+    first_roll = rng.choice([0, np.pi]) + rng.normal(0, 0.15)
+    turn = rng.choice([-1, 1]) * np.pi / 2
+
+    place = np.zeros((len(end), 3))
+    latest_spot = np.full(len(end), -1)
+    n_spots = 0
+    spots, parents = [], []
     for frame, (minute, living) in enumerate(zip(minutes, map(np.flatnonzero, alive), strict=False)):
         phase = (minute - birth[living]) / (end - birth)[living]
         usual = summary.places_at_phase(living, phase)
-        radius = usual_radius[living] * np.interp(phase, [0, 0.3, 0.9], [0.85, 1, 1.08])
-        offset[living] = memory * offset[living] + np.sqrt(1 - memory**2) * spread[living] * rng.normal(
-            size=usual.shape
-        )
-        points = usual + offset[living]
-        new = (row[living] < 0) & (frame > 0)
-        points[new] = place[mother[living[new]]] + side[living[new]] * half_axis[mother[living[new]]]
+        radius = usual_radius[living] * np.interp(phase, GROWTH_PHASES, GROWTH)
+        kick = np.sqrt(1 - memory**2) * spread[living] * rng.normal(size=usual.shape)
+        points = usual + (memory * offset[living] + kick)
+        new = (latest_spot[living] < 0) & (frame > 0)
+        points[new] = place[mother[living[new]]] + from_mother[living[new]]
         place[living] = _pushed_apart(points, radius)
         offset[living] = place[living] - usual
-        # A mounted embryo turns a quarter about its long axis during gastrulation.
-        seen = place[living] @ roll(first_roll + turn * np.interp(minute, [45, 110], [0, 1])) * FLATTENING
-        seen += rng.normal(size=seen.shape) * JITTER + [32, 22, 15]
+        seen = place[living] @ roll(first_roll + turn * np.interp(minute, GASTRULATION, [0, 1])) * FLATTENING
+        seen += rng.normal(size=seen.shape) * JITTER + CENTRE
         spots.append(np.column_stack([np.full(len(living), frame), living, seen, radius]))
-        rows = n_spots + np.arange(len(living))
-        links.append(np.column_stack([row[np.where(new, mother[living], living)], rows])[: len(rows) * (frame > 0)])
-        row[living], n_spots = rows, n_spots + len(rows)
+        parents.append(latest_spot[np.where(new, mother[living], living)])
+        latest_spot[living] = n_spots + np.arange(len(living))
+        n_spots += len(living)
     table = pd.DataFrame(np.vstack(spots), columns=["frame", "name", "x", "y", "z", "radius"])
     table["name"] = summary.names[table["name"].to_numpy(int)]
     movies = pd.DataFrame({"movie_id": [f"embryo-{seed}"], "frame_interval": [float(frame_interval)]})
-    pairs = pd.DataFrame(np.vstack(links), columns=["source", "target"])
+    pairs = pd.DataFrame(LineageGraph.from_parents(np.concatenate(parents)).ends.T, columns=["source", "target"])
     return Tracks.from_links(table, pairs, movies, space_unit="µm", time_unit="min")
 
 
 def _lives(
-    summary: WildType, mother: np.ndarray, slowed: dict[str, float], interval: float, rng: np.random.Generator
+    summary: WildType, slowed: dict[str, float], interval: float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Each cell's birth and end. The first divisions, before the 4-cell stage, keep their usual times."""
+    mother = summary.mothers
     pace = np.ones(len(mother))
     for name, factor in slowed.items():
         if name not in summary.names or not 0.2 <= factor <= 5:
             raise MotiwError(f"Cannot slow {name!r} by {factor}. Give a cell such as 'E', and 0.2 to 5 times.")
         pace[summary.names.get_loc(name)] = factor
     birth, end = summary.lives.T.copy()
-    cycle = (end - birth) * np.exp(rng.normal(0, 0.03, len(end)))
+    cycle = (end - birth) * np.exp(rng.normal(0, CYCLE_SPREAD, len(end)))
     for cell in np.flatnonzero(end > -5):
         pace[cell] *= pace[mother[cell]]
         birth[cell] = end[mother[cell]]

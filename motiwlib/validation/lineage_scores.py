@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from motiwlib.arrays import follow_pointers
 from motiwlib.errors import MotiwError
 from motiwlib.tracks import Rows, Tracks
 from motiwlib.validation.tracking_scores import TrackScores, score_tracks
@@ -84,13 +85,12 @@ def complete_lineages(found: Tracks, truth: Tracks, cells: int = 350) -> float:
     found, truth = _comparable(found, truth)
     scores = _score(found, truth)
     source, target = truth.link_rows()
-    flawed, mother = scores.true_match < 0, np.arange(len(truth.spots))
+    flawed = scores.true_match < 0
     flawed[target[scores.missed]] = True
-    mother[target] = source
-    # Each pass doubles how far back a flaw is seen.
-    for _ in range(int(truth.spots["frame"].max()).bit_length() + 1):
-        flawed, mother = flawed | flawed[mother], mother[mother]
-    return float(1 - flawed[_stage_rows(truth, cells)].mean())
+    # Each spot's way back stops at its first flaw.
+    back = np.arange(len(truth.spots))
+    back[target] = np.where(flawed[target], target, source)
+    return float(1 - flawed[follow_pointers(back)[_stage_rows(truth, cells)]].mean())
 
 
 def rightly_named(found: Tracks, truth: Tracks, cells: int = 350) -> float:

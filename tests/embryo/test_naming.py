@@ -10,8 +10,8 @@ from scipy.stats import siegelslopes
 
 from motiwlib import MotiwError, Tracks
 from motiwlib.embryo.comparison import compare_with_wild_type, summarise_embryos
-from motiwlib.embryo.names.alignment import Clock
 from motiwlib.embryo.names.assignment import name_cells
+from motiwlib.embryo.names.clock import Clock
 from motiwlib.embryo.wild_type import WildType, wild_type
 from motiwlib.io.epic import read_epic
 from motiwlib.simulate.lineages import lineage

@@ -34,7 +34,7 @@ def non_maximum_suppression(
     """
     rows = np.flatnonzero(score > least_score)
     rows = rows[np.argsort(-score[rows], kind="stable")]
-    axes = np.ascontiguousarray((centre[rows] / [stretch, 1, 1]).T)
+    axes = np.ascontiguousarray((centre[rows] / [stretch, 1, 1]).T, np.float64)
     return rows[_unbeaten(axes, apart * radius[rows])]
 
 

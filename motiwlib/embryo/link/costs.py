@@ -140,7 +140,8 @@ class Costs:
 
     def _missed(self, source: Rows, frames: Rows) -> Floats:
         """A nucleus that is hidden once tends to stay hidden."""
-        return (frames > 1) * (self.miss[self.nuclei.time[source]] + STILL_HIDDEN * (frames - 2))
+        cost = self.miss[self.nuclei.time[source]] + STILL_HIDDEN * (frames - 2)
+        return np.where(frames > 1, cost, 0.0)
 
     def _separation_cost(self, daughters: Rows, time: Rows) -> Floats:
         apart = np.log(self.nuclei.distance(*daughters) / self.sister_distance[time] + 1e-9)

@@ -1,4 +1,4 @@
-"""Bringing an embryo into register with the wild-type summary, in space and in time.
+"""Bringing an embryo into register with the wild-type summary, in space.
 
 A mounted embryo is flattened, lies at any angle, may be imaged as its mirror image, and rolls about its long
 axis as it grows. Most of that is undone without knowing a single name; the rest is fitted to named cells.
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from motiwlib.arrays import Floats
 from motiwlib.embryo.wild_type import EGG, LAST_MINUTE, WildType
@@ -16,38 +15,8 @@ from motiwlib.tracks import Rows, Tracks
 
 STEP = 5.0  # standard minutes between alignments
 SEPARATION_MINUTES = 3.0  # a division's axis is averaged over this long
+_TRUSTED_SQUARE = 30  # µm²: a cell this far out of place, squared, has half the weight
 _STIFFNESS = 60.0  # µm²: holds the fit of a few cells near a pure rotation
-
-
-@dataclass(frozen=True)
-class Clock:
-    """Standard minutes from frames. Temperature changes an embryo's pace, but hardly its proportions."""
-
-    minutes_per_frame: float
-    start: float
-
-    def __call__(self, frames: ArrayLike) -> Floats:
-        return self.start + self.minutes_per_frame * np.asarray(frames, np.float64)
-
-    @classmethod
-    def fit(cls, frames: Rows | Floats, minutes: Floats) -> Self | None:
-        """Siegel's line, which ignores a minority of outliers, or None if time does not run forwards."""
-        apart = np.subtract.outer(frames, frames)
-        if not apart.any():
-            return None
-        slopes = np.sort(np.subtract.outer(minutes, minutes) / np.where(apart == 0, np.nan, apart))
-        middle = (np.count_nonzero(apart, axis=1) - [[1], [0]]) // 2
-        slope = float(np.median(slopes[np.arange(len(frames)), middle].mean(axis=0)))
-        return cls(slope, float(np.median(minutes - slope * frames))) if slope > 0 else None
-
-    @classmethod
-    def from_counts(cls, frames: Rows, summary: WildType) -> Self | None:
-        """From the frames in which the number of cells first reaches each value up to 340."""
-        seen, counts = np.unique(frames, return_counts=True)
-        rising = np.sort(counts[: counts.argmax() + 1])
-        reached = np.unique(np.geomspace(max(rising[0], 3) + 1, max(4, min(rising[-1], 340)), 80).round())
-        reached = reached[(reached > rising[0]) & (reached <= rising[-1])]
-        return cls.fit(seen[np.searchsorted(rising, reached)] - 0.5, summary.minute_of_count(reached))
 
 
 def roll(angle: Floats | float) -> Floats:
@@ -107,16 +76,17 @@ class Alignment:
         moments = np.array([part.T @ part for part in np.split(both, np.cumsum(np.bincount(steps))[:-1])])
         apart = np.subtract.outer(*[np.arange(len(moments))] * 2)
         moments = np.tensordot(np.exp(-0.5 * apart**2) + 1e-6, moments, 1)
-        total = moments[:, 6, 6, None] + 1e-12
-        mean = moments[:, 6, :6] / total
-        scatter = moments[:, :6, :6] - total[:, None] * mean[:, :, None] * mean[:, None, :]
-        linear = nearest_turn(scatter[:, :3, 3:] + 1e-6 * np.eye(3))
+        seen, usual, one = slice(0, 3), slice(3, 6), 6  # the columns of `both`
+        total = moments[:, one, one, None] + 1e-12
+        mean = moments[:, one, :one] / total
+        scatter = moments[:, :one, :one] - total[:, None] * mean[:, :, None] * mean[:, None, :]
+        linear = nearest_turn(scatter[:, seen, usual] + 1e-6 * np.eye(3))
         if not rigid:
             # The summary is the steadier of the two, so it is the regressor, and the map is then inverted.
             prior = _STIFFNESS * np.eye(3)
-            backwards = np.linalg.solve(scatter[:, 3:, 3:] + prior, scatter[:, 3:, :3] + prior @ linear.mT)
+            backwards = np.linalg.solve(scatter[:, usual, usual] + prior, scatter[:, usual, seen] + prior @ linear.mT)
             linear = np.linalg.pinv(backwards)
-        return cls(linear, mean[:, 3:] - np.einsum("si,sij->sj", mean[:, :3], linear))
+        return cls(linear, mean[:, usual] - np.einsum("si,sij->sj", mean[:, seen], linear))
 
     def vectors(self, vectors: Floats, steps: Rows) -> Floats:
         return np.einsum("ni,nij->nj", vectors, self.linear.take(steps, axis=0))
@@ -125,9 +95,9 @@ class Alignment:
         return self.vectors(points, steps) + self.shift.take(steps, axis=0)
 
 
-def trust(offsets: Floats) -> Floats:
-    """Weights under which a cell that is far out of place hardly moves an alignment."""
-    return 1 / (1 + np.einsum("na,na->n", offsets, offsets) / 30)
+def robust_weights(offsets: Floats) -> Floats:
+    """Cauchy weights, under which a cell that is far out of place hardly moves an alignment."""
+    return 1 / (1 + np.einsum("na,na->n", offsets, offsets) / _TRUSTED_SQUARE)
 
 
 def steps_of(minutes: Floats) -> Rows:
@@ -143,7 +113,7 @@ def align_named(points: Floats, expected: Floats, minutes: Floats, *, rigid: boo
     base = weights = known / max(1.0, len(np.unique(minutes)) / (steps.max() + 1))
     for _ in range(3):
         aligned = Alignment.fit(points, expected, weights, steps, rigid=rigid).points(points, steps)
-        weights = base * trust(aligned - expected)
+        weights = base * robust_weights(aligned - expected)
     return aligned
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Floats, follow_pointers
-from motiwlib.embryo.names.alignment import Alignment, Clock, egg_shape, first_places, roll, steadied, trust
-from motiwlib.embryo.names.tree_matching import HORIZON, NO_CELL, PLACE_WEIGHT, Evidence, Match, Matcher, Pieces
+from motiwlib.embryo.names.alignment import Alignment, egg_shape, first_places, robust_weights, roll, steadied
+from motiwlib.embryo.names.clock import Clock
+from motiwlib.embryo.names.tree_matching import HORIZON, NO_CELL, PLACE_WEIGHT, AlignedPieces, Match, Matcher, Pieces
 from motiwlib.embryo.wild_type import LAST_MINUTE, WildType, wild_type
 from motiwlib.tracks import Rows, Tracks
 
@@ -24,6 +25,16 @@ _ROUNDS = 8
 _SEARCH_HEAD_START = 25.0  # minutes: the search ignores cells that are born later than this after its end
 _SETTLED = 0.002  # a round that changes a smaller share of the pieces is the last
 _NEIGHBOURHOOD = 3.5  # µm
+_NEAR = 3.0  # µm from a cell's usual place
+_EARLIEST_MINUTE = -100  # a clock that starts before this is no worm's
+_OVERTIME = 15.0  # minutes past the summary's end, for which its last cells are still matched
+_LEAST_FOR_CLOCK = 10  # divisions
+_ENOUGH_FOR_CLOCK = 150
+# The price of a wrong link. It is half way from the dearest to the cheapest in a tree with this many flaws.
+_SEARCH_PRICE = 15.0
+_DEAREST_PRICE = 70
+_CHEAPEST_PRICE = 7
+_HALVING_FLAWS = 6
 
 
 class _Unnameable(Exception):
@@ -87,17 +98,18 @@ def _names(tracks: Tracks, summary: WildType) -> NDArray[np.object_]:
     if np.bincount(frames).max() > MAX_CELLS:
         raise _Unnameable("there are far more of them than a C. elegans embryo has")
     clock = Clock.from_counts(frames, summary)
-    if clock is None or (tracks.degrees()[1] > 1).sum() < LEAST_DIVISIONS or clock(frames.min()) < -100:
+    if clock is None or (tracks.degrees()[1] > 1).sum() < LEAST_DIVISIONS or clock(frames.min()) < _EARLIEST_MINUTE:
         raise _Unnameable(f"that takes at least {LEAST_DIVISIONS} divisions between the 2- and 350-cell stages")
-    start, shape = max(float(clock(frames.min())), 0), egg_shape(clock(frames), summary)
+    start = max(float(clock(frames.min())), 0)
+    shape = egg_shape(clock(frames), summary)
     matcher = Matcher(summary)
     # In a round egg, or where z has another unit, the head need not lie on the longest axis.
     for long_axis in range(3):
         points = steadied(tracks, long_axis)
-        pieces = Pieces.of(tracks, points, clock, LAST_MINUTE + 15)
+        pieces = Pieces.of(tracks, points, clock, LAST_MINUTE + _OVERTIME)
         early = Pieces.of(tracks, points, clock, start + _SEARCH_MINUTES * (1 if start < 60 else 0.4))
         fit = _refined(pieces, _orientation(early, shape, clock, matcher), clock, matcher, _ROUNDS, final=True)
-        divisions = max(1, (pieces.successors[:, 1] >= 0).sum())
+        divisions = max(1, int(pieces.divides.sum()))
         explained = len(_true_divisions(pieces, fit.match.cells, summary)) / divisions
         # A few cells fit the wild type fairly well by chance.
         if explained >= LEAST_EXPLAINED and _agreement(pieces, fit, summary) >= LEAST_AGREEMENT + 1 / divisions:
@@ -127,32 +139,45 @@ def _refined(pieces: Pieces, turn: Floats, clock: Clock, matcher: Matcher, round
     points: Floats = pieces.points @ turn
     axis: Floats = pieces.axis @ turn
     rough_points, rough_axis = points, axis
-    wrong_link = _price_of_error(0) if final else 15.0
+    wrong_link = _price_of_error(0) if final else _SEARCH_PRICE
     lag: Floats = np.zeros(len(points))
-    summary, head_start = matcher.summary, HORIZON if final else _SEARCH_HEAD_START
-    outbid, earlier = np.full((len(points), rounds), -1), np.full(len(points), -2)
+    summary = matcher.summary
+    outbid = np.full((len(points), rounds), -1)
+    earlier = np.full(len(points), -2)
     for done in range(rounds):
-        minutes = clock(pieces.frames[:, 1:] + [0, 0.5]) - lag[:, None]
-        seen = Evidence(points, axis, minutes, clock.minutes_per_frame / 2, 0.5**done, head_start, wrong_link, outbid)
+        seen = AlignedPieces(
+            points=points,
+            axis=axis,
+            middle_minute=clock(pieces.mean_frame) - lag,
+            end_minute=clock(pieces.last_frame + 0.5) - lag,
+            blur=clock.minutes_per_frame / 2,
+            vagueness=0.5**done,
+            head_start=HORIZON if final else _SEARCH_HEAD_START,
+            wrong_link=wrong_link,
+            outbid=outbid,
+        )
         fit = _Fit(matcher.match(pieces, seen), points, clock)
-        cells, named = fit.match.cells, fit.match.cells >= 0
+        cells = fit.match.cells
+        named = cells >= 0
         if done == rounds - 1 or not named.any():
             break
         losers = _outbid(pieces, fit) if final and done >= 2 else np.zeros(len(cells), bool)
         if done >= 2 and (losers | (cells != earlier)).mean() < _SETTLED:
             break
-        outbid[losers, done], earlier = cells[losers], cells
+        outbid[losers, done] = cells[losers]
+        earlier = cells
         divided = _true_divisions(pieces, cells, summary)
-        if len(divided) >= 10:
-            some = divided[:: 1 + len(divided) // 150]
-            clock = Clock.fit(pieces.frames[some, 2] + 0.5, summary.lives[cells[some], 1]) or clock
+        if len(divided) >= _LEAST_FOR_CLOCK:
+            some = divided[:: 1 + len(divided) // _ENOUGH_FOR_CLOCK]
+            clock = Clock.fit(pieces.last_frame[some] + 0.5, summary.lives[cells[some], 1]) or clock
         if final:
             wrong_link = _price_of_error(_flaws(pieces, cells, divided))
             lag = _lags(pieces, cells, divided, clock, summary)
-        expected = summary.places(np.maximum(cells, 0), clock(pieces.frames[:, 1]) - lag)
-        weights = named * pieces.share * trust(points - expected)
+        expected = summary.places(np.maximum(cells, 0), clock(pieces.mean_frame) - lag)
+        weights = named * pieces.share * robust_weights(points - expected)
         alignment = Alignment.fit(rough_points, expected, weights, pieces.step)
-        points, axis = alignment.points(rough_points, pieces.step), alignment.vectors(rough_axis, pieces.step)
+        points = alignment.points(rough_points, pieces.step)
+        axis = alignment.vectors(rough_axis, pieces.step)
         if final:
             points = points + _local_shift(points, expected - points, weights, pieces.step)
     return fit
@@ -175,48 +200,44 @@ def _local_shift(points: Floats, offsets: Floats, weights: Floats, steps: Rows) 
 def _lags(pieces: Pieces, cells: Rows, divided: Rows, clock: Clock, summary: WildType) -> Floats:
     """How far behind the embryo's clock each piece's cell was born. A mutant's delays are inherited."""
     late = np.zeros(len(cells))
-    late[pieces.successors[divided]] = (clock(pieces.frames[divided, 2] + 0.5) - summary.lives[cells[divided], 1])[
-        :, None
-    ]
+    delay = clock(pieces.last_frame[divided] + 0.5) - summary.lives[cells[divided], 1]
+    late[pieces.children[:, divided]] = delay
     return late[_runs(pieces, cells)]
 
 
 def _price_of_error(flaws: int) -> float:
     """Links outweigh positions in a tree that seems clean, and give way to them in one with many flaws."""
-    return 7 + 63 / (1 + flaws / 6)
+    return _CHEAPEST_PRICE + (_DEAREST_PRICE - _CHEAPEST_PRICE) / (1 + flaws / _HALVING_FLAWS)
 
 
 def _flaws(pieces: Pieces, cells: Rows, divided: Rows) -> int:
     """How many tracing errors the match assumes, counting tracks that start from nowhere."""
     after = pieces.successors
     changes = ((after >= 0) & (cells[after] != cells[:, None])).any(axis=1)
-    orphans = (pieces.step > 0).sum() - (pieces.step[after[after >= 0]] > 0).sum()
+    orphans = ((pieces.step > 0) & (pieces.parent < 0)).sum()
     return int(changes.sum() - len(divided) + orphans)
 
 
 def _true_divisions(pieces: Pieces, cells: Rows, summary: WildType) -> Rows:
     """The pieces that divide into their cell's two daughters."""
-    rows = np.flatnonzero((pieces.successors[:, 1] >= 0) & (cells >= 0))
+    rows = np.flatnonzero(pieces.divides & (cells >= 0))
     usual = np.sort(summary.daughters[cells[rows]], axis=1)
     return rows[(np.sort(cells[pieces.successors[rows]], axis=1) == usual).all(axis=1)]
 
 
 def _agreement(pieces: Pieces, fit: _Fit, summary: WildType) -> float:
-    """The share of the embryo that lies within about 3 µm of its cells' usual places."""
+    """The share of the embryo that lies near its cells' usual places."""
     named = fit.match.cells >= 0
-    expected = summary.places(np.maximum(fit.match.cells, 0), fit.clock(pieces.frames[:, 1]))
-    near = named & (np.linalg.norm(fit.points - expected, axis=1) < 3)
+    expected = summary.places(np.maximum(fit.match.cells, 0), fit.clock(pieces.mean_frame))
+    near = named & (np.linalg.norm(fit.points - expected, axis=1) < _NEAR)
     return float(np.average(near, weights=pieces.share))
 
 
 def _runs(pieces: Pieces, cells: Rows) -> Rows:
     """For each piece, the first of the linked pieces that have been its cell."""
-    first = np.arange(len(cells))
-    mother, side = np.nonzero(pieces.successors >= 0)
-    after = pieces.successors[mother, side]
-    same = cells[after] == cells[mother]
-    first[after[same]] = mother[same]
-    return follow_pointers(first)
+    parent = pieces.parent
+    continues = (parent >= 0) & (cells[parent] == cells)
+    return follow_pointers(np.where(continues, parent, np.arange(len(cells))))
 
 
 def _outbid(pieces: Pieces, fit: _Fit) -> Flags:
@@ -227,7 +248,8 @@ def _outbid(pieces: Pieces, fit: _Fit) -> Flags:
     seat = cells * (pieces.step[-1] + 1) + pieces.step
     rows = rows[np.bincount(seat[rows])[seat[rows]] > 1]
     rows = rows[np.lexsort((run[rows], -claim[rows], seat[rows]))]
-    first, last, beaten = pieces.frames[:, 0], pieces.frames[:, 2], np.zeros(len(cells), bool)
+    first, last = pieces.first_frame, pieces.last_frame
+    beaten = np.zeros(len(cells), bool)
     for places in range(1, np.bincount(seat[rows]).max(initial=0)):
         better, worse = rows[:-places], rows[places:]
         together = (seat[better] == seat[worse]) & (first[better] <= last[worse]) & (first[worse] <= last[better])

@@ -13,13 +13,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from motiwlib.arrays import Floats, follow_pointers
+from motiwlib.arrays import Float32, Floats, follow_pointers
 from motiwlib.compute import fast_kernel
-from motiwlib.embryo.names.alignment import STEP, Clock, first_places, steps_of
+from motiwlib.embryo.names.alignment import STEP, first_places, steps_of
+from motiwlib.embryo.names.clock import Clock
 from motiwlib.embryo.wild_type import AXIS_COLUMNS, WildType
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.tracks import Rows, Tracks
-
-Float32 = NDArray[np.float32]
 
 PLACE_WEIGHT = 0.5  # successive positions of one cell are far from independent
 PLACE_SD = 1.3  # times the summary's, which is of whole lives
@@ -27,63 +27,86 @@ NO_CELL = 7.0  # the cost per step of staying unnamed, before weighting
 RIVAL_PRICE = 2.0  # per step and round, for a cell that another piece has a better claim to
 HORIZON = 70.0  # standard minutes: no cell is sought this far outside its usual life
 
+# The rows of the table of lives, which has a column per cell. A place is three rows.
+BIRTH, OVERDUE, INVERSE_LIFE, TIME_PRECISION, PLACE_PRECISION = range(5)
+MIDDLE, TO_EARLY, TO_LATE = 5, 8, 11
+# The columns of the tables of divisions, traced and usual. An axis is three columns.
+MINUTE, AXIS, MINUTE_SD, AXIS_SD = 0, 1, 4, 5
+# The columns of the table of pieces.
+X, Y, Z, MIDDLE_MINUTE, WEIGHT = range(5)
 
-@dataclass(frozen=True)
-class Pieces:
-    """Tracks cut at every step of time, in order of their first frame."""
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pieces(LineageGraph):
+    """A coarser lineage: tracks cut at every step of time, in order of their first frame."""
 
     of_spot: Rows
     step: Rows
-    frames: Floats  # (n, 3): first, mean and last
+    first_frame: Rows
+    mean_frame: Floats
+    last_frame: Rows
     share: Floats  # how much of its step the piece lasts
     points: Floats
-    successors: Rows  # (n, 2), -1 for none
-    axis: Floats  # from the second successor to the first
+    birthplace: Floats  # of the piece's track
 
     @classmethod
     def of(cls, tracks: Tracks, points: Floats, clock: Clock, last_minute: float) -> Self:
         """Spots after `last_minute` belong to no piece."""
-        frame, track = tracks.spots["frame"].to_numpy(), tracks.spots["track_id"].to_numpy()
-        step, used = steps_of(clock(frame)), clock(frame) <= last_minute
+        frame = tracks.spots["frame"].to_numpy()
+        track = tracks.spots["track_id"].to_numpy()
+        step = steps_of(clock(frame))
+        used = clock(frame) <= last_minute
         begins = np.append(True, (np.diff(track) != 0) | (np.diff(step) != 0)) & used
         first = np.flatnonzero(begins)
         order = np.argsort(frame[first], kind="stable")
+        first = first[order]
         piece = np.where(used, np.argsort(order)[np.cumsum(begins) - 1], -1)
-        first, size = first[order], np.bincount(piece[used])
-        means = [np.bincount(piece[used], values[used]) / size for values in (frame, *points.T)]
+        size = np.bincount(piece[used])
+
+        def mean(values: Floats) -> Floats:
+            return np.bincount(piece[used], values[used]) / size
 
         source, target = tracks.link_rows()
-        source, target = (rows[(piece[source] != piece[target]) & used[target]] for rows in (source, target))
-        # A merge keeps one mother and a three-way split two daughters.
-        target, kept = np.unique(target, return_index=True)
-        mothers, successors = piece[source[kept]], np.full((len(first), 2), -1)
-        successors[mothers, 0] = piece[target]
-        others = successors[mothers, 0] != piece[target]
-        successors[mothers[others], 1] = piece[target[others]]
-        young = first_places(tracks, points, clock.minutes_per_frame)[track[first]]
+        between = np.flatnonzero((piece[source] != piece[target]) & used[target])
+        between = between[np.unique(target[between], return_index=True)[1]]  # a merge keeps one mother
         return cls(
-            piece,
-            step[first],
-            np.column_stack([frame[first], means[0], frame[first + size - 1]]).astype(np.float64),
-            np.minimum(1, size * clock.minutes_per_frame / STEP),
-            np.column_stack(means[1:]),
-            successors,
-            young[successors[:, 0]] - young[successors[:, 1]],
+            n_objects=len(first),
+            ends=piece[np.array([source[between], target[between]])],
+            of_spot=piece,
+            step=step[first],
+            first_frame=frame[first],
+            mean_frame=mean(frame),
+            last_frame=frame[first + size - 1],
+            share=np.minimum(1, size * clock.minutes_per_frame / STEP),
+            points=np.column_stack([mean(along) for along in points.T]),
+            birthplace=first_places(tracks, points, clock.minutes_per_frame)[track[first]],
         )
+
+    @cached_property
+    def successors(self) -> Rows:
+        """`children`, with a row per piece."""
+        return np.ascontiguousarray(self.children.T)
+
+    @cached_property
+    def axis(self) -> Floats:
+        """Of each division, from the second daughter to the first."""
+        return self.birthplace[self.children[0]] - self.birthplace[self.children[1]]
 
     @cached_property
     def strand(self) -> Rows:
         """A number shared by each piece and its first successor."""
-        ends = follow_pointers(np.where(self.successors[:, 0] < 0, np.arange(len(self.step)), self.successors[:, 0]))
+        first_child = self.children[0]
+        ends = follow_pointers(np.where(first_child < 0, np.arange(self.n_objects), first_child))
         return np.unique(ends, return_inverse=True)[1]
 
 
-class Evidence(NamedTuple):
+class AlignedPieces(NamedTuple):
     """The pieces in the wild type's frame, and how far to trust them."""
 
     points: Floats
     axis: Floats
-    minutes: Floats  # (n, 2): the middle of each piece, and its end
+    middle_minute: Floats
+    end_minute: Floats
     blur: float  # how far off an end may be, in minutes
     vagueness: float  # loosens every spread while the alignment is rough
     head_start: float  # how many minutes ahead of the wild type a cell may be
@@ -107,35 +130,48 @@ class Matcher:
         self._time_sd = np.nan_to_num(summary.column("end_sd"), nan=4.0) + 1
         self._place_variance = (PLACE_SD * summary.column("place_sd")) ** 2
         overdue = np.where(summary.daughters[:, 0] < 0, np.inf, end)
-        # Rows 3 and 4 say how sharply time and place are judged, which each match sets for itself.
-        lives = [birth, overdue, 1 / (end - birth), birth, birth, *middle, *(early - middle), *(late - middle)]
+        # Each match sets the two precisions for itself.
+        unset = np.zeros(len(end))
+        lives = [birth, overdue, 1 / (end - birth), unset, unset, *middle, *(early - middle), *(late - middle)]
         # Each mother with her daughters. Unsigned indices are faster, as they are not checked for wrapping.
         families = np.column_stack([np.arange(len(end)), summary.daughters])
         self._families = families[families[:, 1] >= 0].astype(np.uint16)
         self._lives = np.array(lives, np.float32)
-        self._divisions = np.column_stack([end, self._time_sd, np.nan_to_num(summary.column(*AXIS_COLUMNS, "axis_sd"))])
+        self._divisions = np.nan_to_num(
+            np.column_stack([end, summary.column(*AXIS_COLUMNS), unset, summary.column("axis_sd")])
+        )
 
-    def match(self, pieces: Pieces, seen: Evidence) -> Match:
-        lives, usual_divisions = self._lives.copy(), self._divisions.copy()
-        lives[3] = 0.5 / (self._time_sd * (1 + 4 * seen.vagueness))
-        lives[4] = 0.25 / (self._place_variance + (2.5 * seen.vagueness) ** 2)
-        usual_divisions[:, 1] = np.sqrt(self._time_sd**2 + seen.blur**2)
-        places = np.column_stack([seen.points, seen.minutes[:, 0], PLACE_WEIGHT * pieces.share]).astype(np.float32)
-        divisions = np.column_stack([seen.minutes[:, 1], seen.axis])
+    def match(self, pieces: Pieces, seen: AlignedPieces) -> Match:
+        lives = self._lives.copy()
+        usual_divisions = self._divisions.copy()
+        lives[TIME_PRECISION] = 0.5 / (self._time_sd * (1 + 4 * seen.vagueness))
+        lives[PLACE_PRECISION] = 0.25 / (self._place_variance + (2.5 * seen.vagueness) ** 2)
+        usual_divisions[:, MINUTE_SD] = np.sqrt(self._time_sd**2 + seen.blur**2)
+        places = np.column_stack([seen.points, seen.middle_minute, PLACE_WEIGHT * pieces.share]).astype(np.float32)
+        divisions = np.column_stack([seen.end_minute, seen.axis])
 
         # Cells are in order of birth, so those that are born too late come last, and are left out.
-        count = max(1, lives[0].searchsorted(seen.minutes.max() + seen.head_start))
+        count = max(1, lives[BIRTH].searchsorted(seen.end_minute.max() + seen.head_start))
         value = np.zeros((pieces.strand.max() + 1, count + 1), np.float32)
         becomes = np.empty((len(places), count + 1), np.int16)
-        cells, costs = np.full(len(places), -1), np.zeros(len(places), np.float32)
-        traced = (pieces.successors, pieces.strand, seen.outbid, places, divisions)
-        usual = (
-            self.summary.daughters,
-            self._families[self._families[:, 1:].max(axis=1) < count],
-            lives,
-            usual_divisions,
+        cells = np.full(len(places), -1)
+        costs = np.zeros(len(places), np.float32)
+        total = _match(
+            cells=cells,
+            costs=costs,
+            value=value,
+            becomes=becomes,
+            successors=pieces.successors,
+            strand=pieces.strand,
+            outbid=seen.outbid,
+            places=places,
+            divisions=divisions,
+            daughters=self.summary.daughters,
+            families=self._families[self._families[:, 1:].max(axis=1) < count],
+            usual=lives,
+            usual_divisions=usual_divisions,
+            wrong_link=np.float32(seen.wrong_link),
         )
-        total = _match(cells, costs, value, becomes, *traced, *usual, np.float32(seen.wrong_link))
         return Match(np.where(cells < count, cells, -1), costs, total)
 
 
@@ -179,17 +215,17 @@ def _match(
             split[cell] = np.inf
             for side in range(2 if cell < none and daughters[cell, 0] < none and daughters[cell, 1] < none else 0):
                 a, b = daughters[cell, side], daughters[cell, 1 - side]
-                late = (divisions[piece, 0] - usual_divisions[cell, 0]) / usual_divisions[cell, 1]
+                late = (divisions[piece, MINUTE] - usual_divisions[cell, MINUTE]) / usual_divisions[cell, MINUTE_SD]
                 if a < 0 and side:
                     break
                 if a < 0:
                     a, b, cost = cell, cell, 2 + 2 * float(_log(1 + min(late, 0.0) ** 2 / 3))
                 else:
                     squared = 0.0
-                    for k in range(3):
-                        squared += ((1 - 2 * side) * divisions[piece, 1 + k] - usual_divisions[cell, 2 + k]) ** 2
+                    for k in range(AXIS, AXIS + 3):
+                        squared += ((1 - 2 * side) * divisions[piece, k] - usual_divisions[cell, k]) ** 2
                     cost = min(10.0, 4 * float(_log(1 + late**2 / 3))) - 2
-                    cost += 4.5 * float(_log(1 + squared / (6 * usual_divisions[cell, 5] ** 2)))
+                    cost += 4.5 * float(_log(1 + squared / (6 * usual_divisions[cell, AXIS_SD] ** 2)))
                 if own[a] + other[b] + cost < split[cell]:
                     split[cell] = own[a] + other[b] + cost
                     halves[0, cell], halves[1, cell] = becomes[one, a], becomes[two, b]
@@ -212,10 +248,10 @@ def _match(
             else:
                 becomes[one, cell] = best[one]
         _add_costs(own, places[piece], usual, np.int64(0), none)
-        own[none] += NO_CELL * places[piece, 4]
+        own[none] += NO_CELL * places[piece, WEIGHT]
         for rival in range(outbid.shape[1]):
             if 0 <= outbid[piece, rival] < none:
-                own[outbid[piece, rival]] += RIVAL_PRICE * places[piece, 4] / PLACE_WEIGHT
+                own[outbid[piece, rival]] += RIVAL_PRICE * places[piece, WEIGHT] / PLACE_WEIGHT
         # The best cell is mostly the successor's, and counting better ones is far quicker than a search.
         favourite = best[one] if one >= 0 else none
         lowest, better = own[favourite], np.int32(0)
@@ -243,19 +279,26 @@ def _match(
 
 @fast_kernel
 def _add_costs(value: Float32, place: Float32, usual: Float32, start: int | np.int64, stop: int) -> None:
-    """What one piece pays as each of these cells, for its place and time. All is float32, so that it vectorises."""
-    x, y, z, minute, weight = place[0], place[1], place[2], place[3], place[4]
+    """What one piece pays as each of these cells, for its place and time.
+
+    cost = weight * (3.5 log(1 + distance² * place precision) + 3 log(1 + (minutes outside its life * time precision)²))
+
+    These are Student's t, with 4 degrees of freedom in space and 5 in time. All is float32, so that it vectorises.
+    """
+    x, y, z = place[X], place[Y], place[Z]
+    minute, weight = place[MIDDLE_MINUTE], place[WEIGHT]
     zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2.5)
     for cell in range(np.uintp(start), np.uintp(stop)):
-        age = minute - usual[0, cell]
-        outside = max(-age, minute - usual[1, cell], zero)
-        phase = min(max(age * usual[2, cell], zero), one) - half
+        age = minute - usual[BIRTH, cell]
+        outside = max(-age, minute - usual[OVERDUE, cell], zero)
+        phase = min(max(age * usual[INVERSE_LIFE, cell], zero), one) - half
         early, late = max(-phase, zero) * reach, max(phase, zero) * reach
-        squared = (usual[5, cell] + early * usual[8, cell] + late * usual[11, cell] - x) ** 2
-        squared += (usual[6, cell] + early * usual[9, cell] + late * usual[12, cell] - y) ** 2
-        squared += (usual[7, cell] + early * usual[10, cell] + late * usual[13, cell] - z) ** 2
-        cost = np.float32(3.5) * _log(one + squared * usual[4, cell])
-        cost += np.float32(3) * _log(one + (outside * usual[3, cell]) ** 2)
+        usual_x = usual[MIDDLE + X, cell] + early * usual[TO_EARLY + X, cell] + late * usual[TO_LATE + X, cell]
+        usual_y = usual[MIDDLE + Y, cell] + early * usual[TO_EARLY + Y, cell] + late * usual[TO_LATE + Y, cell]
+        usual_z = usual[MIDDLE + Z, cell] + early * usual[TO_EARLY + Z, cell] + late * usual[TO_LATE + Z, cell]
+        squared = (usual_x - x) ** 2 + (usual_y - y) ** 2 + (usual_z - z) ** 2
+        cost = np.float32(3.5) * _log(one + squared * usual[PLACE_PRECISION, cell])
+        cost += np.float32(3) * _log(one + (outside * usual[TIME_PRECISION, cell]) ** 2)
         value[cell] += np.float32(np.inf) if outside > np.float32(HORIZON) else weight * cost
 
 
