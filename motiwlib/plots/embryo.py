@@ -1,23 +1,27 @@
 """Figures of an embryo: its tree, its nuclei, the paper's filter at work, and errors by stage."""
 
+from typing import Any, cast
+
 import cv2
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm, to_rgb
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Circle
+from matplotlib.patches import Circle, Patch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from motiwlib.arrays import Floats
-from motiwlib.embryo.paper.particles import CENTRE, INSIDE, OUTSIDE, Observation, penalty
+from motiwlib.embryo.paper.particles import CENTRE, INSIDE, OUTSIDE, POSITION, RADIUS, Observation, penalty
 from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.errors import MotiwError
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.movie import Movie
-from motiwlib.plots.style import GREY, PALETTE, RED, SEQUENTIAL, new_figure, styled
+from motiwlib.plots.style import GREY, PALETTE, RED, SEQUENTIAL, new_figure, single_panel, styled
 from motiwlib.sulston import founder_of, is_first_daughter, is_sulston_name
 from motiwlib.tracks import Tracks
 from motiwlib.validation.lineage_scores import STAGES
@@ -34,8 +38,29 @@ MARK = "#39FF6A"  # stands out on a grey image
 
 
 @styled
-def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
-    """The tree of one embryo, with time running down, up to the first frame that has `cells` cells."""
+def lineage_tree(tracks: Tracks, cells: int | None = None, *, ax: Axes | None = None) -> Figure:
+    """Draw the tree of one embryo, with time running down and a colour for each founder's branch.
+
+    Parameters
+    ----------
+    tracks : Tracks
+        One movie. Time is in minutes where its frame interval is known, and otherwise in frames.
+    cells : int, optional
+        Stop at the first frame that has this many.
+    ax : Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> figure = mw.plots.lineage_tree(mw.simulate.lineage(cells=8))
+    >>> figure.axes[0].get_ylabel()
+    'Time (min)'
+    """
     if len(tracks.movies) > 1 or tracks.spots.empty:
         raise MotiwError("A lineage tree shows one movie with at least one cell. Select one.")
     frame = tracks.spots["frame"].to_numpy()
@@ -49,8 +74,7 @@ def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
     corners = np.column_stack([np.where(mother >= 0, x[mother], x), start, x, start, x, end]).reshape(-1, 3, 2)
     n_leaves, colours = int(x.max()) + 1, _colours(branches["name"])
 
-    figure = new_figure(9, 4.6)
-    axes = figure.subplots()
+    figure, axes = single_panel(ax, 9, 4.6)
     axes.add_collection(LineCollection(list(corners), colors=colours, linewidths=np.clip(120 / n_leaves, 0.5, 1.4)))
     orphans = (mother < 0) & (start > start.min())
     axes.plot(x[orphans], start[orphans], "x", color="black", markersize=4)
@@ -66,7 +90,7 @@ def lineage_tree(tracks: Tracks, cells: int | None = None) -> Figure:
             place = (branch.x, branch.start)
             axes.annotate(branch.name, place, (1.5, -2), textcoords="offset points", rotation=90, va="top", size=7)
     marks = [Line2D([], [], color="black", marker="x", linestyle="", label="no mother")] * int(orphans.any())
-    _branch_legend(figure, branches["name"], marks)
+    _branch_legend(ax or figure, branches["name"], marks)
     return figure
 
 
@@ -75,10 +99,8 @@ def _branches(tracks: Tracks) -> pd.DataFrame:
     track, frame = tracks.spots["track_id"].to_numpy(), tracks.spots["frame"].to_numpy()
     starts = tracks.track_starts()
     names = _names(tracks)[starts[:-1]]
-    source, target = tracks.link_rows()
-    between = track[source] != track[target]
-    mother = np.full(len(names), -1)
-    mother[track[target[between]]] = track[source[between]]
+    ends = track[np.array(tracks.link_rows())]
+    mother = LineageGraph(len(names), ends[:, ends[0] != ends[1]]).parent
     first = frame[starts[:-1]]
     rank = [*BRANCHES, ""]
     keys = [
@@ -88,11 +110,16 @@ def _branches(tracks: Tracks) -> pd.DataFrame:
     daughters: dict[int, list[int]] = {}
     for row in sorted(range(len(names)), key=keys.__getitem__):
         daughters.setdefault(int(mother[row]), []).append(row)
-    x, leaves, n_leaves, pending = np.zeros(len(names)), np.ones(len(names), int), 0, daughters[-1][::-1]
+    x = np.zeros(len(names))
+    leaves = np.ones(len(names), int)
+    # Leaves take their places depth first, and then each mother the middle of her daughters'.
+    n_leaves = 0
+    pending = daughters[-1][::-1]
     while pending:
         row = pending.pop()
         pending += daughters.get(row, [])[::-1]
-        x[row], n_leaves = n_leaves, n_leaves + (row not in daughters)
+        x[row] = n_leaves
+        n_leaves += row not in daughters
     for row in np.argsort(-first).tolist():
         if row in daughters:
             x[row], leaves[row] = x[daughters[row]].mean(), leaves[daughters[row]].sum()
@@ -114,21 +141,23 @@ def _colours(names: "pd.Series | NDArray[np.object_]") -> list[str]:
     return [BRANCHES.get(_branch(name), GREY) for name in names]
 
 
-def _branch_legend(figure: Figure, names: pd.Series, more: list[Line2D]) -> None:
+def _branch_legend(owner: Figure | Axes, names: pd.Series, more: list[Line2D]) -> None:
     present = set(map(_branch, names))
     colours = {**BRANCHES, "": GREY} if present != {""} else {}
     labels = {"P": "founders, germ line", "": "unnamed"}
     lines = [Line2D([], [], color=c, lw=3, label=labels.get(b, b)) for b, c in colours.items() if b in present]
     if lines + more:
-        figure.legend(handles=lines + more, loc="outside upper center", ncols=9, handlelength=1, columnspacing=1.2)
+        place: dict[str, Any] = {"loc": "outside upper center", "ncols": 9}
+        if isinstance(owner, Axes):
+            place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4}
+        owner.legend(handles=lines + more, handlelength=1, columnspacing=1.2, **place)
 
 
 @styled
-def projection(movie: Movie, tracks: Tracks, frame: int) -> Figure:
+def projection(movie: Movie, tracks: Tracks, frame: int, *, ax: Axes | None = None) -> Figure:
     """One frame's brightest voxels along z, with the centres that were found in it."""
     stacks = Stacks.of(movie)
-    figure = new_figure(7, 4.8)
-    axes = figure.subplots()
+    figure, axes = single_panel(ax, 7, 4.8)
     _image(axes, stacks[frame].max(axis=0), stacks.voxel, stacks.origin)
     spots = tracks.spots[tracks.spots["frame"] == frame]
     axes.plot(spots["x"], spots["y"], "o", color=MARK, markersize=3)
@@ -155,20 +184,20 @@ def observation_model(movie: Movie, tracks: Tracks, frame: int) -> Figure:
     spots = tracks.spots[tracks.spots["frame"] == frame].reindex(columns=["z", "y", "x", "radius"], fill_value=0.0)
     states, stack = spots.to_numpy() - [*stacks.origin, 0], stacks[frame]
     # The nucleus with the nearest neighbours in its own plane shows the penalty best.
-    typical = np.median(states[:, 3])
-    apart = np.linalg.norm((states[:, None, :3] - states[:, :3]) * [5, 1, 1], axis=2)
-    own = int((np.exp(-((apart / (3.5 * typical)) ** 2)).sum(axis=1) * (states[:, 3] >= 0.9 * typical)).argmax())
+    typical = np.median(states[:, RADIUS])
+    apart = np.linalg.norm((states[:, None, POSITION] - states[:, POSITION]) * [5, 1, 1], axis=2)
+    own = int((np.exp(-((apart / (3.5 * typical)) ** 2)).sum(axis=1) * (states[:, RADIUS] >= 0.9 * typical)).argmax())
     state, others, reach = states[own], np.delete(states, own, axis=0), 3.5 * typical
     dy, dx = np.meshgrid(*[np.linspace(-reach, reach, 61)] * 2, indexing="ij")
     grid = (state + np.stack([0 * dx, dy, dx, 0 * dx], axis=-1)).reshape(-1, 1, 4)
-    likelihood = Observation.of(stack, stacks.voxel).measure(grid)[0]
+    likelihood = Observation.of(stack, stacks.voxel).measure(grid).likelihood
 
     figure = new_figure(9, 3.1)
     panels = figure.subplots(1, 3, sharex=True, sharey=True)
     _image(panels[0], stack[int(np.clip(round(state[0] / stacks.voxel[0]), 0, len(stack) - 1))], stacks.voxel)
     regions = {"centre": CENTRE, "inside": INSIDE, "outside": OUTSIDE}
     for (label, share), colour in zip(regions.items(), (PALETTE[4], MARK, PALETTE[5]), strict=True):
-        panels[0].add_patch(Circle((state[2], state[1]), share * state[3], fill=False, color=colour, label=label))
+        panels[0].add_patch(Circle((state[2], state[1]), share * state[RADIUS], fill=False, color=colour, label=label))
     panels[0].legend(loc="lower center", ncols=3, fontsize=7, handlelength=0.8, columnspacing=0.8, frameon=True)
     panels[0].set_title("The three regions")
     extent = (state[2] - reach, state[2] + reach, state[1] + reach, state[1] - reach)
@@ -178,7 +207,7 @@ def observation_model(movie: Movie, tracks: Tracks, frame: int) -> Figure:
             values.reshape(dx.shape), cmap=SEQUENTIAL, norm=PowerNorm(0.5, 0, likelihood.max() + 1e-9), extent=extent
         )
         axes.set(title=title, xlabel="x (µm)")
-    near = others[np.abs(others[:, 0] - state[0]) < 1.5 * state[3]]
+    near = others[np.abs(others[:, 0] - state[0]) < 1.5 * state[RADIUS]]
     for axes in panels:
         axes.plot(near[:, 2], near[:, 1], "+", color=RED, markersize=9, markeredgewidth=1.8)
     _around(panels[0], state, reach)
@@ -203,13 +232,15 @@ def particles_at_division(movie: Movie, frame: int, clouds: list[tuple[Floats, F
         axes.set_title(f"Frame {at}: {'two clusters' if at == frame else 'one cluster'}")
     panels[1].set_ylabel("")
     panels[0].legend(loc="lower left", fontsize=7, frameon=True)
-    _around(panels[0], mother, 3.2 * mother[3])
+    _around(panels[0], mother, 3.2 * mother[RADIUS])
     return figure
 
 
 @styled
 def error_rates(errors: pd.DataFrame, rates: tuple[str, ...] = tuple(RATES), by: str = "method") -> Figure:
     """Bars by stage, from tables of `errors_by_stage` joined with the columns `sequence` and `by`."""
+    import seaborn as sns  # slow to import, and `motiw lineage` draws only the tree
+
     errors = errors[errors["stage"].isin(STAGES)]
     # A sequence often ends one frame into the next stage, which says nothing about that stage.
     errors = errors[errors["frames"] >= min(3, errors["frames"].max())]
@@ -218,23 +249,37 @@ def error_rates(errors: pd.DataFrame, rates: tuple[str, ...] = tuple(RATES), by:
     shape = (1, len(rates)) if len(sequences) == 1 else (len(rates), len(sequences))
     figure = new_figure(9, 0.9 + 1.9 * shape[0])
     grid = figure.subplots(*shape, squeeze=False, sharex=True, sharey=len(sequences) > 1 and "row")
-    width, crowded = 0.8 / len(groups), len(groups) * len(stages) * shape[1] > 24
+    colours = sns.color_palette(n_colors=len(groups))
+    crowded = len(groups) * len(stages) * shape[1] > 24
     for panels, rate in zip(grid.reshape(len(rates), -1), rates, strict=True):
         label, scale = RATES[rate]
         for axes, sequence in zip(panels, sequences, strict=True):
-            table = errors[errors["sequence"] == sequence].pivot(index="stage", columns=by, values=rate)
-            for index, group in enumerate(groups):
-                heights = scale * table[group].reindex(stages)
-                bars = axes.bar(np.arange(len(stages)) + (index + 0.5) * width - 0.4, heights, width, label=str(group))
+            table = errors[errors["sequence"] == sequence].reset_index(drop=True)
+            sns.barplot(
+                table,
+                x="stage",
+                y=scale * table[rate],
+                hue=by,
+                order=stages,
+                hue_order=groups,
+                palette=colours,
+                saturation=1,
+                errorbar=None,
+                legend=False,
+                ax=axes,
+            )
+            axes.set(xlabel="", ylabel="")
+            for bars in axes.containers:
                 # Without its number, the bar of a good method is too low to see.
-                axes.bar_label(bars, fmt=_rounded, size=6.5, padding=1, rotation=90 * crowded)
+                axes.bar_label(cast(BarContainer, bars), fmt=_rounded, size=6.5, padding=1, rotation=90 * crowded)
             axes.set_xticks(range(len(stages)), stages, rotation=35 * (len(stages) * shape[1] > 10), size=8)
         panels[0].set(ylabel=label, ylim=(0, max(1, 1.2 * scale * np.nan_to_num(errors[rate].max()))))
     for axes, sequence in zip(grid[0], sequences if len(sequences) > 1 else [], strict=False):
         axes.set_title(sequence)
     for axes in grid[-1]:
         axes.set_xlabel("Stage (cells)")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(groups))
+    keys = [Patch(color=colour, label=str(group)) for group, colour in zip(groups, colours, strict=True)]
+    figure.legend(handles=keys, loc="outside upper center", ncols=len(groups))
     return figure
 
 

@@ -2,12 +2,14 @@ import io
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from motiwlib import MotiwError
 from motiwlib.io.acetree import write_acetree
 from motiwlib.io.movie import write_movie
-from motiwlib.plots.embryo import lineage_tree
+from motiwlib.plots.embryo import error_rates, lineage_tree
 from motiwlib.report import lineage_study
 from motiwlib.report.lineage_study import LineageStudy, own_embryo, simulated_embryos
 from motiwlib.simulate.lineages import lineage
@@ -35,6 +37,22 @@ def test_a_broken_unnamed_tree_has_a_line_for_every_track():
     figure = lineage_tree(replace(tracks, spots=tracks.spots.drop(columns=["name", "z"])))
     figure.savefig(io.BytesIO(), format="svg")
     assert len(figure.axes[0].collections[0].get_segments()) == tracks.n_tracks
+
+
+def test_the_tree_keeps_to_the_axes_that_it_is_given():
+    figure = Figure()
+    left, right = figure.subplots(1, 2)
+    assert lineage_tree(lineage(8), ax=right) is figure
+    assert (len(left.collections), len(right.collections), len(figure.legends)) == (0, 1, 0)
+
+
+def test_each_error_rate_is_a_bar_at_its_stage():
+    errors = pd.DataFrame(
+        {"method": [*"aab"], "stage": ["4-50", "51-100", "51-100"], "false_negatives": [0.01, 0, 0.2]}
+    )
+    axes = error_rates(errors.assign(sequence="S1", frames=9), ("false_negatives",)).axes[0]
+    bars = [[(round(bar.get_center()[0]), bar.get_height()) for bar in group] for group in axes.containers]
+    assert bars == [[(0, 1), (1, 0)], [(1, 20)]]
 
 
 def test_an_embryo_without_truth_is_still_reported(files):
