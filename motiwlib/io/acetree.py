@@ -20,6 +20,7 @@ from defusedxml import ElementTree
 from motiwlib.errors import MotiwError, counted
 from motiwlib.files import decoding, file_stem, in_file
 from motiwlib.io.epic import PIXEL_SIZE, Z_STEP
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.storage import PathLike, atomic_folder
 from motiwlib.storage.unlisted import holds
 from motiwlib.tracks import Tracks
@@ -55,8 +56,8 @@ def read_acetree(
     keys = pd.MultiIndex.from_frame(alive[["frame", "row"]])
     if not keys.is_unique:
         raise MotiwError(f"{path} numbers two nuclei of one frame alike. Save it again from AceTree.")
-    source = keys.get_indexer(pd.MultiIndex.from_arrays([alive["frame"] - 1, alive["predecessor"]]))
-    links = pd.DataFrame({"source": source[source >= 0], "target": np.flatnonzero(source >= 0)})
+    parent = keys.get_indexer(pd.MultiIndex.from_arrays([alive["frame"] - 1, alive["predecessor"]]))
+    links = pd.DataFrame(LineageGraph.from_parents(parent).ends.T, columns=["source", "target"])
     spots = alive[["frame", "x", "y"]].assign(z=alive["z"] - 1, radius=alive["diameter"] / 2)
     spots["name"] = alive["name"].fillna("").str.strip()
     notes = [f"Left out {counted(len(rows) - len(alive), 'row')} marked as dead."] if len(rows) > len(alive) else []
@@ -142,14 +143,14 @@ def write_acetree(
     pixel, plane = (known.get("pixel_size", PIXEL_SIZE), known.get("z_step", Z_STEP)) if in_microns else (1, 1)
     spots = _without_gaps(tracks)
     diameter = (2 * spots["radius"] / pixel).fillna(DEFAULT_DIAMETER / (pixel if in_microns else PIXEL_SIZE))
-    row, mother = spots.groupby("frame").cumcount().to_numpy() + 1, spots["mother"].to_numpy()
-    successors = np.full((len(spots), 2), -1)
-    linked = np.flatnonzero(mother >= 0)
-    successors[mother[linked], pd.Series(mother[linked]).duplicated().to_numpy(int)] = row[linked]
+    graph = LineageGraph.from_parents(spots["mother"].to_numpy())
+    # The padding of the graph reads the extra -1.
+    number = np.append(spots.groupby("frame").cumcount() + 1, -1)
+    successors = np.where(graph.divides, np.sort(graph.children, axis=0), graph.children)
     columns = zip(
-        row,
-        np.where(mother >= 0, row[mother], -1),
-        *successors.T,
+        number[:-1],
+        number[graph.parent],
+        *number[successors],
         spots["x"] / pixel,
         spots["y"] / pixel,
         spots["z"] / plane + 1,
