@@ -27,9 +27,13 @@ from motiwlib.tables.headings import Columns
 FORMAT_VERSION = 1
 MAX_TRACKS = 200_000
 LARGEST_K = 100
-LEAST_TRACKS, TRACKS_PER_CLUSTER = 50, 20
+LEAST_TRACKS = 50
+TRACKS_PER_CLUSTER = 20
 # Tracks of a single kind of movement reach up to 1.35 times a normal cloud's silhouette, and no valley.
-SILHOUETTE_RATIO, VALLEY = 1.45, 0.4
+SILHOUETTE_RATIO = 1.45
+VALLEY = 0.4
+# Added to both counts of a valley, so that a handful of outliers does not pass as a cluster.
+VALLEY_PSEUDOCOUNT = 3
 # A cluster is named by the features in which it is at least this many SD from the average track.
 NOTABLE = 0.6
 TRAITS = {
@@ -255,12 +259,18 @@ def _curves(
     runs, centres = scan(points, ks, starts, rng)
     # The references only need to be as large as the part of the data that centres are fitted to.
     shape = (min(len(points), FIT_POINTS), points.shape[1])
+    # Both have unit variance, as the whitened data has.
     references = {"uniform": rng.random(shape) * 12**0.5, "normal": rng.normal(size=shape)}
     samples = {"trajectories": runs} | {name: scan(sample, ks, starts, rng)[0] for name, sample in references.items()}
     by_k = pd.concat(samples, names=["sample"]).groupby(["sample", "k"])
-    measures = {"": "mean", "_sd": "std"}
-    columns = {f"{index}{end}": (index, how) for index in ("cohesion", "silhouette") for end, how in measures.items()}
-    return by_k.agg(**columns, best_cohesion=("cohesion", "min")).fillna(0).reset_index(), centres
+    curves = by_k.agg(
+        cohesion=("cohesion", "mean"),
+        cohesion_sd=("cohesion", "std"),
+        silhouette=("silhouette", "mean"),
+        silhouette_sd=("silhouette", "std"),
+        best_cohesion=("cohesion", "min"),
+    )
+    return curves.fillna(0).reset_index(), centres
 
 
 def _deepest_valley(points: Floats, centres: Floats) -> float:
@@ -273,14 +283,20 @@ def _deepest_valley(points: Floats, centres: Floats) -> float:
     valleys = np.zeros((len(centres), len(centres)))
     for a, b in combinations(range(len(centres)), 2):
         line = centres[b] - centres[a]
-        along = np.concatenate([(members[a] - centres[a]) @ line, (members[b] - centres[a]) @ line]) / (
-            line @ line + 1e-12
-        )
-        eighths = np.bincount(np.clip(np.floor(8 * along) + 2, 0, 11).astype(int), minlength=12)[1:-1]
-        density = eighths[1:] + eighths[:-1]
-        # The added count keeps a handful of outliers from passing as a cluster.
-        valleys[a, b] = valleys[b, a] = (density[2:7].min() + 3) / (min(density[:2].max(), density[-2:].max()) + 3)
+        offsets = np.concatenate([members[a], members[b]]) - centres[a]
+        valleys[a, b] = valleys[b, a] = _valley(offsets @ line / (line @ line + 1e-12))
     return float(valleys.max(1).min())
+
+
+def _valley(along: Floats) -> float:
+    """From places on a line, where one centre is 0 and the other 1."""
+    # Counts in eighths of the line, from an eighth before its start to an eighth past its end.
+    eighths = np.histogram(along, bins=10, range=(-1 / 8, 9 / 8))[0]
+    # Windows a quarter wide: two at each centre, and five in between.
+    density = eighths[1:] + eighths[:-1]
+    between = density[2:-2].min()
+    lower_end = min(density[:2].max(), density[-2:].max())
+    return float((between + VALLEY_PSEUDOCOUNT) / (lower_end + VALLEY_PSEUDOCOUNT))
 
 
 def _describe(scores: pd.DataFrame, labels: NDArray[np.integer]) -> pd.DataFrame:
@@ -289,6 +305,7 @@ def _describe(scores: pd.DataFrame, labels: NDArray[np.integer]) -> pd.DataFrame
     traits = traits or {name: (f"low {name}", f"high {name}") for name in scores}
     notable = means[list(traits)].copy()
     if {"msd", "largest_move"} <= set(traits):
+        # Fast cells have large moves anyway. Only what their speed does not explain is a sudden run.
         notable["largest_move"] = 2 * (means["largest_move"] - means["msd"]).clip(0, means["largest_move"].clip(0))
     descriptions = []
     for _, row in notable.iterrows():

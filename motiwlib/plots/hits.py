@@ -109,7 +109,6 @@ def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units 
         controls = means[(means["role"] == "negative") & means["plate"].isin(treated["plate"])]
         names = pd.Index(treated[key].unique()[:MOST_PLATES])
         tested = hits.rows_of(hits.replicates, condition).query("feature == @feature").set_index("replicate")
-        bars = []
         for wells, column, offset, colour, name in (
             (controls, "control_mean", -0.17, GREY, "control"),
             (treated, "mean", 0.17, RED, "treated"),
@@ -118,14 +117,9 @@ def replicates(hits: Hits, conditions: pd.DataFrame | None = None, units: Units 
             x = names.get_indexer(wells[key]) + offset
             jitter = rng.uniform(-0.08, 0.08, len(x)) * (len(x) > len(names))
             axes.scatter(x + jitter, wells[feature], s=16, color=colour, alpha=0.75, linewidths=0, label=name)
-            bars.append(
-                (tested[column] if len(tested) and column in tested else wells.groupby(key)[feature].mean()).reindex(
-                    names
-                )
-            )
-            axes.hlines(
-                bars[-1], np.arange(len(names)) + offset - 0.15, np.arange(len(names)) + offset + 0.15, color=colour
-            )
+            bars = tested[column] if len(tested) and column in tested else wells.groupby(key)[feature].mean()
+            middles = np.arange(len(names)) + offset
+            axes.hlines(bars.reindex(names), middles - 0.15, middles + 0.15, color=colour)
         tilt: dict[str, Any] = {"rotation": 35, "ha": "right"} if names.str.len().to_numpy().sum() > 26 else {}
         axes.set_xticks(range(len(names)), [shorten(name, 14) for name in names], **tilt)
         axes.set(title=shorten(label), xlabel="replicate", xlim=(-0.55, len(names) - 0.45))

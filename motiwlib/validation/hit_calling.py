@@ -1,6 +1,7 @@
 """How well hit calling and clustering recover a simulation's truth."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,28 +16,46 @@ from motiwlib.simulate.screens import SimulatedScreen, movements, with_movement
 from motiwlib.simulate.stress import SCENARIOS, Scenario, stress_screen
 from motiwlib.simulate.trajectories import MOVEMENTS
 
+WELLS = "experiments (wells)"
+CONDITIONS = "conditions"
+CLUSTERING = "trajectory clustering"
 # Recall and precision in per cent, from Table 3 of Schoenauer Sebag et al. (2015).
-PUBLISHED = {"experiments (wells)": (99.2, 98.9), "conditions": (99.5, 100.0), "trajectory clustering": (91.4, 89.4)}
+PUBLISHED = {WELLS: (99.2, 98.9), CONDITIONS: (99.5, 100.0), CLUSTERING: (91.4, 89.4)}
 FDR = 0.05
 NOMINAL = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
+class StressRun(NamedTuple):
+    """How many conditions a method `called` on one screen at a `nominal` false discovery rate, and how well."""
+
+    scenario: str
+    seed: int
+    method: str
+    nominal: float
+    called: int
+    fdr: float
+    power: float
+
+
 def score_screen(screen: SimulatedScreen) -> pd.DataFrame:
     """Recall and precision of each method, for wells and for conditions, from one pass over the plates."""
-    summaries, rows = summarize_wells(screen.plate_features(), paper=True, seed=screen.seed), []
-    truth = screen.truth.rename(columns={"hit": "planted"})
+    summaries = summarize_wells(screen.plate_features(), paper=True, seed=screen.seed)
+    n_tracks = int(summaries.wells["n_tracks"].sum())
+    rows = []
     for method in ("paper", "default"):
         hits = judge_wells(summaries, method, FDR)
-        for task, calls, keys in zip(
-            PUBLISHED, (hits.wells, hits.conditions), (["plate", "well"], ["condition"]), strict=False
-        ):
-            both = calls.merge(truth[[*keys, "planted"]].drop_duplicates())
-            right = (both["hit"] & both["planted"]).sum()
-            recall, precision = (
-                100 * right / total if (total := both[of].sum()) else np.nan for of in ("planted", "hit")
-            )
-            rows.append((task, method, recall, precision, int(summaries.wells["n_tracks"].sum())))
+        rows.append((WELLS, method, *_recall_and_precision(hits.wells, screen.truth, ["plate", "well"]), n_tracks))
+        rows.append(
+            (CONDITIONS, method, *_recall_and_precision(hits.conditions, screen.truth, ["condition"]), n_tracks)
+        )
     return pd.DataFrame(rows, columns=["task", "method", "recall", "precision", "tracks"])
+
+
+def _recall_and_precision(calls: pd.DataFrame, truth: pd.DataFrame, keys: list[str]) -> tuple[float, float]:
+    """In per cent, and NaN where nothing was planted or called."""
+    planted = truth[keys].assign(planted=truth["hit"]).drop_duplicates()
+    both = calls.merge(planted)
+    return 100 * both["hit"][both["planted"]].mean(), 100 * both["planted"][both["hit"]].mean()
 
 
 def score_clustering(repeats: int = 10, seed: int = 0) -> pd.DataFrame:
@@ -61,7 +80,7 @@ def table_3(calls: pd.DataFrame, clustering: pd.DataFrame) -> pd.DataFrame:
     )
     ours = calls.replace({"method": {"paper": "the paper's method, run here", "default": "MotIW's default"}})
     clusters = {
-        "task": list(PUBLISHED)[-1],
+        "task": CLUSTERING,
         "method": "k-means at k = 5, run here",
         **clustering[["recall", "precision"]].mean(),
     }
@@ -77,7 +96,7 @@ def stress_test(
 ) -> pd.DataFrame:
     """One row per scenario, seed, method and `nominal` rate: the conditions `called`, the `fdr` and the `power`."""
 
-    def run(job: tuple[str, int]) -> list[tuple[str, int, str, float, int, float, float]]:
+    def run(job: tuple[str, int]) -> list[StressRun]:
         name, seed = job
         screen = stress_screen(scenarios[name], seed)
         planted = screen.planted
@@ -87,17 +106,13 @@ def stress_test(
             conditions = judge_wells(summaries, method, FDR).conditions
             for nominal in NOMINAL:
                 called = set(conditions["condition"][conditions["q"] <= nominal])
+                fdr = len(called - planted) / max(len(called), 1)
                 power = len(called & planted) / len(planted) if planted else np.nan
-                rows.append(
-                    (name, seed, method, nominal, len(called), len(called - planted) / max(len(called), 1), power)
-                )
+                rows.append(StressRun(name, seed, method, nominal, len(called), fdr, power))
         return rows
 
     runs = map_threads(run, [(name, seed) for name in scenarios for seed in seeds])
-    return pd.DataFrame(
-        [row for rows in runs for row in rows],
-        columns=["scenario", "seed", "method", "nominal", "called", "fdr", "power"],
-    )
+    return pd.DataFrame([row for rows in runs for row in rows], columns=StressRun._fields)
 
 
 def stress_summary(runs: pd.DataFrame, nominal: float = FDR) -> pd.DataFrame:
@@ -109,14 +124,14 @@ def stress_summary(runs: pd.DataFrame, nominal: float = FDR) -> pd.DataFrame:
 
 
 def scores_in_words(screen: SimulatedScreen, calls: pd.DataFrame, runs: pd.DataFrame) -> str:
-    conditions = calls[calls["task"] == "conditions"].set_index("method")
+    conditions = calls[calls["task"] == CONDITIONS].set_index("method")
     ours, theirs = conditions.loc["default"], conditions.loc["paper"]
     worst = stress_summary(runs).groupby("method")["fdr"].max()
     return (
         f"The default hit caller finds {ours['recall']:.1f}% of the planted conditions, "
         f"and {ours['precision']:.1f}% of its calls are right.\n"
         f"The paper's method gives {theirs['recall']:.1f}% and {theirs['precision']:.1f}% here; the paper reports "
-        f"{PUBLISHED['conditions'][0]:g}% and {PUBLISHED['conditions'][1]:g}%.\n"
+        f"{PUBLISHED[CONDITIONS][0]:g}% and {PUBLISHED[CONDITIONS][1]:g}%.\n"
         f"In the worst of {runs['scenario'].nunique()} stress scenarios, at a nominal 5%, the false discovery rate is "
         f"{worst['default']:.0%} for the default and {worst['paper']:.0%} for the paper's method "
         f"({runs['seed'].nunique()} screens each).\n"
