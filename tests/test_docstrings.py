@@ -14,7 +14,7 @@ PUBLIC = {
     if name not in ("plots", "simulate", "tracking") and (package, name) != (mw.plots, "embryo")
 }
 # These have no example yet. One that gains an example is run like the rest.
-WITHOUT_EXAMPLE = {"track", "train_tracker", "TrackingModel", "score_tracks", "plots.lineage_tree"}
+WITHOUT_EXAMPLE = {"track", "train_tracker", "TrackingModel", "score_tracks"}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
