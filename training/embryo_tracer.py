@@ -31,8 +31,8 @@ OFFSETS = (net.OFFSET, net.FIRST_OF_TWO, net.SECOND_OF_TWO)
 Examples = tuple[np.ndarray, np.ndarray]
 
 
-class Teacher(Detector):
-    """A detector that knows the truth, and keeps some of what it looks at, with the right answers."""
+class ExampleCollector(Detector):
+    """A detector that knows the truth, and keeps some of what it looks at, with its targets."""
 
     def __init__(self, scene: Scene, network: MLP, rng: np.random.Generator) -> None:
         super().__init__(scene.stack, scene.voxel, network)
@@ -41,16 +41,16 @@ class Teacher(Detector):
 
     def look(self, centre: Floats, radius: Floats, typical: Typical | None) -> Predictions:
         seen = super().look(centre, radius, typical)
-        answers = self.answers(centre, seen.unit, typical)
+        targets = self.targets(centre, seen.unit, typical)
         # Hard cases teach most. Choosing them by doubt, not by mistakes, keeps the odds true.
         doubt = np.abs(seen.output[:, net.HERE if typical else net.NEAR]) < 4
         keep = self.rng.random(len(centre)) < np.where(doubt, 1, 0.3) * min(1, 300 / (len(centre) + 1))
-        self.examples.append((self.describe(centre[keep], radius[keep], typical)[0], answers[keep]))
+        self.examples.append((self.describe(centre[keep], radius[keep], typical)[0], targets[keep]))
         return seen
 
     def show(self, centre: Floats, radius: Floats, typical: Typical | None) -> None:
         inputs, unit, _ = self.describe(centre, radius, typical)
-        self.examples.append((inputs, self.answers(centre, unit, typical)))
+        self.examples.append((inputs, self.targets(centre, unit, typical)))
 
     def show_truth(self, count: int) -> None:
         """Points on, beside and between the true nuclei."""
@@ -70,8 +70,8 @@ class Teacher(Detector):
         between = share * scene.centre[pairs[:, 0]] + (1 - share) * scene.centre[pairs[:, 1]]
         self.show(between, scene.radius[pairs[:, 0]] * np.exp(rng.normal(0, 0.1, len(pairs))), typical)
 
-    def answers(self, centre: Floats, unit: Floats, typical: Typical | None) -> np.ndarray:
-        """NaN marks an answer that does not matter."""
+    def targets(self, centre: Floats, unit: Floats, typical: Typical | None) -> np.ndarray:
+        """NaN marks a target that does not matter."""
         scene = self.scene
         squeeze = np.array([scene.stretch, 1, 1])
         distance, nearest = cKDTree(scene.centre / squeeze).query(centre / squeeze, 2)
@@ -82,49 +82,49 @@ class Teacher(Detector):
         fits = (np.abs(log_radius) < 0.65) | bool(typical)
         near, two = fits & (distance[:, 0] < 1.1 * reach), fits & (distance[:, 1] < 1.5 * reach)
         offsets = (scene.centre[nearest] - centre[:, None]) / unit[:, None]
-        answers = np.full((len(centre), net.N_OUTPUTS), np.nan, np.float32)
-        answers[:, net.NEAR], answers[:, net.TWO] = near, two
-        answers[:, net.HERE] = fits & (distance[:, 0] < 0.5 * reach)
-        answers[near, net.CONDENSED] = scene.condensed[nearest[near, 0]]
-        answers[near, net.LOG_RADIUS], answers[near, net.LOG_STRETCH] = (log_radius[near], np.log(scene.stretch))
-        answers[near, net.OFFSET] = offsets[near, 0]
-        answers[two, net.FIRST_OF_TWO], answers[two, net.SECOND_OF_TWO] = offsets[two, 0], offsets[two, 1]
-        return answers
+        targets = np.full((len(centre), net.N_OUTPUTS), np.nan, np.float32)
+        targets[:, net.NEAR], targets[:, net.TWO] = near, two
+        targets[:, net.HERE] = fits & (distance[:, 0] < 0.5 * reach)
+        targets[near, net.CONDENSED] = scene.condensed[nearest[near, 0]]
+        targets[near, net.LOG_RADIUS], targets[near, net.LOG_STRETCH] = (log_radius[near], np.log(scene.stretch))
+        targets[near, net.OFFSET] = offsets[near, 0]
+        targets[two, net.FIRST_OF_TWO], targets[two, net.SECOND_OF_TWO] = offsets[two, 0], offsets[two, 1]
+        return targets
 
 
 def gather(
     inputs: np.ndarray,
-    answers: np.ndarray,
+    targets: np.ndarray,
     network: MLP,
     is_flat: bool,
     mouse: list[Scene],
     trained: bool,
     rng: np.random.Generator,
 ) -> None:
-    """Fill `inputs` and `answers` from new scenes."""
+    """Fill `inputs` and `targets` from new scenes."""
     count, filled = len(inputs), 0
     shares = np.sqrt([len(scene.centre) for scene in mouse])
     shares /= shares.sum()
     while filled < count:
         is_real = mouse and rng.random() < MOUSE_SHARE
         scene = varied(mouse[rng.choice(len(mouse), p=shares)], rng) if is_real else simulated_scene(rng, is_flat)
-        teacher = Teacher(scene, network, rng)
-        teacher.show_truth(120)
+        collector = ExampleCollector(scene, network, rng)
+        collector.show_truth(120)
         if trained:
-            teacher.candidates()
+            collector.candidates()
         else:
-            centre, radius = teacher.pyramid.blobs()
+            centre, radius = collector.pyramid.blobs()
             rows = rng.permutation(len(centre))[:100]
-            teacher.show(centre[rows], radius[rows], None)
-        for new_inputs, new_answers in teacher.examples:
+            collector.show(centre[rows], radius[rows], None)
+        for new_inputs, new_targets in collector.examples:
             n = min(len(new_inputs), count - filled)
             inputs[filled : filled + n] = np.rint(new_inputs[:n] / QUANTUM)
-            answers[filled : filled + n] = new_answers[:n]
+            targets[filled : filled + n] = new_targets[:n]
             filled += n
 
 
 def symmetries(is_flat: bool) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each mirror image of a patch: the order of its inputs, and the order and signs of its answers."""
+    """Each mirror image of a patch: the order of its inputs, and the order and signs of its targets."""
     grid = patch_grid(is_flat)[0].astype(int) - PATCH_REACH
     column = {tuple(point): n for n, point in enumerate(grid)}
     found = []
@@ -138,17 +138,17 @@ def symmetries(is_flat: bool) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]
     return found
 
 
-def loss_slope(output: np.ndarray, answers: np.ndarray) -> np.ndarray:
+def loss_gradient(output: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Cross-entropy for the odds, and a Huber loss for the rest, with a pair taken in its better order."""
     first, second = net.FIRST_OF_TWO, net.SECOND_OF_TWO
-    swapped = answers.copy()
-    swapped[:, first], swapped[:, second] = answers[:, second], answers[:, first]
-    misses = [np.abs(output - choice)[:, first.start :].sum(axis=1) for choice in (answers, swapped)]
-    answers = np.where((misses[1] < misses[0])[:, None], swapped, answers)
-    slope = np.clip((output - answers) / 0.08, -1, 1)
+    swapped = targets.copy()
+    swapped[:, first], swapped[:, second] = targets[:, second], targets[:, first]
+    misses = [np.abs(output - choice)[:, first.start :].sum(axis=1) for choice in (targets, swapped)]
+    targets = np.where((misses[1] < misses[0])[:, None], swapped, targets)
+    gradient = np.clip((output - targets) / 0.08, -1, 1)
     odds = slice(net.LOG_RADIUS)
-    slope[:, odds] = (expit(output[:, odds]) - answers[:, odds]) * np.array([1, 2, 1, 0.5], np.float32)
-    return np.nan_to_num(slope) / len(slope)
+    gradient[:, odds] = (expit(output[:, odds]) - targets[:, odds]) * np.array([1, 2, 1, 0.5], np.float32)
+    return np.nan_to_num(gradient) / len(gradient)
 
 
 def orthogonalised(matrix: np.ndarray) -> np.ndarray:
@@ -169,11 +169,11 @@ def train(is_flat: bool, mouse: list[Scene], rounds: int, count: int, steps: int
     network.spread[:] = 1
     mirrors, momenta = symmetries(is_flat), [np.zeros_like(layer) for layer in network.layers]
     inputs = np.empty((rounds * count, n_inputs), np.int8)
-    answers = np.empty((rounds * count, net.N_OUTPUTS), np.float32)
+    targets = np.empty((rounds * count, net.N_OUTPUTS), np.float32)
     for done in range(rounds):
         new = slice(done * count, (done + 1) * count)
-        gather(inputs[new], answers[new], network, is_flat, mouse, done > 0, rng)
-        fresh, right = network(inputs[new][:50_000].T * QUANTUM).T, answers[new][:50_000]
+        gather(inputs[new], targets[new], network, is_flat, mouse, done > 0, rng)
+        fresh, right = network(inputs[new][:50_000].T * QUANTUM).T, targets[new][:50_000]
         wrong = np.mean((fresh[:, net.HERE] > 0) != right[:, net.HERE])
         miss = np.nanmean(np.abs(fresh - right)[:, net.OFFSET])
         print(f"round {done}: on new scenes {wrong:.2%} wrong, offsets miss by {miss:.3f} radii", flush=True)
@@ -182,10 +182,10 @@ def train(is_flat: bool, mouse: list[Scene], rounds: int, count: int, steps: int
             rows = rng.integers(new.stop, size=BATCH)
             columns, order, sign = mirrors[rng.integers(len(mirrors))]
             values = network.activations(inputs[rows].take(columns, axis=1).T * QUANTUM)
-            slope = loss_slope(values[-1].T, answers[rows][:, order] * sign)
+            at_outputs = loss_gradient(values[-1].T, targets[rows][:, order] * sign)
             rate = 0.02 * (1.005 - step / steps)
             for layer, momentum, gradient in zip(
-                network.layers, momenta, network.gradients(values, slope.T), strict=True
+                network.layers, momenta, network.gradients(values, at_outputs.T), strict=True
             ):
                 # The tiny addend keeps idle units out of slow denormal numbers.
                 momentum += 0.08 * (gradient + 1e-12 - momentum)

@@ -49,7 +49,8 @@ class _Named:
 
     def phases(self, clock: Clock, ends: pd.Series) -> Floats:
         """How far through its life each spot is. A life cut short by the movie has its usual length."""
-        birth, end = clock(self.cells["birth"]), clock(self.cells["end"])
+        birth = clock(self.cells["birth"])
+        end = clock(self.cells["end"])
         usual_birth = ends.reindex(self.cells.index.map(mother_of)).to_numpy()
         birth = np.where(self.cells["born"], birth, np.fmin(birth, usual_birth))
         end = np.where(self.cells["divided"], end, np.fmax(end, ends.reindex(self.cells.index)))
@@ -96,7 +97,8 @@ def compare_with_wild_type(tracks: Tracks, summary: WildType | None = None, *, l
     'divides late'
     """
     summary = summary or wild_type()
-    embryo, usual = _Named(tracks), summary.cells.set_index("name")
+    embryo = _Named(tracks)
+    usual = summary.cells.set_index("name")
     clock = embryo.clock(usual["end"][usual["cycles"] >= usual["cycles"].max() / 2])
     expected = embryo.expected(clock, summary)
     offsets = pd.DataFrame(align_named(embryo.points, expected, clock(embryo.frames)) - expected)
@@ -202,7 +204,8 @@ def _timing(embryos: list[_Named], clocks: list[Clock]) -> pd.DataFrame:
 
 def _moderated_sd(variance: pd.Series, count: pd.Series, scale: pd.Series | float = 1.0) -> pd.Series:
     """Standard deviations from few embryos, drawn towards the typical one, which counts as five more."""
-    relative, degrees_of_freedom = (variance / scale**2).reindex(count.index), (count - 1).clip(lower=0)
+    relative = (variance / scale**2).reindex(count.index)
+    degrees_of_freedom = (count - 1).clip(lower=0)
     return np.sqrt((relative.fillna(0) * degrees_of_freedom + 5 * relative.median()) / (degrees_of_freedom + 5)) * scale
 
 

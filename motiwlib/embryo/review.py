@@ -8,6 +8,9 @@ from motiwlib.errors import counted
 from motiwlib.tracks import Tracks
 
 LEAST_DOUBT = 0.01
+# A cycle is short below this share of the median of the cycles that end around it.
+SHORT_CYCLE = 0.5
+CYCLES_AROUND = 41
 # No cell enters an embryo, and none divides twice in quick succession. A few do die.
 DOUBTS = {"appears": 0.95, "short cycle": 0.9, "ends": 0.7}
 
@@ -37,7 +40,8 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
     [['appears', 'P2', 3], ['ends', 'P2', 1]]
     """
     spots, starts = tracks.spots, tracks.track_starts()
-    frame, track = spots["frame"].to_numpy(), spots["track_id"].to_numpy()
+    frame = spots["frame"].to_numpy()
+    track = spots["track_id"].to_numpy()
     source, target = tracks.link_rows()
     n_before, n_after = tracks.degrees()
     filled = spots["filled"].to_numpy(bool) if "filled" in spots else np.zeros(len(spots), bool)
@@ -48,7 +52,8 @@ def doubtful_events(tracks: Tracks) -> pd.DataFrame:
 
     cycles = links[divides & np.isin(track[source], track[target[divides]])].sort_values("row", key=frame.take)
     length = pd.Series(frame[cycles["row"]] - frame[starts[track[cycles["row"]]]] + 1, cycles.index)
-    short = length.index[length < 0.5 * length.rolling(41, center=True, min_periods=1).median()]
+    usual = length.rolling(CYCLES_AROUND, center=True, min_periods=1).median()
+    short = length.index[length < SHORT_CYCLE * usual]
     links.loc[short, ["doubt", "event"]] = DOUBTS["short cycle"], "short cycle"
     loose = {
         "appears": (n_before == 0) & (frame > frame.min(initial=MAX_FRAME)),

@@ -73,7 +73,8 @@ def checked_stack(movie: Movie, frame: int) -> Image:
         return stack
     last = stack.shape[1] - 1
     rows = np.arange(int(last * movie.calibration.aspect) + 1) / movie.calibration.aspect
-    above, share = rows.astype(int), (rows % 1).astype(np.float32)[:, None]
+    above = rows.astype(int)
+    share = (rows % 1).astype(np.float32)[:, None]
     return stack[:, above] * (1 - share) + stack[:, np.minimum(above + 1, last)] * share
 
 

@@ -68,11 +68,13 @@ def lineage_tree(tracks: Tracks, cells: int | None = None, *, ax: Axes | None = 
         tracks = tracks.select(frame <= (counts >= cells).argmax())
     branches = _branches(tracks)
     interval = tracks.movies["frame_interval"].iloc[0] if tracks.time_unit == "min" else 1
-    x, mother = branches["x"].to_numpy(), branches["mother"].to_numpy()
+    x = branches["x"].to_numpy()
+    mother = branches["mother"].to_numpy()
     end = (branches["last"].to_numpy() + 1) * interval
     start = np.where(mother >= 0, end[mother], branches["first"] * interval)
     corners = np.column_stack([np.where(mother >= 0, x[mother], x), start, x, start, x, end]).reshape(-1, 3, 2)
-    n_leaves, colours = int(x.max()) + 1, _colours(branches["name"])
+    n_leaves = int(x.max()) + 1
+    colours = _colours(branches["name"])
 
     figure, axes = single_panel(ax, 9, 4.6)
     axes.add_collection(LineCollection(list(corners), colors=colours, linewidths=np.clip(120 / n_leaves, 0.5, 1.4)))
@@ -96,7 +98,8 @@ def lineage_tree(tracks: Tracks, cells: int | None = None, *, ax: Axes | None = 
 
 def _branches(tracks: Tracks) -> pd.DataFrame:
     """One row per track: its `name`, `mother`, `first` and `last` frames, `x` in the tree and `leaves`."""
-    track, frame = tracks.spots["track_id"].to_numpy(), tracks.spots["frame"].to_numpy()
+    track = tracks.spots["track_id"].to_numpy()
+    frame = tracks.spots["frame"].to_numpy()
     starts = tracks.track_starts()
     names = _names(tracks)[starts[:-1]]
     ends = track[np.array(tracks.link_rows())]
@@ -182,12 +185,15 @@ def observation_model(movie: Movie, tracks: Tracks, frame: int) -> Figure:
     """The three regions around one nucleus, and the likelihood of Eq. 7 without and with its penalty."""
     stacks = Stacks.of(movie)
     spots = tracks.spots[tracks.spots["frame"] == frame].reindex(columns=["z", "y", "x", "radius"], fill_value=0.0)
-    states, stack = spots.to_numpy() - [*stacks.origin, 0], stacks[frame]
+    states = spots.to_numpy() - [*stacks.origin, 0]
+    stack = stacks[frame]
     # The nucleus with the nearest neighbours in its own plane shows the penalty best.
     typical = np.median(states[:, RADIUS])
     apart = np.linalg.norm((states[:, None, POSITION] - states[:, POSITION]) * [5, 1, 1], axis=2)
     own = int((np.exp(-((apart / (3.5 * typical)) ** 2)).sum(axis=1) * (states[:, RADIUS] >= 0.9 * typical)).argmax())
-    state, others, reach = states[own], np.delete(states, own, axis=0), 3.5 * typical
+    state = states[own]
+    others = np.delete(states, own, axis=0)
+    reach = 3.5 * typical
     dy, dx = np.meshgrid(*[np.linspace(-reach, reach, 61)] * 2, indexing="ij")
     grid = (state + np.stack([0 * dx, dy, dx, 0 * dx], axis=-1)).reshape(-1, 1, 4)
     likelihood = Observation.of(stack, stacks.voxel).measure(grid).likelihood
@@ -329,12 +335,16 @@ def views_in_3d(tracks: Tracks, frames: list[int], width: int = 800) -> list[NDA
         cv2.line(blank, box_pixels[a], box_pixels[b], (200, 200, 200), 1, cv2.LINE_AA)
     # Hershey fonts have no µ, so the caption names the bar's length.
     cv2.line(blank, (10, len(blank) - 10), (10 + round(SCALE_BAR * scale), len(blank) - 10), (0, 0, 0), 3)
-    names, frame, views = _names(tracks), tracks.spots["frame"].to_numpy(), []
+    names = _names(tracks)
+    frame = tracks.spots["frame"].to_numpy()
+    views = []
     for at in frames:
         view, rows = blank.copy(), np.flatnonzero(frame == at)
         rows = rows[np.argsort(-seen[rows, 2])]
         for row, colour in zip(rows, _colours(names[rows]), strict=True):
-            (x, y), r, rgb = pixels[row], radius[row] * scale, 255 * np.array(to_rgb(colour))
+            (x, y) = pixels[row]
+            r = radius[row] * scale
+            rgb = 255 * np.array(to_rgb(colour))
             for share in (1.0, 0.9, 0.75, 0.6, 0.45, 0.3, 0.15):
                 shade = 0.65 * rgb if share == 1 else rgb + (255 - rgb) * 0.5 * (0.9 - share)
                 shift = round(0.4 * r * (1 - share))

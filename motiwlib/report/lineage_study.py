@@ -289,7 +289,8 @@ def _filter(movie: Movie, seed: int, watch: _DivisionWatch | None) -> Filter:
 
     @cache
     def filtered(factor: int) -> tuple[Tracks, float]:
-        start, is_usual = time.perf_counter(), factor == Stacks.of(movie).factor
+        start = time.perf_counter()
+        is_usual = factor == Stacks.of(movie).factor
         tracks = trace_with_particles(movie, seed=seed, downsample=factor, watch=watch if is_usual else None)
         return tracks, time.perf_counter() - start
 

@@ -21,6 +21,12 @@ FIELD = np.array([31.0, 45.0, 63.0])  # µm: the paper's 31 planes of 500 x 700 
 MAX_VOXELS = 200_000_000
 CAMERA_OFFSET = 100.0
 TEXTURE_SIDE = 32
+EGG_MARGIN = 3.0  # µm of cytoplasm around the outermost centres
+FLICKER = 0.05  # from frame to frame, as the standard deviation of the logarithm
+# A daughter's log brightness correlates with her mother's by 0.8. The squares of the two add up to 1.
+INHERITED = 0.8
+FRESH = 0.6
+HAZE_REACH = 3  # times the point-spread function
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,17 @@ QUALITIES = {
     3: Appearance(photons=320, background=0.11, blur_z=1.15, half_depth=18, brightness_spread=0.26),
     4: Appearance(photons=200, background=0.14, blur_z=1.3, half_depth=14, brightness_spread=0.3),
 }
+
+
+class _Glow(NamedTuple):
+    """The part of an `Appearance` that the painting kernel needs."""
+
+    cytoplasm: float
+    texture: float
+    grain: float
+    nucleolus: float
+    rim: float
+    overlap: float
 
 
 class Bodies(NamedTuple):
@@ -136,10 +153,11 @@ def embryo(
         raise MotiwError(f"The voxel size is {voxel_size}. Give z, y and x in µm, above zero, with y equal to x.")
     truth, stack_shape = _centred(lineage, voxel, shape)
     rng = np.random.default_rng(seed)
-    nuclei, frame = _nuclei(truth, look, rng), truth.spots["frame"].to_numpy()
+    nuclei = _nuclei(truth, look, rng)
+    frame = truth.spots["frame"].to_numpy()
     n_frames = int(frame.max()) + 1
     low, high = np.percentile(nuclei.centre, [0.2, 99.8], axis=0)
-    egg = np.array([(low + high) / 2, (high - low) / 2 + 3.0])
+    egg = np.array([(low + high) / 2, (high - low) / 2 + EGG_MARGIN])
     polar = _polar_bodies(nuclei, frame, egg, look.polar_bodies, rng)
 
     def render(t: int) -> NDArray[np.uint16]:
@@ -159,8 +177,10 @@ def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> t
         raise MotiwError("An embryo is rendered from one 3D lineage in µm. Give it a pixel size and a z step.")
     if "radius" not in spots or not (spots["radius"] > 0).all():
         raise MotiwError("Rendering needs the size of every nucleus. Add a radius column, in µm.")
-    centre, radius = spots[["z", "y", "x"]].to_numpy(), spots[["radius"]].to_numpy()
-    low, high = (centre - radius).min(axis=0), (centre + radius).max(axis=0)
+    centre = spots[["z", "y", "x"]].to_numpy()
+    radius = spots[["radius"]].to_numpy()
+    low = (centre - radius).min(axis=0)
+    high = (centre + radius).max(axis=0)
     size = np.round(np.maximum(FIELD, high - low + 2) / voxel) if shape is None else np.asarray(shape)
     if size.prod() > MAX_VOXELS:
         raise MotiwError(f"A stack would hold {size.prod():,.0f} voxels, over {MAX_VOXELS:,}. Use larger voxels.")
@@ -174,7 +194,8 @@ def _centred(lineage: Tracks, voxel: Floats, shape: tuple[int, ...] | None) -> t
 def _nuclei(truth: Tracks, look: Appearance, rng: np.random.Generator) -> Bodies:
     """Give each cell a look of its own, which condenses into a plate across the spindle around divisions."""
     spots, starts = truth.spots, truth.track_starts()
-    track, frame = spots["track_id"].to_numpy(), spots["frame"].to_numpy()
+    track = spots["track_id"].to_numpy()
+    frame = spots["frame"].to_numpy()
     centre = spots[["z", "y", "x"]].to_numpy()
     source, target = truth.link_rows()
     births = truth.degrees()[1][source] > 1
@@ -187,7 +208,7 @@ def _nuclei(truth: Tracks, look: Appearance, rng: np.random.Generator) -> Bodies
         axis = centre[daughters[0]] - centre[daughters[1]] + 1e-6
         spindle[0, track[daughters]] = spindle[1, track[mother]] = axis
         born[track[daughters]] = divides[track[mother]] = True
-        level[track[daughters]] = 0.8 * level[track[mother]] + 0.6 * level[track[daughters]]
+        level[track[daughters]] = INHERITED * level[track[mother]] + FRESH * level[track[daughters]]
     age, left = frame - frame[starts[:-1]][track], frame[starts[1:] - 1][track] - frame
     after = born[track] * np.interp(age, [0, 1, 2], [1, 0.4, 0])
     before = divides[track] * np.interp(left, [0, 1, 3], [1, 0.6, 0])
@@ -195,7 +216,7 @@ def _nuclei(truth: Tracks, look: Appearance, rng: np.random.Generator) -> Bodies
     direction = spindle[(left < age).astype(int), track]
     stretch = np.exp(look.elongation * rng.normal(size=(truth.n_tracks, 3)))[track]
     build_up = look.onset + (1 - look.onset) * np.minimum(1, 2 * frame / max(frame.max(), 1))
-    flicker = rng.normal(0, 0.05, len(frame))
+    flicker = rng.normal(0, FLICKER, len(frame))
     brightness = np.exp(look.brightness_spread * level[track] + flicker) * build_up
     semi_axes = spots[["radius"]].to_numpy() * stretch
     pattern = rng.random((truth.n_tracks, 3))[track] + 0.01 * age[:, None]
@@ -225,7 +246,8 @@ def _polar_bodies(nuclei: Bodies, frame: Integers, egg: Floats, count: int, rng:
     place = egg[0] + 0.95 * egg[1] * outwards / np.linalg.norm(outwards, axis=1, keepdims=True)
     drift = (egg[0] - place) * (np.arange(count) > 0)[:, None] * 0.5 / n_frames
     axes = rng.uniform(0.7, 1.1, (count, 1, 1)) * np.eye(3)
-    brightness, pattern = rng.uniform(1.3, 2.5, count), rng.random((count, 3))
+    brightness = rng.uniform(1.3, 2.5, count)
+    pattern = rng.random((count, 3))
     bodies = []
     for t in range(n_frames):
         place = place + drift + rng.normal(0, 0.12, (count, 3))
@@ -261,7 +283,7 @@ def render_stack(
         bodies.condensed,
         bodies.pattern,
         _chromatin(),
-        np.array([look.cytoplasm, look.texture, look.grain, look.nucleolus, look.rim, look.overlap], np.float64),
+        _Glow._make(float(getattr(look, name)) for name in _Glow._fields),
     )
 
     def blurred(times: float, share: float) -> NDArray[np.float32]:
@@ -270,7 +292,7 @@ def render_stack(
         weights *= share * 0.5 ** (planes[:, None] / look.half_depth)
         return separable_blur(specimen, weights, look.blur_xy * times / pixel)
 
-    intensity = blurred(1, 1 - look.haze) + blurred(3, look.haze) + np.float32(look.background)
+    intensity = blurred(1, 1 - look.haze) + blurred(HAZE_REACH, look.haze) + np.float32(look.background)
     stack = np.empty(shape, np.uint16)
     for plane, expected in zip(stack, intensity * np.float32(look.photons * voxel[2] ** 2), strict=True):
         enlarged = cv2.resize(expected, None, fx=coarse, fy=coarse, interpolation=cv2.INTER_LINEAR)
@@ -298,7 +320,7 @@ def _paint(
     condensed: Floats,
     pattern: Floats,
     chromatin: Floats,
-    look: Floats,
+    look: _Glow,
 ) -> None:
     cytoplasm, texture, grain, nucleolus, rim, overlap = look
     depth, height, width = specimen.shape

@@ -45,8 +45,10 @@ def errors_by_stage(found: Tracks, truth: Tracks) -> pd.DataFrame:
     """
     found, truth = _comparable(found, truth)
     exact = _score(found, truth)
-    frame, true_frame = found.spots["frame"].to_numpy(), truth.spots["frame"].to_numpy()
-    link, true_link = frame[found.link_rows()[1]], true_frame[truth.link_rows()[1]]
+    frame = found.spots["frame"].to_numpy()
+    true_frame = truth.spots["frame"].to_numpy()
+    link = frame[found.link_rows()[1]]
+    true_link = true_frame[truth.link_rows()[1]]
     scored = np.unique(true_frame)
     splits, near = (s.outcomes.query("event == 'split'") for s in (exact, _score(found, truth, tolerance=1)))
     true_splits = splits[splits["side"] == "truth"]

@@ -132,7 +132,8 @@ class Detector:
 
     def _between(self, found: Floats, typical: Typical) -> Floats:
         """Peaks in the room between nuclei, where bright neighbours hide a dim one from the threshold."""
-        peaks, squeeze = self.pyramid.every_peak(0.8 * typical.radius), np.array([typical.stretch, 1, 1])
+        peaks = self.pyramid.every_peak(0.8 * typical.radius)
+        squeeze = np.array([typical.stretch, 1, 1])
         distance = cKDTree(found / squeeze).query(peaks / squeeze, 3, distance_upper_bound=3.2 * typical.radius)[0]
         return peaks[(distance[:, 0] > typical.radius) & np.isfinite(distance[:, 2])]
 

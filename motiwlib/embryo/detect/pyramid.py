@@ -126,7 +126,8 @@ class Pyramid:
         chosen = np.searchsorted(blurs, steps[:, 2] / 2, side="right") - 1
         for index in np.unique(chosen):
             image, voxel, _ = self.levels[index]
-            rows, places = np.flatnonzero(chosen == index), (centres - self.origin) / voxel
+            rows = np.flatnonzero(chosen == index)
+            places = (centres - self.origin) / voxel
             _sample(image, places, steps / voxel, rows, grid, weights, 0.05 * self.noise, samples, moments)
         return samples, moments
 
@@ -167,9 +168,11 @@ def _sample(
     moments: Floats,
 ) -> None:
     side = 2 * PATCH_REACH + 1
-    low, high = np.empty((3, side), np.uint64), np.empty((3, side), np.uint64)
+    low = np.empty((3, side), np.uint64)
+    high = np.empty((3, side), np.uint64)
     share = np.empty((3, side), np.float32)
-    flat, strides = image.ravel(), (image.shape[1] * image.shape[2], image.shape[2], 1)
+    flat = image.ravel()
+    strides = (image.shape[1] * image.shape[2], image.shape[2], 1)
     for row in rows:
         for axis in range(3):
             last = image.shape[axis] - 1

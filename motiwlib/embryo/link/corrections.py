@@ -19,6 +19,7 @@ from motiwlib.tracks import Rows
 ACTIONS = ("link", "unlink", "add", "remove")
 # A correction names the candidate within this share of the distance between neighbouring nuclei.
 REACH = 0.3
+# An event that a correction asks for costs at most minus this, which no rival can match.
 INSISTENCE = 40.0
 
 
@@ -35,7 +36,9 @@ class Corrections:
     def place(cls, table: pd.DataFrame | None, candidates: pd.DataFrame) -> tuple[Self, pd.DataFrame]:
         """Find the candidate that each correction means. Also returns the candidates, with new ones."""
         if table is None or (table := _checked(table, candidates)).empty:
-            return cls(*np.zeros((2, 0, 2), np.int64), *np.zeros((2, 0), np.int64)), candidates
+            no_pairs = np.zeros((0, 2), np.int64)
+            no_rows = np.zeros(0, np.int64)
+            return cls(links=no_pairs, unlinks=no_pairs, wanted=no_rows, unwanted=no_rows), candidates
         axes = [axis for axis in "xyz" if axis in candidates]
         nuclei = Candidates.of(candidates)
         reach = REACH * np.median(nuclei.spacing)
@@ -90,7 +93,8 @@ class Corrections:
         for mother, daughter in self.unlinks:
             allowed &= (source != mother) | (targets != daughter).all(axis=0)
         for mother, daughter in self.links:
-            leaves, arrives = source == mother, (targets == daughter).any(axis=0)
+            leaves = source == mother
+            arrives = (targets == daughter).any(axis=0)
             allowed &= leaves == arrives
             insisted |= leaves
         # Filling a gap must not bring back a nucleus that was removed, or double one that was named.
@@ -105,7 +109,8 @@ class Corrections:
         return events._replace(cost=cost).where(allowed)
 
     def _asked_for(self, mother: int, costs: Costs) -> Events:
-        source, daughters = np.array([mother]), self.links[self.links[:, 0] == mother, 1]
+        source = np.array([mother])
+        daughters = self.links[self.links[:, 0] == mother, 1]
         if len(daughters) == 2:
             return Events(source, daughters[:, None], costs.divisions(source, daughters[:, None]))
         return Events.single(source, daughters, costs.moves(source, daughters))
@@ -126,7 +131,8 @@ def _checked(table: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
     if "to_frame" not in found:
         numbers["to_frame"] = numbers["frame"] + 1
     table = numbers.assign(action=action)[action != ""]
-    low, high = candidates[place].min().to_numpy(), candidates[place].max().to_numpy()
+    low = candidates[place].min().to_numpy()
+    high = candidates[place].max().to_numpy()
     margin = np.append(0, np.full(len(place) - 1, (high - low)[1:].max() / 2))
     for index, row in table.iterrows():
         where = f"Row {index + 1} of the corrections"

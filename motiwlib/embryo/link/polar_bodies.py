@@ -43,7 +43,9 @@ def polar_bodies(nuclei: Candidates, lineage: CandidateLineage) -> Flags:
     # Chromosomes on a spindle are small too, but only for a few frames.
     lasting = (lineage.lifetime >= MITOSIS_FRAMES) | ~(divides | lineage.newborn[first])
     # A track that grows and then divides has strayed onto a nucleus.
-    rows, before, after = np.arange(len(size)), lineage.before, lineage.after
+    rows = np.arange(len(size))
+    before = lineage.before
+    after = lineage.after
     grown = size[[before[before], before, rows, after, after[after]]] > own + SAME_SIZE
     strayed = divides & (grown.sum(axis=0) >= 3)
     polar = lineage.kept & lasting & small & ~strayed

@@ -21,7 +21,9 @@ _STIFFNESS = 60.0  # µm²: holds the fit of a few cells near a pure rotation
 
 def roll(angle: Floats | float) -> Floats:
     """Rotations about the x axis, for row vectors."""
-    cos, sin, zero = np.cos(angle), np.sin(angle), np.zeros_like(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
+    zero = np.zeros_like(angle)
     return np.moveaxis(np.array([[zero + 1, zero, zero], [zero, cos, sin], [zero, -sin, cos]]), (0, 1), (-2, -1))
 
 
@@ -39,7 +41,8 @@ def steadied(tracks: Tracks, long_axis: int = 0) -> Floats:
     whitened = (directions / np.sqrt(variances + 1e-4 * variances[-1] + 1e-12)).T @ points
     x, y, z = np.roll(whitened[::-1], -long_axis, axis=0)
     source, target = tracks.link_rows()
-    across, turns = y + 1j * z, np.zeros(frame.max() + 1, complex)
+    across = y + 1j * z
+    turns = np.zeros(frame.max() + 1, complex)
     np.add.at(turns, frame[target], across[target] * across[source].conj())
     across *= np.exp(-1j * np.cumsum(np.angle(turns)))[frame]
     return np.column_stack([x, across.real, across.imag])
@@ -107,7 +110,8 @@ def steps_of(minutes: Floats) -> Rows:
 def align_named(points: Floats, expected: Floats, minutes: Floats, *, rigid: bool = False) -> Floats:
     """Move `steadied` points onto their expected places, which are NaN where unknown."""
     known = np.isfinite(expected[:, 0])
-    expected, steps = np.nan_to_num(expected), steps_of(minutes)
+    expected = np.nan_to_num(expected)
+    steps = steps_of(minutes)
     points = points @ nearest_turn(points.T @ (expected / EGG), mirror=True) * EGG
     # Each cell counts once per step.
     base = weights = known / max(1.0, len(np.unique(minutes)) / (steps.max() + 1))

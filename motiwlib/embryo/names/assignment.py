@@ -185,7 +185,8 @@ def _refined(pieces: Pieces, turn: Floats, clock: Clock, matcher: Matcher, round
 
 def _local_shift(points: Floats, offsets: Floats, weights: Floats, steps: Rows) -> Floats:
     """The offset that each piece's neighbours share: whole regions sit differently in each embryo."""
-    scaled, ones = points / _NEIGHBOURHOOD, np.ones(len(points))
+    scaled = points / _NEIGHBOURHOOD
+    ones = np.ones(len(points))
     half = np.einsum("na,na->n", scaled, scaled) / 2
     # The product of `left` and `right` is minus half the squared distance.
     left, right = (np.column_stack([scaled, *rest]).astype(np.float32) for rest in ((-half, ones), (ones, -half)))
@@ -242,7 +243,8 @@ def _runs(pieces: Pieces, cells: Rows) -> Rows:
 
 def _outbid(pieces: Pieces, fit: _Fit) -> Flags:
     """The pieces whose cell is held at the same time by a run of pieces with a better claim."""
-    cells, run = fit.match.cells, _runs(pieces, fit.match.cells)
+    cells = fit.match.cells
+    run = _runs(pieces, fit.match.cells)
     claim = np.bincount(run, NO_CELL * PLACE_WEIGHT * pieces.share - fit.match.costs)[run]
     rows = np.flatnonzero(cells >= 0)
     seat = cells * (pieces.step[-1] + 1) + pieces.step
@@ -262,7 +264,8 @@ def _spelled(tracks: Tracks, points: Floats, pieces: Pieces, fit: _Fit, summary:
     none, past = len(summary.names), -1
     cells = np.where(_outbid(pieces, fit) | (fit.match.cells < 0), none, fit.match.cells)
     cell = np.append(cells, past)[pieces.of_spot]
-    frame, track = tracks.spots["frame"].to_numpy(), tracks.spots["track_id"].to_numpy()
+    frame = tracks.spots["frame"].to_numpy()
+    track = tracks.spots["track_id"].to_numpy()
     source, target = tracks.link_rows()
     inherits = (cell[target] == past) | (cell[target] == cell[source])
     source, target = source[inherits], target[inherits]
@@ -272,7 +275,8 @@ def _spelled(tracks: Tracks, points: Floats, pieces: Pieces, fit: _Fit, summary:
     namesake = follow_pointers(namesake)
 
     numbers = {name: number for number, name in enumerate([*summary.names.tolist(), ""])}
-    spellings, number = list(numbers), np.where(cell == past, none, cell)
+    spellings = list(numbers)
+    number = np.where(cell == past, none, cell)
     source, target = source[splits], target[splits]
     along = first_places(tracks, points, fit.clock.minutes_per_frame)[track[target], 0]
     order = np.lexsort((along, source, frame[source]))

@@ -197,9 +197,12 @@ def _match(
     `value[strand, cell]` is the least cost of the strand's current piece and all after it, were it that cell.
     `becomes[piece, cell]` is what a piece is, given that its predecessor is that cell.
     """
-    none, wrong_division = value.shape[1] - 1, wrong_link / np.float32(2)
-    best, least = np.empty(len(cells), np.int64), np.empty(len(cells), np.float32)
-    split, halves = np.empty(none + 1, np.float32), np.empty((2, none + 1), np.int64)
+    none = value.shape[1] - 1
+    wrong_division = wrong_link / np.float32(2)
+    best = np.empty(len(cells), np.int64)
+    least = np.empty(len(cells), np.float32)
+    split = np.empty(none + 1, np.float32)
+    halves = np.empty((2, none + 1), np.int64)
     for piece in range(len(cells) - 1, -1, -1):
         own, one, two = value[strand[piece]], successors[piece, 0], successors[piece, 1]
         other = value[strand[two]]
@@ -219,7 +222,9 @@ def _match(
                 if a < 0 and side:
                     break
                 if a < 0:
-                    a, b, cost = cell, cell, 2 + 2 * float(_log(1 + min(late, 0.0) ** 2 / 3))
+                    a = cell
+                    b = cell
+                    cost = 2 + 2 * float(_log(1 + min(late, 0.0) ** 2 / 3))
                 else:
                     squared = 0.0
                     for k in range(AXIS, AXIS + 3):
@@ -287,12 +292,16 @@ def _add_costs(value: Float32, place: Float32, usual: Float32, start: int | np.i
     """
     x, y, z = place[X], place[Y], place[Z]
     minute, weight = place[MIDDLE_MINUTE], place[WEIGHT]
-    zero, half, one, reach = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2.5)
+    zero = np.float32(0)
+    half = np.float32(0.5)
+    one = np.float32(1)
+    reach = np.float32(2.5)
     for cell in range(np.uintp(start), np.uintp(stop)):
         age = minute - usual[BIRTH, cell]
         outside = max(-age, minute - usual[OVERDUE, cell], zero)
         phase = min(max(age * usual[INVERSE_LIFE, cell], zero), one) - half
-        early, late = max(-phase, zero) * reach, max(phase, zero) * reach
+        early = max(-phase, zero) * reach
+        late = max(phase, zero) * reach
         usual_x = usual[MIDDLE + X, cell] + early * usual[TO_EARLY + X, cell] + late * usual[TO_LATE + X, cell]
         usual_y = usual[MIDDLE + Y, cell] + early * usual[TO_EARLY + Y, cell] + late * usual[TO_LATE + Y, cell]
         usual_z = usual[MIDDLE + Z, cell] + early * usual[TO_EARLY + Z, cell] + late * usual[TO_LATE + Z, cell]

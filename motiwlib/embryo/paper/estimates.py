@@ -30,7 +30,8 @@ def contrast_by_depth(depths: Floats, contrasts: Floats) -> Callable[[Floats], F
     """The usual contrast of a nucleus, which falls with depth."""
     if not len(depths):
         return np.zeros_like
-    weights, logs = contrasts / contrasts.mean(), np.log(contrasts)
+    weights = contrasts / contrasts.mean()
+    logs = np.log(contrasts)
     centre = np.average(depths, weights=weights)
     slope = (weights * (depths - centre) * logs).sum() / ((weights * (depths - centre) ** 2).sum() + DEPTH_RIDGE)
     level = contrasts * np.exp(-slope * (depths - centre))

@@ -43,7 +43,10 @@ def _reconstruct(image: Volume, mask: Volume, strides: Integers) -> None:
         for stride in strides:
             value = max(value, image[p - stride])
         image[p] = min(value, mask[p])
-    queue, queued, head, tail = np.empty(size, np.int64), np.zeros(size, np.bool_), 0, 0
+    queue = np.empty(size, np.int64)
+    queued = np.zeros(size, np.bool_)
+    head = 0
+    tail = 0
     for p in range(size - margin - 1, margin - 1, -1):
         value = image[p]
         for stride in strides:

@@ -87,7 +87,8 @@ def heaviest(particles: Floats, weights: Floats) -> Floats:
 
 def two_modes(particles: Floats, weights: Floats, bandwidths: Floats) -> tuple[Floats, Floats]:
     """Cluster each cloud by mean-shift. Returns its two heaviest modes, (cell, 2, 3), and their weights."""
-    modes, masses = np.zeros((len(particles), 2, 3)), np.zeros((len(particles), 2))
+    modes = np.zeros((len(particles), 2, 3))
+    masses = np.zeros((len(particles), 2))
     _mean_shift(np.ascontiguousarray(particles), weights, np.ascontiguousarray(bandwidths), modes, masses)
     return modes, masses
 
@@ -111,7 +112,9 @@ def _measure(sums: Floats, voxel: Floats, states: Floats, result: Floats) -> Non
     depth, height, width = sums.shape[0], sums.shape[1], sums.shape[2] - 1
     # For each of three nested balls.
     radii = (CENTRE, INSIDE, OUTSIDE)
-    voxels, totals, total_squares = np.empty(3), np.empty(3), np.empty(3)
+    voxels = np.empty(3)
+    totals = np.empty(3)
+    total_squares = np.empty(3)
     for n in range(len(states)):
         z, y, x = states[n, 0] / voxel[0], states[n, 1] / voxel[1], states[n, 2] / voxel[2]
         result[n, 0] = result[n, 1] = 0.0
@@ -126,7 +129,8 @@ def _measure(sums: Floats, voxel: Floats, states: Floats, result: Floats) -> Non
                 reach = np.sqrt(max(disc, 0.0))
                 for j in range(max(0, int(y - reach + 1)), min(height, int(y + reach) + 1)):
                     half = np.sqrt(max(disc - (j - y) ** 2, 0.0))
-                    left, right = (np.uint64(max(0, int(x - half + 1))), np.uint64(min(width, int(x + half) + 1)))
+                    left = np.uint64(max(0, int(x - half + 1)))
+                    right = np.uint64(min(width, int(x + half) + 1))
                     plane, row = np.uint64(k), np.uint64(j)
                     count += right - left
                     total += sums[plane, row, right, 0] - sums[plane, row, left, 0]

@@ -306,7 +306,8 @@ class _Tracer:
         least, mother = DEAREST_MOTHER, -1
         mature = MATURE * np.median(self.cycles) if len(self.cycles) > 3 else 3
         for index in np.argsort(distances)[:6]:
-            spot, reach = self.spots[known[index]], max(before[index, RADIUS], self.radius, 2 * self.step)
+            spot = self.spots[known[index]]
+            reach = max(before[index, RADIUS], self.radius, 2 * self.step)
             cost = (distances[index] / reach) ** 2
             if len(spot.successors) > 1 or (
                 spot.polar and (spot.successors or state[RADIUS] > 1.5 * spot.state[RADIUS])
