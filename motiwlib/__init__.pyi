@@ -5,6 +5,7 @@ from .embryo.lineage import trace_lineage as trace_lineage
 from .embryo.names.assignment import name_cells as name_cells
 from .embryo.review import doubtful_events as doubtful_events
 from .errors import MotiwError as MotiwError
+from .hits.call import call_hits as call_hits
 from .hits.results import Hits as Hits
 from .imaging.objects import measure_objects as measure_objects
 from .imaging.segmentation import segment as segment
@@ -24,7 +25,6 @@ from .ontology.clusters import Ontology as Ontology
 from .ontology.clusters import fit_ontology as fit_ontology
 from .report.page import Page as Page
 from .report.render import render_report as render_report
-from .screen.hit_calling import call_hits as call_hits
 from .screen.results import ScreenResults as ScreenResults
 from .screen.run import run_screen as run_screen
 from .tracking.tracker import track as track

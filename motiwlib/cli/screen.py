@@ -117,8 +117,8 @@ def hits(
 ) -> None:
     """Call hits from any per-cell table."""
     from motiwlib.files import in_file
+    from motiwlib.hits.call import call_hits
     from motiwlib.screen.folder import HITS_FILES
-    from motiwlib.screen.hit_calling import call_hits
     from motiwlib.storage import Output
 
     Output(out, "results", [table, layout]).check(HITS_FILES)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from motiwlib.arrays import Flags, Floats, Integers
-from motiwlib.hits.calling import Comparison
+from motiwlib.hits.comparison import Comparison
 from motiwlib.hits.measures import Measures, spread_of
 from motiwlib.hits.model import PRIOR_DF, Estimates
 from motiwlib.hits.multiple import adjust, harmonic_mean_p

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from motiwlib.arrays import Flags, Floats, Integers
-from motiwlib.hits.calling import Comparison
+from motiwlib.hits.comparison import Comparison
 from motiwlib.hits.design import Design, combined
 from motiwlib.hits.summaries import INTERVAL_TOLERANCE
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.errors import counted, listing
-from motiwlib.hits.calling import Comparison
+from motiwlib.hits.comparison import Comparison
 from motiwlib.hits.flags import EARLIER, INTERVAL, LATER, NOISE, POSITION
 from motiwlib.hits.summaries import WellSummaries
 from motiwlib.hits.wells import condition_labels

@@ -11,7 +11,7 @@ from motiwlib.arrays import Integers
 from motiwlib.compute import one_blas_thread
 from motiwlib.display import summary_html, with_notes
 from motiwlib.errors import MotiwError, listing, suggestion
-from motiwlib.hits.calling import compare, judge
+from motiwlib.hits.comparison import compare, judge
 from motiwlib.hits.evidence import ONE_EXPERIMENT, TOO_FEW
 from motiwlib.hits.paper import judge_as_paper
 from motiwlib.hits.remarks import remarks

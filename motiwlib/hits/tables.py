@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Floats, Integers
-from motiwlib.hits.calling import Comparison
+from motiwlib.hits.comparison import Comparison
 from motiwlib.hits.evidence import weigh_evidence
 from motiwlib.hits.flags import filming_flags, in_words, position_flags, size_flags
 from motiwlib.hits.multiple import Verdict, adjust

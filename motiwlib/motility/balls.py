@@ -5,17 +5,22 @@ ties, and that run becomes covered. Sets of points are bit masks, 64 points to a
 """
 
 import math
-from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
 from motiwlib.arrays import Floats, Integers
 from motiwlib.compute import fast_kernel, kernel
 
 Bits = Integers
 
-trailing_zeros: Any = numbers.trailing_zeros
+# Multiplying this de Bruijn sequence by a single bit leaves a different number in the top six bits for each.
+DE_BRUIJN = 0x03F79D71B4CB0A89
+_BIT_NUMBER = np.argsort([(DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)])
+
+
+@kernel
+def trailing_zeros(bits: int) -> int:
+    return _BIT_NUMBER[((bits & -bits) * DE_BRUIJN >> 58) & 63] if bits else 64
 
 
 @fast_kernel

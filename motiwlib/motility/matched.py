@@ -180,7 +180,7 @@ def _over_windows(steps: Steps, window: int, radii: tuple[float, float]) -> dict
     straying = np.maximum(straying, 0)
     usual = (np.bincount(plate, np.sqrt(straying)) / np.bincount(plate))[plate] ** 2
     motile = straying > np.maximum(STRAYING_SHARE * usual, BEYOND_JITTER * squared_step)
-    values = {name: features[name] for name in WINDOWED}
+    values: dict[str, NDArray[Any]] = {name: features[name] for name in WINDOWED}
     values |= {"motile": motile, "motile_speed": motile * features["mean_speed"]}
     values |= {"straying": straying, "root_straying": np.sqrt(straying)}
     counts = np.bincount(track, minlength=len(steps.movie))

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from motiwlib.display import summary_html, with_notes
 from motiwlib.errors import MotiwError, counted, listing, suggestion
+from motiwlib.hits.call import HitSettings
 from motiwlib.hits.results import Hits
 from motiwlib.io.movie import read_movie
 from motiwlib.motility.quality import quality_in_words
@@ -20,7 +21,6 @@ from motiwlib.movie import Image
 from motiwlib.notes import Doubt, doubts
 from motiwlib.ontology.clusters import LEAST_TRACKS, MAX_TRACKS, Ontology, fit_ontology, in_hit_wells
 from motiwlib.screen.batches import load_movies
-from motiwlib.screen.hit_calling import HitSettings
 from motiwlib.screen.location import data_location
 from motiwlib.screen.sources import data_root
 from motiwlib.storage import PathLike, load_tables

@@ -12,6 +12,7 @@ from motiwlib.calibration import Calibration
 from motiwlib.compute import thread_count
 from motiwlib.display import progress, without_folders
 from motiwlib.errors import MotiwError, counted
+from motiwlib.hits.call import HitSettings
 from motiwlib.hits.results import Hits
 from motiwlib.hits.wells import control_names
 from motiwlib.io.layout import read_layout
@@ -21,7 +22,6 @@ from motiwlib.notes import doubts
 from motiwlib.screen.batches import Measuring
 from motiwlib.screen.exclusions import read_exclusions, split_exclusions
 from motiwlib.screen.folder import CACHE, RESULT_FILES, clear_cache, discard_report, held, wait_for
-from motiwlib.screen.hit_calling import HitSettings
 from motiwlib.screen.location import stored_location
 from motiwlib.screen.plan import Inputs, Plan, list_movies, plan_screen
 from motiwlib.screen.results import DETAILS, FEATURES_FILE, FORMAT_VERSION, ONTOLOGY_FILE, ScreenResults, fit_to_screen

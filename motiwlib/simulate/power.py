@@ -7,7 +7,7 @@ import pandas as pd
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError
-from motiwlib.hits.calling import compare, judge
+from motiwlib.hits.comparison import compare, judge
 from motiwlib.hits.measures import SPEED_SD
 from motiwlib.hits.summaries import summarize_wells
 from motiwlib.hits.wells import sort_into_wells
