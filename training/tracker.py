@@ -1,7 +1,7 @@
 """Rebuild the default tracking model: python -m training.tracker --data $MOTIW_DATA
 
 The networks learn from simulated movies, and then from those and the real sets together. Two
-judges, of divisions and of gaps, then learn from what those networks make of further movies. `--held-out DIR`
+classifiers, of divisions and of gaps, then learn from what those networks make of further movies. `--held-out DIR`
 also writes one model per real set that has never seen that set, for `benchmarks.accuracy_tracking`.
 """
 
@@ -16,17 +16,18 @@ from motiwlib.arrays import Flags, Float32
 from motiwlib.compute import one_blas_thread
 from motiwlib.linking.mlp import MLP, Adam
 from motiwlib.linking.solver import TIME_LIMIT
-from motiwlib.tracking.detections import AHEAD
-from motiwlib.tracking.learned.divisions import division_features
+from motiwlib.tracking.learned.divisions import Splits, division_inputs
+from motiwlib.tracking.learned.gaps import close_gaps
 from motiwlib.tracking.learned.hypotheses import Belief
-from motiwlib.tracking.learned.likelihood import Lesson, fit, lessons, schedule
+from motiwlib.tracking.learned.likelihood import Example, examples_of, fit, schedule
+from motiwlib.tracking.learned.network_inputs import bridge_inputs
 from motiwlib.tracking.learned.passes import Pass, infer
-from motiwlib.tracking.learned.repair import LONGEST_CLUMP, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.learned.repair import LONGEST_CLUMP, undo_faults
 from motiwlib.tracking.learned.stages import frame_links
 from motiwlib.tracking.tracker import MAX_GAP
 from motiwlib.tracking.tracking_model import DEFAULT_FILE, TrackingModel
 from motiwlib.tracks import Rows
-from training.tracker_movies import REAL_STEPS, Example, real, real_truth, simulated
+from training.tracker_movies import REAL_STEPS, TrainingMovie, real, real_truth, simulated
 
 WIDTHS = {
     "first_move": (32, 16, 1),
@@ -38,64 +39,67 @@ WIDTHS = {
     "split": (96, 48, 2),
     "merge": (48, 24, 1),
 }
-JUDGES = {"bridge": (32, 16, 1), "division": (48, 24, 1)}
+CLASSIFIERS = {"bridge": (32, 16, 1), "division": (48, 24, 1)}
 RATE, DECAY = 0.004, 0.1
 
 Networks = dict[str, MLP]
-Cases = dict[str, list[tuple[Float32, Flags]]]  # for each judge: features, and the right answers
+Cases = dict[str, list[tuple[Float32, Flags]]]  # for each classifier: features, and the right answers
 
 
-def course(movies: list[Example], beliefs: list[Belief | None]) -> list[Lesson]:
+def dataset(movies: list[TrainingMovie], beliefs: list[Belief | None]) -> list[Example]:
     return [
-        one for movie, belief in zip(movies, beliefs, strict=True) for one in lessons(movie.found, belief, movie.events)
+        one
+        for movie, belief in zip(movies, beliefs, strict=True)
+        for one in examples_of(Pass(movie.detections, belief), movie.events)
     ]
 
 
-def start(networks: Networks, taught: list[Lesson], rng: np.random.Generator) -> None:
-    """Add untrained networks for these lessons, with moves likely and all else unlikely."""
-    for name in taught[0].features:
-        examples = np.hstack([lesson.features[name] for lesson in taught[:: len(taught) // 300 + 1]])
-        networks[name] = MLP.untrained(examples, WIDTHS[name], rng)
+def start(networks: Networks, examples: list[Example], rng: np.random.Generator) -> None:
+    """Add untrained networks for these examples, with moves likely and all else unlikely."""
+    for name in examples[0].inputs:
+        sample = np.hstack([example.inputs[name] for example in examples[:: len(examples) // 300 + 1]])
+        networks[name] = MLP.untrained(sample, WIDTHS[name], rng)
         networks[name].layers[-1][0, -1] = 0 if name.endswith("move") else -3
 
 
-def after_passes(movies: list[Example], networks: Networks, most: int) -> list[Belief | None]:
+def after_passes(movies: list[TrainingMovie], networks: Networks, most: int) -> list[Belief | None]:
     """Each movie after one pass or more, since the later networks must work after any number."""
     beliefs: list[Belief | None] = []
     for k, movie in enumerate(movies):
         belief = None
         for _ in range(1 + k % most):
-            belief = Pass(movie.found, belief).run(networks)
+            belief = Pass(movie.detections, belief).run(networks)
         beliefs.append(belief)
     return beliefs
 
 
-def cases(movie: Example, networks: Networks) -> Cases:
-    """The splits and the loose ends that the frame pairs' networks leave for the judges."""
-    found = movie.found
-    belief, context = infer(found, networks)
-    links, fault, _ = frame_links(found, belief, TIME_LIMIT)
-    mothers, features = division_features(found, links, fault)
-    divides = movie.lineage.degrees()[AHEAD] > 1
-    result: Cases = {"division": [(features, divides[mothers])], "bridge": []}
-    earlier = np.full(len(found) + 1, -1)
-    earlier[movie.lineage.links[1]] = movie.lineage.links[0]
+def cases(movie: TrainingMovie, networks: Networks) -> Cases:
+    """The splits and the loose ends that the frame pairs' networks leave for the classifiers."""
+    detections = movie.detections
+    belief, context = infer(detections, networks)
+    links, fault, _ = frame_links(detections, belief, TIME_LIMIT)
+    splits = Splits.of(links, detections.time)
+    features = division_inputs(detections, links, splits, fault)
+    divides = movie.lineage.divides
+    result: Cases = {"division": [(features, divides[splits.mother])], "bridge": []}
+    earlier = np.append(movie.lineage.parent, -1)
 
     def oracle(source: Rows, target: Rows, clump: bool) -> np.ndarray:
         ancestor, same = target, np.zeros(len(target), bool)
         for _ in range(LONGEST_CLUMP + 2):
             ancestor = earlier[ancestor]
             same |= ancestor == source
-        result["bridge"].append((bridge_features(found, context, source, target, clump), same))
+        result["bridge"].append((bridge_inputs(detections, context, source, target, clump), same))
         return np.where(same, 3.0, -3.0)
 
-    close_gaps(found, context, undo_faults(found, links, divides * 1.0, oracle, True), oracle, MAX_GAP)
+    repaired = undo_faults(detections, links, divides * 1.0, oracle, across_clumps=True)
+    close_gaps(detections, context, repaired, oracle, MAX_GAP)
     return result
 
 
-def fit_judge(name: str, movies: list[Cases], steps: int, rng: np.random.Generator) -> MLP:
+def fit_classifier(name: str, movies: list[Cases], steps: int, rng: np.random.Generator) -> MLP:
     features, answers = (np.hstack(part) for part in zip(*(c for movie in movies for c in movie[name]), strict=True))
-    network = MLP.untrained(features, JUDGES[name], rng)
+    network = MLP.untrained(features, CLASSIFIERS[name], rng)
     optimiser, rows = Adam(network, 3 * DECAY), features.T.copy()
     for step in range(steps):
         batch = rng.integers(len(answers), size=256)
@@ -105,18 +109,18 @@ def fit_judge(name: str, movies: list[Cases], steps: int, rng: np.random.Generat
 
 
 def from_simulation(
-    movies: list[Example], steps: int, rng: np.random.Generator
-) -> tuple[Networks, list[Lesson], list[Lesson]]:
-    """The networks, and the lessons of the first and of the later passes."""
+    movies: list[TrainingMovie], steps: int, rng: np.random.Generator
+) -> tuple[Networks, list[Example], list[Example]]:
+    """The networks, and the examples of the first and of the later passes."""
     networks: Networks = {}
-    first = course(movies[: len(movies) // 2], [None] * (len(movies) // 2))
+    first = dataset(movies[: len(movies) // 2], [None] * (len(movies) // 2))
     start(networks, first, rng)
     fit(networks, first, steps // 5, 2 * RATE, rng, DECAY / 2)
     few = movies[: len(movies) // 3]
-    later = course(few, after_passes(few, networks, 1))
+    later = dataset(few, after_passes(few, networks, 1))
     start(networks, later, rng)
     fit(networks, later, steps // 5, RATE, rng, DECAY)
-    later = course(movies, after_passes(movies, networks, 3))
+    later = dataset(movies, after_passes(movies, networks, 3))
     fit(networks, later, steps, RATE, rng, DECAY)
     return networks, first, later
 
@@ -134,15 +138,15 @@ def main() -> None:
     movies = list(filter(None, map(simulated, range(options.movies))))
     print(f"Simulated {len(movies):,} movies.", flush=True)
     base, first, later = from_simulation(movies, options.steps, rng)
-    # The judges must see the mistakes that the other networks make on movies they have not met.
+    # The classifiers must see the mistakes that the other networks make on movies they have not met.
     fresh = filter(None, map(simulated, range(options.movies, options.movies * 3 // 2)))
     simulated_cases = [cases(movie, base) for movie in fresh]
 
-    taught, real_cases = {}, {}
+    real_examples, real_cases = {}, {}
     for name, steps in REAL_STEPS.items():
         clips = list(filter(None, real(real_truth(options.data, name), steps, options.movies // 36, rng)))
         real_cases[name] = [cases(clip, base) for clip in clips]
-        taught[name] = course(clips, [None] * len(clips)), course(clips, after_passes(clips, base, 3))
+        real_examples[name] = dataset(clips, [None] * len(clips)), dataset(clips, after_passes(clips, base, 3))
     outputs = {options.out: list(REAL_STEPS)}
     if options.held_out:
         outputs |= {
@@ -151,10 +155,10 @@ def main() -> None:
     for path, names in outputs.items():
         networks = copy.deepcopy(base)
         for stage, simulation in enumerate((first, later)):
-            mixed = simulation + 2 * [lesson for name in names for lesson in taught[name][stage]]
+            mixed = simulation + 2 * [example for name in names for example in real_examples[name][stage]]
             fit(networks, mixed, options.steps // (30, 8)[stage], RATE / 4, rng, DECAY)
-        judged = simulated_cases + [clip for name in names for clip in real_cases[name]]
-        networks |= {name: fit_judge(name, judged, options.steps // 3, rng) for name in JUDGES}
+        all_cases = simulated_cases + [clip for name in names for clip in real_cases[name]]
+        networks |= {name: fit_classifier(name, all_cases, options.steps // 3, rng) for name in CLASSIFIERS}
         description = f"trained on {len(movies):,} simulated movies and on {', '.join(names)}"
         TrackingModel("network", networks, description=description).save(path)
         print(f"Wrote {path}: {description}.", flush=True)

@@ -12,9 +12,10 @@ from scipy.spatial import KDTree
 from motiwlib.arrays import Flags
 from motiwlib.imaging.objects import measure_objects
 from motiwlib.io.ctc import ctc_masks, read_ctc
+from motiwlib.linking.graph import LineageGraph
 from motiwlib.simulate.cells import Culture, grow
 from motiwlib.simulate.faults import ellipse, observe
-from motiwlib.tracking.annotation import Annotation, among
+from motiwlib.tracking.annotation import Annotation
 from motiwlib.tracking.detections import Detections
 from motiwlib.tracks import Rows, Tracks, first_of_stretch
 from motiwlib.validation.tracking_resampling import every, without_spots
@@ -25,25 +26,28 @@ WARM_UP = 2  # simulated frames left out, so that a movie may start with clumps 
 SHAPE = ["eccentricity", "orientation"]
 
 
-class Example(NamedTuple):
-    found: Detections
+class TrainingMovie(NamedTuple):
+    detections: Detections
     events: Annotation
-    lineage: Annotation
+    lineage: LineageGraph
 
 
-def example(
+def training_movie(
     objects: pd.DataFrame, keep: Flags, events: Rows, lineage: Rows, field: tuple[float, float] | None
-) -> Example | None:
+) -> TrainingMovie | None:
     """Of the `objects` to `keep`, which may be in any order. The links are pairs of their rows."""
     if (objects := objects[keep])["frame"].nunique() < 2:
         return None
     events, lineage = ((np.cumsum(keep) - 1)[links[keep[links].all(axis=1)]] for links in (events, lineage))
     order = np.argsort(objects["frame"].to_numpy(), kind="stable")
-    found, row = Detections.of(objects.iloc[order], field), np.argsort(order)
-    whole = Annotation(row[lineage].T, np.ones((2, len(found)), bool))
+    detections, row = Detections.of(objects.iloc[order], field), np.argsort(order)
+    n_objects = len(detections)
+    whole = LineageGraph(n_objects, row[lineage].T)
     links = row[events].T
-    links = links[:, np.diff(found.time[links], axis=0)[0] == 1]
-    return Example(found, Annotation(links, whole.known, ~among(links, whole.links)), whole)
+    links = links[:, np.diff(detections.time[links], axis=0)[0] == 1]
+    faults = LineageGraph(n_objects, links[:, ~whole.has(links)])
+    annotation = Annotation(n_objects, links, known=np.ones((2, n_objects), bool), faults=faults)
+    return TrainingMovie(detections, annotation, whole)
 
 
 def random_culture(rng: np.random.Generator) -> Culture:
@@ -165,7 +169,7 @@ def random_culture(rng: np.random.Generator) -> Culture:
     return Culture(frames=frames, cells=round(cells), shape=tuple(int(s) + 10 for s in shape), **settings)
 
 
-def simulated(seed: int) -> Example | None:
+def simulated(seed: int) -> TrainingMovie | None:
     rng = np.random.default_rng([seed, 1])
     culture = random_culture(rng)
     seen = observe(grow(culture, rng), culture, rng)
@@ -213,7 +217,9 @@ def simulated(seed: int) -> Example | None:
         keep &= _colony(objects, seen.lineage, room > np.quantile(room, rng.uniform(0.2, 0.6)))
     else:
         keep &= _in_focus(objects["frame"].to_numpy(), seen.lineage, 0.1 if divides else 0.75, rng)
-    return example(_some_traits(objects, rng, 0.4 * (deep or not divides)), keep, seen.events, seen.lineage, field)
+    return training_movie(
+        _some_traits(objects, rng, 0.4 * (deep or not divides)), keep, seen.events, seen.lineage, field
+    )
 
 
 def _colony(objects: pd.DataFrame, links: Rows, central: Flags) -> Flags:
@@ -289,7 +295,7 @@ def real_truth(data: Path, name: str) -> Tracks:
     return Tracks(truth.movies, truth.spots.merge(traits, "left", on=["frame", "label"]), truth.links)
 
 
-def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Generator) -> Iterator[Example | None]:
+def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Generator) -> Iterator[TrainingMovie | None]:
     """Clips of a real set: part of the field and of the time, at some frame rate, with a few spots missed."""
     for _ in range(count):
         step = int(rng.choice(steps))
@@ -304,4 +310,4 @@ def real(truth: Tracks, steps: tuple[int, ...], count: int, rng: np.random.Gener
         links, (low, high) = np.column_stack(clip.link_rows()), np.quantile(clip.positions(), [0, 1], axis=0)
         objects = _some_traits(clip.spots.assign(x=clip.spots["x"] - low[0], y=clip.spots["y"] - low[1]), rng)
         keep = _in_focus(objects["frame"].to_numpy(), links, 0.15, rng)
-        yield example(objects, keep, links, links, tuple(high - low) if rng.random() < 0.7 else None)
+        yield training_movie(objects, keep, links, links, tuple(high - low) if rng.random() < 0.7 else None)

@@ -105,8 +105,9 @@ def train(
     masks: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Label images, once per TRUTH.")] = None,
     movie: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Images, once per TRUTH.")] = None,
     method: Annotated[
-        Literal["network", "paper"], typer.Option(help="Adapt the default model, or fit the paper's structured SVM.")
-    ] = "network",
+        Literal["default", "network", "paper"],
+        typer.Option(help="Adapt the default model (network), or fit the paper's structured SVM."),
+    ] = "default",
     channel: Channel = None,
     pixel_size: PixelSize = None,
     z_step: ZStep = None,

@@ -213,7 +213,7 @@ def _relax(uses: sparse.csr_array, gain: Floats, deadline: float) -> _Relaxation
     highs.addRows(n_objects, np.full(n_objects, -np.inf), np.ones(n_objects), 0, nothing, nothing, np.zeros(0))
     bounds = np.zeros(n_hypotheses), np.full(n_hypotheses, np.inf)
     columns = uses.indptr[:-1].astype(np.int32), uses.indices.astype(np.int32), uses.data
-    highs.addCols(n_hypotheses, -gain, *bounds, uses.nnz, *columns)
+    highs.addCols(n_hypotheses, -gain.astype(np.float64), *bounds, uses.nnz, *columns)
     highs.run()
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None

@@ -15,8 +15,9 @@ from motiwlib.linking.solver import components
 from motiwlib.movie import Movie
 from motiwlib.plots.canvas import WHITE, Canvas, background, draw_scale_bar, flattened
 from motiwlib.plots.style import GREY, PALETTE, new_figure, styled
+from motiwlib.tracking.events import EVENTS
 from motiwlib.tracks import Tracks
-from motiwlib.validation.tracking_scores import EVENTS, TrackScores, event_table
+from motiwlib.validation.tracking_scores import TrackScores, event_table
 
 TRUE, FOUND = "#56B4E9", "#E69F00"
 FRACTION = 4  # binary places in the coordinates that OpenCV draws at

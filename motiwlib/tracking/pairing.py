@@ -12,6 +12,10 @@ from motiwlib.errors import MotiwError, listing
 from motiwlib.linking.solver import solve
 from motiwlib.tracks import Rows, Tracks
 
+N_TRIED = 4  # true spots for each found one
+# A pair gains this much, less its distance in radii. Spots in the very same place are one, whatever else is near.
+PAIR_GAIN, SAME_PLACE_GAIN = 2, 5
+
 
 def match_spots(
     found: Tracks, truth: Tracks, *, by: Literal["position", "label"] = "position", radius: ArrayLike | None = None
@@ -47,12 +51,12 @@ def match_spots(
             radius = np.where(np.isnan(radius), spacing / 2, radius)
     reach = np.broadcast_to(np.asarray(radius, float), len(true_points))
     bound = min(max(reach.max(), own.max()) * (1 + 1e-6) + 1e-9, apart / 2)
-    distance, nearest = tree.query(np.column_stack([when * apart, points]), 4, distance_upper_bound=bound)
+    distance, nearest = tree.query(np.column_stack([when * apart, points]), N_TRIED, distance_upper_bound=bound)
     row, rank = np.nonzero(np.isfinite(distance))
     partner = nearest[row, rank]
     share = distance[row, rank] / np.maximum(np.maximum(reach[partner], own[row]), 1e-12)
-    # Spots in the very same place are the same object, whatever else is near.
-    cost = np.where(share <= 1 + 1e-9, share - np.where(share < 1e-6, 5, 2), 1)
+    gain = np.where(share < 1e-6, SAME_PLACE_GAIN, PAIR_GAIN) - share
+    cost = np.where(share <= 1 + 1e-9, -gain, 1)
     chosen = solve(row, partner, cost).chosen
     match = np.full(len(points), -1)
     match[row[chosen]] = partner[chosen]

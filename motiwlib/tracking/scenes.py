@@ -17,11 +17,19 @@ from motiwlib.imaging.objects import IMAGE_FEATURES, feature_names, measure_fram
 from motiwlib.imaging.regions import as_movie, number_objects
 from motiwlib.io.untracked import spots_from_table
 from motiwlib.movie import Image, Movie
-from motiwlib.tracking.detections import Detections
+from motiwlib.tracking.detections import Detections, unit_ball
 from motiwlib.tracks import Rows, Tracks
 
 Frames = Movie | ArrayLike
 Table: TypeAlias = pd.DataFrame | Tracks
+
+# Rules of thumb, set by hand.
+FEWEST_GREY_LEVELS = 20  # masks with no more labels than this are never taken for an image
+FEW_REPEATS = 50  # so many spots may share a frame and a position with another, in a table of any size
+BACKGROUND_PIXELS = 5000  # sampled in each frame
+# Nuclei differ widely in brightness. If the dimmest have more than this share of the median, the camera's offset
+# has not been taken off. It is put below them, by the second share of their distance from the median.
+TOO_EVEN, BELOW_DIMMEST = 0.7, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +81,7 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
     def measure(t: int) -> dict[str, Image]:
         mask, image = labels[t], None if images is None else images[t]
         found = measure_frame(mask, image, wanted)
-        if masks is not None and len(found["label"]) > 20 and _scattered(mask):
+        if masks is not None and len(found["label"]) > FEWEST_GREY_LEVELS and _scattered(mask):
             raise MotiwError(
                 f"Frame {t} of the masks looks like an image, not like labels. Check that the masks and the "
                 "movie are not swapped. A movie without masks goes in as the movie, and is segmented."
@@ -86,12 +94,13 @@ def scene_of_masks(masks: Frames | None, movie: Frames | None, features: Sequenc
     objects = pd.DataFrame({name: np.concatenate([frame[name] for frame in frames]) for name in frames[0]})
 
     # Lengths are in pixel widths from here on.
-    ndim, pixel_size, z_step, aspect = labels.ndim - 1, labels.pixel_size, labels.z_step, labels.calibration.aspect
-    depth = z_step / pixel_size if ndim == 3 and pixel_size and z_step else 1.0
+    ndim = labels.ndim - 1
+    aspect = labels.calibration.aspect
+    depth = labels.z_step / labels.pixel_size if ndim == 3 and labels.pixel_size and labels.z_step else 1.0
     objects = objects.sort_values(["frame", "x", "y"], ignore_index=True)
     spots = objects.filter(["frame", "x", "y", "z", "label", "mean_intensity"])
     objects = objects.assign(y=objects["y"] * aspect, area=objects["area"] * aspect * depth)
-    spots["radius"] = (objects["area"] / _unit_ball(ndim)) ** (1 / ndim)
+    spots["radius"] = (objects["area"] / unit_ball(ndim)) ** (1 / ndim)
     if ndim == 3:
         objects["z"] *= depth
     shape = dict(zip(("width", "height", "depth"), labels.shape[:0:-1], strict=False))
@@ -105,18 +114,15 @@ def _scattered(mask: Image) -> bool:
     """Whether neighbouring pixels mostly differ, as they do in a photograph."""
     rows = mask.reshape(-1, mask.shape[-1])
     rows = rows[:: len(rows) // 32 + 1]
-    return bool(np.count_nonzero(rows[:, 1:] != rows[:, :-1]) > max(0.6 * np.count_nonzero(rows), 0.3 * rows.size))
+    n_changes = np.count_nonzero(rows[:, 1:] != rows[:, :-1])
+    return bool(n_changes > max(0.6 * np.count_nonzero(rows), 0.3 * rows.size))
 
 
 def _background(image: Image, mask: Image) -> float:
-    step = max(1, int(np.sqrt(mask.size / 5000)))
+    step = max(1, int(np.sqrt(mask.size / BACKGROUND_PIXELS)))
     outside = image[..., ::step, ::step][mask[..., ::step, ::step] == 0]
     # A low quantile, because masks that are only markers leave most of each nucleus outside.
     return float(np.partition(outside, len(outside) // 5)[len(outside) // 5]) if len(outside) else 0.0
-
-
-def _unit_ball(ndim: int) -> float:
-    return np.pi * (ndim + 1) / 3
 
 
 def _unlinked(spots: pd.DataFrame, movies: pd.DataFrame | None, **details: Any) -> Tracks:
@@ -138,7 +144,7 @@ def scenes_of_table(
     spots = found.spots.drop(columns="track_id").sort_values(["frame", "x", "y"], kind="stable")
     whole = _unlinked(spots, found.movies, space_unit=found.space_unit, time_unit=found.time_unit, notes=found.notes)
     repeats = whole.spots.duplicated(["movie_id", "frame", *whole.axes]).sum()
-    if repeats > max(len(spots) / 3, 50):
+    if repeats > max(len(spots) / 3, FEW_REPEATS):
         raise MotiwError(
             f"{repeats:,} of the {len(spots):,} spots repeat another's frame and position. "
             "Keep one row for each object, or tell the movies apart with a movie_id column."
@@ -146,13 +152,12 @@ def scenes_of_table(
     scales = whole.movies.reindex(columns=["pixel_size"])["pixel_size"].fillna(1.0)
     movie = whole.spots["movie_id"].cat.codes.to_numpy()
     starts = np.searchsorted(movie, np.arange(len(whole.movies) + 1))
-    return [
-        Scene(
-            replace(whole, spots=(part := whole.spots.iloc[start:stop]), movies=whole.movies.iloc[[k]]),
-            _traits(part, scales.iloc[k]),
-        )
-        for k, (start, stop) in enumerate(pairwise(starts))
-    ]
+    scenes = []
+    for k, (start, stop) in enumerate(pairwise(starts)):
+        own = whole.spots.iloc[start:stop]
+        unlinked = replace(whole, spots=own, movies=whole.movies.iloc[[k]])
+        scenes.append(Scene(unlinked, _traits(own, scales.iloc[k])))
+    return scenes
 
 
 def _traits(spots: pd.DataFrame, scale: float) -> pd.DataFrame:
@@ -167,11 +172,11 @@ def _traits(spots: pd.DataFrame, scale: float) -> pd.DataFrame:
         objects["brightness"] = objects["mean_intensity"].astype(np.float64)
     ndim = 2 + ("z" in objects)
     if "area" not in objects and "radius" in objects:
-        objects["area"] = _unit_ball(ndim) * objects["radius"] ** ndim
+        objects["area"] = unit_ball(ndim) * objects["radius"] ** ndim
     if "orientation" in objects and objects["orientation"].abs().max() > 2 * np.pi:
         objects["orientation"] = np.radians(objects["orientation"])
     if "brightness" in objects:
-        # Nuclei differ widely in brightness. If these do not, the camera's offset has not been taken off.
         dim, typical = objects["brightness"].quantile([0.02, 0.5])
-        objects["brightness"] -= max(0, dim - 0.6 * (typical - dim)) if dim > 0.7 * typical else 0
+        if dim > TOO_EVEN * typical:
+            objects["brightness"] -= max(0, dim - BELOW_DIMMEST * (typical - dim))
     return objects

@@ -13,12 +13,12 @@ from motiwlib.imaging.regions import as_movie
 from motiwlib.linking.solver import TIME_LIMIT
 from motiwlib.storage import PathLike
 from motiwlib.tracking.learned.stages import link_learned
-from motiwlib.tracking.paper.matches import link_paper
+from motiwlib.tracking.paper.stages import link_paper
 from motiwlib.tracking.scenes import Frames, Scene, Table, scene_of_masks, scenes_of_table
 from motiwlib.tracking.tracking_model import TrackingModel
 from motiwlib.tracks import Tracks
 
-MAX_GAP = 3
+MAX_GAP = 3  # frames
 DOUBTFUL = 0.9  # links below this confidence are counted in the summary
 
 
@@ -35,17 +35,48 @@ def track(
     frame_interval: float | None = None,
     z_step: float | None = None,
 ) -> Tracks:
-    """Link objects from frame to frame, with their divisions. Each link has a `confidence` from 0 to 1.
+    """Link objects from frame to frame, with their divisions.
 
-    Give label images as `masks`, and the `movie` they came from if there is one: brightness helps. A movie
-    alone is segmented first. Or give `spots`, a table that is read as `read_spots` reads one: `frame` or `time`,
-    `x`, `y` and perhaps `z`, keys such as `well`, `area` or `radius`, and `mean_intensity`. Cells are linked only
-    within a movie. The table's columns are kept, and its `spot_id` or else its row numbers.
+    Each object's possible moves, splits and merges are scored, and the best set is chosen in which no object has
+    two pasts or two futures. False splits and merges are then undone, and short gaps closed.
+    `motiwlib.tracking.learned` describes the default model step by step.
 
-    A cell may be missed for up to `max_gap` frames. `repair` undoes the merges and splits that segmentation
-    faults cause, so that they do not count as divisions; the default model does so unless told not to. After
-    `time_limit` seconds the solver settles for the best it has, and the result's notes say so. `pixel_size`
-    and `z_step` (µm) and `frame_interval` (minutes) override the movie's own.
+    Parameters
+    ----------
+    masks
+        Label images, in 2D or 3D.
+    movie
+        The images that the masks came from: brightness helps. A movie alone is segmented first.
+    spots
+        In place of both, a table that is read as `read_spots` reads one: `frame` or `time`, `x`, `y` and perhaps
+        `z`, keys such as `well`, `area` or `radius`, and `mean_intensity`. Cells are linked only within a movie.
+        The table's columns are kept, and its `spot_id` or else its row numbers.
+    model
+        From `train_tracker`, or its file. By default, the shipped one.
+    max_gap
+        The most frames for which a cell may be missed.
+    repair
+        Whether to undo the merges and splits that segmentation faults cause, so that they do not count as
+        divisions. By default the model decides, and the shipped one does.
+    time_limit
+        In seconds. After it the solver settles for the best it has, and the result's notes say so.
+    pixel_size, z_step
+        In µm. They override the input's own.
+    frame_interval
+        In minutes. It overrides the input's own.
+
+    Returns
+    -------
+    Tracks
+        Each link has a `confidence` from 0 to 1.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import motiwlib as mw
+    >>> spots = pd.DataFrame({"frame": [0, 0, 1, 1, 2, 2], "x": [0, 50, 1, 51, 2, 52], "y": [0, 9, 0, 9, 1, 8]})
+    >>> mw.track(spots=spots).n_tracks
+    2
     """
     if max_gap < 0 or not time_limit >= 0:
         raise MotiwError(f"max_gap is {max_gap} and time_limit is {time_limit}. Neither may be negative.")
@@ -98,15 +129,15 @@ def link(
     time_limit: float = TIME_LIMIT,
 ) -> Tracks:
     """Track one movie whose objects have been measured."""
-    found = scene.detections() if scene.objects["frame"].nunique() > 1 else None
-    if found is None or found.ends.size == 0:
+    detections = scene.detections() if scene.objects["frame"].nunique() > 1 else None
+    if detections is None or detections.candidates.size == 0:
         return scene.linked(np.zeros((2, 0), np.int64), []).noting("No two frames in a row hold objects to link.")
     repair = model.repair if repair is None else repair
     if model.method == "paper":
-        links, optimal = link_paper(scene.objects, found, model, repair, max_gap, time_limit)
+        graph, optimal = link_paper(scene.objects, detections, model, repair, max_gap, time_limit)
     else:
-        links, optimal = link_learned(found, model.networks, repair, max_gap, time_limit)
-    tracks = scene.linked(*links)
+        graph, optimal = link_learned(detections, model.networks, repair, max_gap, time_limit)
+    tracks = scene.linked(graph.ends, graph.confidence)
     if not optimal:
         tracks = tracks.noting(
             f"The solver stopped at its time limit of {time_limit:g} s; some links may not be the best."

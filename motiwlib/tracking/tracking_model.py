@@ -18,19 +18,34 @@ FORMAT_VERSION = 2
 DETAILS = ("method", "repair", "features", "reach", "description")
 DEFAULT_FILE = Path(__file__).with_name("default_model.npz")
 
-Method = Literal["network", "paper"]
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrackingModel:
-    """Get one from `TrackingModel.default()`, `train_tracker` or `load`.
+    """What scores a tracker's hypotheses. Get one from `TrackingModel.default()`, `train_tracker` or `load`.
 
-    `networks` score each kind of hypothesis; the paper's are linear, over the object `features` named here,
-    and consider what lies within `reach`: of a move, between the members of a group, from hub to group, and of
-    the border. `repair` says whether merges and splits made by segmentation faults are undone unless `track` is told.
+    Attributes
+    ----------
+    method
+        "network" for the default tracker, or "paper".
+    networks
+        One for each kind of event. The paper's are linear.
+    repair
+        Whether merges and splits made by segmentation faults are undone, unless `track` is told.
+    features
+        The object features that the paper's method compares.
+    reach
+        The distances within which the paper's method looks, in pixels: see `paper.matches.Reach`.
+    description
+        What it was trained on.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> mw.TrackingModel.default().repair
+    True
     """
 
-    method: Method
+    method: Literal["network", "paper"]
     networks: dict[str, MLP]
     repair: bool = True
     features: tuple[str, ...] = ()
@@ -40,6 +55,7 @@ class TrackingModel:
     @classmethod
     @functools.cache
     def default(cls) -> Self:
+        """The shipped model, which `training/tracker.py` builds."""
         return cls.load(DEFAULT_FILE)
 
     def save(self, path: PathLike, *, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -51,6 +67,7 @@ class TrackingModel:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Read a file that `save` or `motiw train` wrote. It holds only arrays, so no code is run."""
         try:
             with Path(path).open("rb") as file:
                 stored = dict(np.lib.npyio.NpzFile(file))

@@ -12,10 +12,11 @@ import pandas as pd
 
 from motiwlib.compute import map_threads
 from motiwlib.errors import MotiwError, import_extra
+from motiwlib.tracking.annotation import annotate
 from motiwlib.tracking.scenes import Scene
 from motiwlib.tracking.tracker import link
-from motiwlib.tracking.tracking_model import Method, TrackingModel
-from motiwlib.tracking.training import annotate, train
+from motiwlib.tracking.tracking_model import TrackingModel
+from motiwlib.tracking.training import Method, train
 from motiwlib.tracks import Rows, Tracks
 from motiwlib.validation import tracking_baselines as baselines
 from motiwlib.validation.tracking_scores import TrackScores, score_tracks
@@ -56,8 +57,8 @@ def cross_validate(
     frame pairs, as in the paper, so no gap is closed. `quick` tries fewer settings of laptrack. `default`
     stands in for the shipped model, on movies which that was trained on.
     """
-    fold_of, found = fold_of_frames(scenes, folds), [scene.detections() for scene in scenes]
-    annotations = [annotate(*movie) for movie in zip(scenes, found, truths, strict=True)]
+    fold_of = fold_of_frames(scenes, folds)
+    dataset = [annotate(scene, truth) for scene, truth in zip(scenes, truths, strict=True)]
     merges = any(truth.counts()["merges"] for truth in truths)
 
     def judged(tracker: Callable[[Scene], Tracks], fold: int | None = None) -> pd.DataFrame:
@@ -76,24 +77,21 @@ def cross_validate(
         return pd.concat(one[one["fold"] == fold] for fold, one in enumerate(best))
 
     def trained(method: Method, fold: int) -> pd.DataFrame:
-        taught = []
-        for scene, objects, annotation, frame_fold in zip(scenes, found, annotations, fold_of, strict=True):
-            frame = scene.objects["frame"].to_numpy()
-            taught.append((scene, objects, annotation.hiding(frame_fold[[frame, frame - 1]] == fold)))
-        return judged(
-            partial(
-                link, model=train(taught, method, start=default), max_gap=0, repair=not merges and method != "paper"
-            ),
-            fold,
-        )
+        training_set = []
+        for movie, frame_fold in zip(dataset, fold_of, strict=True):
+            frame = movie.scene.objects["frame"].to_numpy()
+            held_out = frame_fold[[frame, frame - 1]] == fold
+            training_set.append(movie._replace(annotation=movie.annotation.hiding(held_out)))
+        model = train(training_set, method, start=default)
+        return judged(partial(link, model=model, max_gap=0, repair=not merges and method != "paper"), fold)
 
-    spacing = float(np.median([objects.unit for objects in found]))
+    spacing = float(np.median([movie.detections.spacing for movie in dataset]))
     results = {NEAREST: tuned(baselines.nearest_neighbour, baselines.nearest_neighbour_grid(spacing))}
     if installed("laptrack"):
         results[LAP] = tuned(baselines.lap, baselines.lap_grid(spacing, merges=merges, quick=quick))
     results[PAPER] = pd.concat(map_threads(partial(trained, "paper"), range(folds)))
     results[DEFAULT] = judged(partial(link, model=default or TrackingModel.default(), max_gap=0, repair=not merges))
-    results[ADAPTED] = pd.concat(map_threads(partial(trained, "network"), range(folds)))
+    results[ADAPTED] = pd.concat(map_threads(partial(trained, "default"), range(folds)))
     return pd.concat(results, names=["method"]).reset_index(level=0).reset_index(drop=True)
 
 
@@ -110,7 +108,7 @@ def _mean_f1(outcomes: pd.DataFrame) -> float:
 
 def best_baseline(scene: Scene, truth: Tracks, name: str, *, quick: bool = False) -> tuple[Tracks, TrackScores]:
     """A baseline at the settings that make the fewest link errors on this very movie, which flatters it."""
-    spacing, counts = scene.detections().unit, truth.counts()
+    spacing, counts = scene.detections().spacing, truth.counts()
     tracker: Callable[..., Tracks] = baselines.nearest_neighbour
     grid = baselines.nearest_neighbour_grid(spacing)
     if name == LAP:

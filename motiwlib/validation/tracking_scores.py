@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from motiwlib.arrays import Flags
 from motiwlib.errors import MotiwError, counted
+from motiwlib.linking.graph import LineageGraph
+from motiwlib.tracking.events import EVENTS
 from motiwlib.tracking.pairing import match_spots
 from motiwlib.tracks import Rows, Tracks
-
-EVENTS = ("move", "appear", "disappear", "split", "merge")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,9 +91,33 @@ def score_tracks(
 ) -> TrackScores:
     """Compare tracks with the truth, in 2D or 3D, for one movie or many.
 
-    Spots are paired by `match_spots`. A link or an event is right when all its spots are paired with those of
-    a true one. With `tolerance=1`, a division may also be one frame early or late. With `partial`, the truth
-    covers only some cells, and what was found among the others is not judged.
+    Spots are paired one to one within each frame. A link or an event is right when all its spots are paired with
+    those of a true one.
+
+    Parameters
+    ----------
+    found, truth
+        Where either holds several movies, they are paired by `movie_id`.
+    by
+        Pair spots by "position", or by "label" if both sides come from the same masks.
+    radius
+        How far apart a pair may lie, in the truth's units: one number, or one per true spot. By default, the
+        larger of the two spots' radii or, without radii, half the usual distance between neighbours.
+    tolerance
+        The frames, 0 or 1, by which a division may be early or late.
+    partial
+        Whether the truth covers only some cells. What was found among the others is then not judged.
+
+    Returns
+    -------
+    TrackScores
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> truth = mw.simulate.movie(frames=3, cells=5).truth
+    >>> mw.score_tracks(truth, truth).link_errors
+    0
     """
     if tolerance not in (0, 1):
         raise MotiwError(f"The tolerance is {tolerance}. Give 0 or 1 frames.")
@@ -150,8 +174,8 @@ def _forgive_timing(found: Tracks, truth: Tracks, match: Rows, ours: pd.DataFram
         # Each division over two steps: from the mother to the daughters' next spots, and from the mother's
         # previous spot to the daughters. Two divisions a frame apart have one of these in common.
         source, target = tracks.link_rows()
-        previous, following = np.full((2, len(name)), -1)
-        previous[target], following[source] = source, target
+        graph = LineageGraph(len(name), np.array([source, target]))
+        previous, following = graph.parent, graph.children[0]
         name = np.append(name, -1)
         daughters = pd.Series(target).groupby(source).indices
         result = {}

@@ -26,7 +26,7 @@ def test_the_svm_learns_all_five_events_and_is_stored(movie, other, tmp_path):
         mw.track(movie.masks, model=model)
 
 
-@pytest.mark.parametrize("method", ["network", "paper"])
+@pytest.mark.parametrize("method", ["default", "paper"])
 def test_partial_annotation_of_two_movies(movie, other, clean, method):
     truths = [m.truth.select(m.truth.spots["x"] < 130) for m in (other, clean)]
     model = mw.train_tracker(truths, [other.masks, clean.masks], method=method, features=QUICK[:1])
@@ -37,7 +37,7 @@ def test_adapting_follows_the_annotation_against_the_default(other):
     source, _ = other.truth.link_rows()
     childless = other.truth.links[other.truth.degrees()[1][source] == 1]
     truth = mw.Tracks.from_links(other.truth.spots, childless, other.truth.movies, space_unit="µm")
-    model = mw.train_tracker([truth] * 4)
+    model = mw.train_tracker([truth] * 4, method="network")
     divisions = [mw.track(spots=other.truth, model=one).counts()["divisions"] for one in (model, None)]
     assert divisions[0] < divisions[1] / 2
 
@@ -70,18 +70,20 @@ def test_train_on_the_command_line(motiw, clean, tmp_path):
     assert motiw("train", tmp_path, "--out", tmp_path / "model.npz")[0] == 0
     assert motiw("track", tmp_path / "masks.tif", "--model", tmp_path / "model.npz", "--out", tmp_path / "t")[0] == 0
     assert mw.score_tracks(mw.Tracks.load(tmp_path / "t"), clean.truth).link_error_rate < 0.02
+    masks = (tmp_path / "masks.tif").read_bytes()
     code, printed = motiw("train", tmp_path, "--out", tmp_path / "masks.tif")
-    assert code == 1 and "is an input" in printed
+    assert code == 1 and "would be overwritten" in printed
+    assert (tmp_path / "masks.tif").read_bytes() == masks
 
 
 def test_cross_validation_never_trains_on_the_fold_it_judges(clean, monkeypatch):
     seen, train = [], tracking_comparison.train
 
-    def spy(taught, method, start):
-        scene, _, annotation = taught[0]
+    def spy(dataset, method, start):
+        scene, _, annotation = dataset[0]
         frame = scene.objects["frame"].to_numpy()
-        seen.append({*frame[annotation.links[0]], *frame[annotation.known[0]], *(frame[annotation.known[1]] - 1)})
-        return train(taught, method, start=start)
+        seen.append({*frame[annotation.ends[0]], *frame[annotation.known[0]], *(frame[annotation.known[1]] - 1)})
+        return train(dataset, method, start=start)
 
     monkeypatch.setenv("MOTIW_THREADS", "1")
     monkeypatch.setattr(tracking_comparison, "train", spy)

@@ -1,7 +1,8 @@
-"""What one pass teaches the next: the movie's own scales, the local flow, and each cell's past and future.
+"""What one pass teaches the next: the movie's own scales and rates, and what to expect of each object.
 
-An object's context in one direction never uses its own link in that direction, so a mistake cannot vouch for
-itself.
+The lists here are inputs of the networks. Their small numbers only keep each input near 1 and steady on little
+data: floors under logarithms, caps, and pseudo-counts. They were set by hand, and training absorbed them, so
+neither they nor the order can change without retraining.
 """
 
 from dataclasses import dataclass
@@ -11,288 +12,263 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from motiwlib.arrays import Float32
-from motiwlib.compute import kernel, map_threads
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
+from motiwlib.compute import map_threads
+from motiwlib.linking.flow import frame_medians
+from motiwlib.linking.graph import AHEAD, BEHIND
+from motiwlib.tracking.detections import Detections, length
+from motiwlib.tracking.learned.history import BestLinks, History, best_links, history, predicted_steps
 from motiwlib.tracking.learned.hypotheses import Belief
 from motiwlib.tracks import Rows
 
+DIRECTIONS = (AHEAD, BEHIND)
 SAMPLE = 20_000  # links that the movie's scales are estimated from
-# How much of a track's memory survives each frame: for its usual looks and motion, and for events.
-SHORT, LONG = 0.65, 0.9
-OLDEST = 100  # frames; far beyond the training movies, the networks would be guessing
+LEAST_SAMPLED = 0.3  # the probability that such a link needs
+FEWEST_FOR_FLICKER = 8  # links in a frame, to tell the lamp's change from the cells' own
+TIME_APART = 1e3  # frames are set this far apart, so that one kd-tree serves them all
 
 
 class Scales(NamedTuple):
     """The median change from one frame to the next."""
 
     step: float
-    surprise: float  # what remains of a step after the prediction
+    residual: float  # what remains of a step after the prediction
     size: float
-    light: float
-    stretch: float
+    intensity: float
+    elongation: float
 
 
-class Outlook(NamedTuple):
+class Rates(NamedTuple):
+    """The logarithm of each event's frequency per object. Inner ones are far from the edge of the field."""
+
+    inner_disappear: float
+    inner_appear: float
+    disappear: float
+    appear: float
+    split: float
+    merge: float
+
+
+class Prediction(NamedTuple):
     """What is expected of each object in one direction of time."""
 
     flow: Float32  # its neighbours' step
-    step: Float32  # its own, predicted from the flow and from its other links
-    onward: Float32  # its step in the opposite direction
-    size: Float32  # averages over the stretch of track on the opposite side
-    light: Float32
-    features: Float32
+    step: Float32  # its own, from the flow and from its other links
+    opposite_step: Float32  # the step that it takes in the other direction
+    size: Float32  # averages over the track that leads up to it
+    intensity: Float32
+    inputs: Float32  # what the networks are told of it
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    outlooks: tuple[Outlook, ...]
-    light: Float32  # with bleaching and flicker taken out
+    predictions: tuple[Prediction, ...]  # by direction
+    intensity: Float32  # with bleaching and flicker taken out
     scales: Scales
-    movie: Float32  # features that all of the movie's hypotheses share
-    division: Float32  # the movie's typical mother and daughters
-    habits: Float32  # how its cells behave: do they leap, overlap, multiply, or drop out and return?
-
-
-class _Links(NamedTuple):
-    """Each object's most probable plain link in one direction, and what the neighbours do."""
-
-    partner: Rows
-    sure: Float32
-    step: Float32
-    flow: Float32
-    scatter: Float32
-    support: Float32
+    # Inputs that all of the movie's hypotheses share.
+    movie: Float32
+    division: Float32  # its typical mother and daughters
+    behaviour: Float32  # do its cells leap, overlap, multiply, or drop out and return?
 
 
 def log(value: Float32 | float, floor: float) -> Float32:
     return np.log(value + np.float32(floor))
 
 
-def context(found: Detections, belief: Belief, *, brief: bool = False) -> Context:
+def context_of(detections: Detections, belief: Belief, *, brief: bool = False) -> Context:
     """`brief` leaves out the objects' own histories, which mean little before the first pass."""
-    links = list(map_threads(lambda way: _best_links(found, belief, way), (AHEAD, BEHIND)))
-    partner, sure = links[AHEAD].partner, links[AHEAD].sure
-    sample = np.flatnonzero(sure > 0.3)
-    sample = sample[:: len(sample) // SAMPLE + 1]
-    light = _steady_light(found, partner, sure)
+    links = list(map_threads(lambda direction: best_links(detections, belief, direction), DIRECTIONS))
+    ahead, behind = links
+    intensity = _steady_intensity(detections, ahead)
+    pasts = list(map_threads(lambda d: history(detections, belief, links[1 - d], intensity, d), DIRECTIONS))
 
+    sample = np.flatnonzero(ahead.probability > LEAST_SAMPLED)
+    sample = sample[:: len(sample) // SAMPLE + 1]
+    steps = [
+        predicted_steps(ahead, behind, pasts[AHEAD], sample),
+        predicted_steps(behind, ahead, pasts[BEHIND], ahead.partner[sample]),
+    ]
+    residuals = length((ahead.step - steps[AHEAD])[:, sample])
+    scales = _scales(detections, intensity, sample, ahead.partner[sample], residuals)
+
+    ending = belief.ending * detections.has_next_frame
+    inner_ending = ending * detections.inner
+    events = [*inner_ending, *ending, *belief.branching]
+    rates = Rates(*np.log([(event.sum() + 0.3) / (len(detections) + 30) + 5e-4 for event in events]))
+    returning = np.zeros_like(ending)
+    if not brief:
+        returning[:] = list(
+            map_threads(lambda d: _loose_end_nearby(detections, belief, steps[d], intensity, scales, d), DIRECTIONS)
+        )
+
+    def prediction(direction: int) -> Prediction:
+        own, back, past = links[direction], links[1 - direction], pasts[direction]
+        inputs = _present_inputs(detections, own, steps[direction], intensity, scales, direction)
+        if not brief:
+            inputs += [
+                *_crowding_inputs(detections),
+                own.support,
+                back.probability,
+                ~detections.has_next_frame[1 - direction],
+                *_past_inputs(detections, back, past, steps[1 - direction], intensity, scales, rates),
+                belief.joining[1 - direction],
+                returning[direction],
+            ]
+        return Prediction(
+            flow=own.flow,
+            step=steps[direction],
+            opposite_step=back.step * back.probability,
+            size=detections.size + past.size,
+            intensity=intensity + past.intensity,
+            inputs=np.array(inputs, np.float32),
+        )
+
+    movie = [
+        *detections.given,
+        len(detections.position) == 3,
+        *np.log(scales),
+        np.log(np.median(detections.radius)),
+        detections.size.std(),
+        intensity.std(),
+        np.log(1.005 - ahead.probability[sample].mean()) if len(sample) else -2,
+        *rates,
+    ]
+    return Context(
+        predictions=tuple(map_threads(prediction, DIRECTIONS)),
+        intensity=intensity,
+        scales=scales,
+        movie=np.array(movie, np.float32),
+        division=_typical_division(detections, belief, intensity),
+        behaviour=_behaviour(detections, belief, residuals / scales.residual, inner_ending, returning),
+    )
+
+
+def _steady_intensity(detections: Detections, ahead: BestLinks) -> Float32:
+    """Take out the change in brightness that a frame's cells share."""
+    intensity, time = detections.intensity, detections.time
+    if not detections.given.intensity:
+        return intensity
+    linked = ahead.probability > 0.5
+    changes = (intensity[ahead.partner] - intensity)[linked]
+    shared = frame_medians(changes, time[linked], len(detections.counts), FEWEST_FOR_FLICKER)
+    steady = intensity - np.append(0, np.cumsum(shared))[time]
+    return (steady - np.median(steady)).astype(np.float32)
+
+
+def _scales(detections: Detections, intensity: Float32, source: Rows, target: Rows, residuals: Float32) -> Scales:
     def typical(change: Float32, floor: float, default: float) -> float:
         return float(np.median(change) if len(change) > 2 else default) + floor
 
-    histories = list(map_threads(lambda way: _history(found, belief, links, light, way), (AHEAD, BEHIND)))
-    steps = [
-        _predicted(links, history, way, sample if way == AHEAD else partner[sample])
-        for way, history in enumerate(histories)
-    ]
-    to = partner[sample]
-    step = typical(length(links[AHEAD].step[:, sample]), 0.01, 0.1)
-    surprises = length((links[AHEAD].step - steps[AHEAD])[:, sample])
-    scales = Scales(
-        step,
-        typical(surprises, 0.01, 0.1),
-        typical(np.abs(found.size[to] - found.size[sample]), 0.01, 0.05),
-        typical(np.abs(light[to] - light[sample]), 0.01, 0.05),
-        typical(length(found.stretch[:, to] - found.stretch[:, sample]), 0.02, 0.1),
+    size, elongation = detections.size, detections.elongation
+    return Scales(
+        step=typical(length(detections.offset(source, target)), floor=0.01, default=0.1),
+        residual=typical(residuals, floor=0.01, default=0.1),
+        size=typical(np.abs(size[target] - size[source]), floor=0.01, default=0.05),
+        intensity=typical(np.abs(intensity[target] - intensity[source]), floor=0.01, default=0.05),
+        elongation=typical(length(elongation[:, target] - elongation[:, source]), floor=0.02, default=0.1),
     )
-    has_next = [found.time < found.time[-1], found.time > 0]
-    inner = found.border(found.position, found.time) > 1
-    ending = belief.ending * has_next
-    events = [*(ending * inner), *ending, *belief.branching]
-    rates = np.log([(event.sum() + 0.3) / (len(found) + 30) + 5e-4 for event in events])
-    movie = [
-        *found.known,
-        len(found.position) == 3,
-        *np.log(scales),
-        np.log(np.median(found.radius)),
-        found.size.std(),
-        light.std(),
-        np.log(1.005 - sure[sample].mean()) if len(sample) else -2,
-        *rates,
+
+
+def _present_inputs(
+    detections: Detections, own: BestLinks, step: Float32, intensity: Float32, scales: Scales, direction: int
+) -> list[Float32]:
+    """Each object's looks and surroundings, now and after its predicted `step`."""
+    position, time, radius, counts = detections.position, detections.time, detections.radius, detections.counts
+    then = np.clip(time + (1 if direction == AHEAD else -1), 0, len(counts) - 1)
+    return [
+        detections.size,
+        intensity,
+        length(detections.elongation),
+        np.tanh(detections.border(position, time) / (2 * radius + scales.step)),
+        np.tanh(detections.border(position + step, then) / (radius + 2 * scales.residual)),
+        log(detections.distances[0].clip(max=5), 0.1),
+        log(own.scatter / scales.residual, 0.3),
+        np.log((counts[then] + 3) / (counts[time] + 3)).clip(-1.5, 1.5),
     ]
 
-    def outlook(way: int) -> Outlook:
-        history, own, other = histories[way], links[way], links[1 - way]
-        counts = np.diff(found.starts)
-        then = np.clip(found.time + (1 if way == AHEAD else -1), 0, len(counts) - 1)
-        size, shine = found.size + history["size"], light + history["light"]
-        features = [
-            found.size,
-            light,
-            length(found.stretch),
-            np.tanh(found.border(found.position, found.time) / (2 * found.radius + step)),
-            np.tanh(found.border(found.position + steps[way], then) / (found.radius + 2 * scales.surprise)),
-            log(found.distances[0].clip(max=5), 0.1),
-            log(own.scatter / scales.surprise, 0.3),
-            np.log((counts[then] + 3) / (counts[found.time] + 3)).clip(-1.5, 1.5),
-        ]
-        if not brief:
-            lopsided = (found.offset(np.arange(len(found))[None], found.neighbours) / (found.distances + 1e-6)).mean(
-                axis=1
-            )
-            features += [
-                length(lopsided),
-                log(found.distances[3].clip(max=8), 0.1),
-                own.support,
-                other.sure,
-                ~has_next[1 - way],
-                log(history["pace"] / scales.surprise, 0.3) * (history["frames"] > 0.1),
-                log(length(other.step - steps[1 - way]) / scales.surprise, 0.3) * other.sure,
-                (found.size - found.size[other.partner]) * other.sure,
-                (light - light[other.partner]) * other.sure,
-                history["size"],
-                history["light"],
-                log(history["frames"], 1),
-                np.minimum(history["frames"] * np.exp(rates[-2]), 1.5),
-                *history["events"],
-                belief.joining[1 - way],
-                _loose_end_nearby(found, belief, steps[way], light, scales, way),
-            ]
-        return Outlook(own.flow, steps[way], other.step * other.sure, size, shine, np.array(features, np.float32))
 
-    outlooks = tuple(map_threads(outlook, (AHEAD, BEHIND)))
-    returning = np.zeros_like(ending) if brief else np.array([one.features[-1] for one in outlooks])
-    habits = _habits(found, belief, surprises / scales.surprise, ending * inner, returning)
-    division = _typical_division(found, belief, light)
-    return Context(outlooks, light, scales, np.array(movie, np.float32), division, habits)
+def _crowding_inputs(detections: Detections) -> list[Float32]:
+    """Whether an object's neighbours lie to one side, as at a colony's edge, and how far its fourth is."""
+    offsets = detections.offset(np.arange(len(detections))[None], detections.neighbours)
+    lopsided = (offsets / (detections.distances + 1e-6)).mean(axis=1)
+    return [length(lopsided), log(detections.distances[3].clip(max=8), 0.1)]
 
 
-def _best_links(found: Detections, belief: Belief, way: int) -> _Links:
-    moves = belief.hypotheses.moves
-    chance = belief.probability[: len(moves)]
-    own, other = found.ends[way][moves], found.ends[1 - way][moves]
-    sure, partner = np.zeros(len(found), np.float32), np.arange(len(found))
-    np.maximum.at(sure, own, chance)
-    best = chance == sure[own]
-    partner[own[best]] = other[best]
-    step = found.offset(np.arange(len(found)), partner)
-
-    trust = (sure**2)[found.neighbours]
-    weight = trust / (found.distances**2 + np.float32(0.5))
-    total = weight.sum(axis=0) + np.float32(1e-3)
-    theirs = step.take(found.neighbours, axis=1)
-    flow = np.einsum("dkn,kn->dn", theirs, weight) / total
-    scatter = np.einsum("kn,kn->n", length(theirs - flow[:, None]), weight) / total
-    return _Links(partner, sure, step, flow, scatter, (trust * np.isfinite(found.distances)).mean(axis=0))
-
-
-def _steady_light(found: Detections, partner: Rows, sure: Float32) -> Float32:
-    """Take out the change in brightness that a frame's cells share."""
-    if not found.light.any():
-        return found.light
-    change = _medians(found.light[partner] - found.light, found.time, sure > 0.5)
-    light = found.light - np.append(0, np.cumsum(change))[found.time]
-    return (light - np.median(light)).astype(np.float32)
-
-
-def _medians(values: Float32, time: Rows, use: np.ndarray) -> np.ndarray:
-    """The median at each time, or zero where there are too few values."""
-    values, counts = values[use], np.bincount(time[use], minlength=time[-1] + 1)
-    ordered = np.append(values[np.argsort(time[use] * 32.0 + values)], 0)
-    first = np.cumsum(counts) - counts
-    return np.where(counts >= 8, (ordered[first + counts // 2] + ordered[first + (counts - 1) // 2]) / 2, 0)
-
-
-def _history(found: Detections, belief: Belief, links: list[_Links], light: Float32, way: int) -> dict[str, Float32]:
-    """Fading averages along the stretch of track that leads up to each object."""
-    back = links[1 - way]
-    own_step = back.step - back.flow
-    averaged: list[np.ndarray] = [
-        np.ones(len(found)),
-        length(own_step),
-        found.size[back.partner],
-        light[back.partner],
-        *back.step,
-        *own_step,
+def _past_inputs(
+    detections: Detections,
+    back: BestLinks,
+    past: History,
+    predicted_back: Float32,
+    intensity: Float32,
+    scales: Scales,
+    rates: Rates,
+) -> list[Float32]:
+    """How each object has been moving and changing, and whether it is due to divide."""
+    return [
+        log(past.speed / scales.residual, 0.3) * (past.frames > 0.1),
+        log(length(back.step - predicted_back) / scales.residual, 0.3) * back.probability,
+        (detections.size - detections.size[back.partner]) * back.probability,
+        (intensity - intensity[back.partner]) * back.probability,
+        past.size,
+        past.intensity,
+        log(past.frames, 1),
+        np.minimum(past.frames * np.exp(rates.split), 1.5),  # its age in cell cycles
+        *past.events,
     ]
-    edge = found.time == (0 if way == AHEAD else found.time[-1])
-    events = [belief.joining[1 - way], belief.branching[1 - way], belief.ending[1 - way] * ~edge]
-    values = np.array([back.sure, *events, *(back.sure * value for value in averaged)], np.float32).T.copy()
-    fading = np.array([1, LONG, LONG, LONG, *[SHORT] * len(averaged)], np.float32)
-    _accumulate(values, back.partner, back.sure, fading, way == BEHIND)
-    values = values.T.copy()
-    weight = values[4] + np.float32(0.05)
-    pace, size, shine = values[5:8] / weight
-    share = values[4] / weight
-    return {
-        "frames": values[0].clip(max=OLDEST),
-        "events": values[1:4],
-        "pace": pace,
-        "size": size - share * found.size,
-        "light": shine - share * light,
-        "steps": values[8:].reshape(2, -1, len(found)) / (weight + 1),
-    }
-
-
-@kernel
-def _accumulate(values: Float32, partner: Rows, sure: Float32, fading: Float32, backwards: bool) -> None:
-    for k in range(len(values)):
-        item = len(values) - 1 - k if backwards else k
-        for column in range(len(fading)):
-            values[item, column] += fading[column] * sure[item] * values[partner[item], column]
-
-
-def _predicted(links: list[_Links], history: dict[str, Float32], way: int, sample: Rows) -> Float32:
-    """Each object's step, by a regression fitted to this movie's own mix of flow and persistence."""
-    own, back = links[way], links[1 - way]
-    terms = np.array(
-        [own.flow, own.flow * own.support, back.step * back.sure, back.flow * back.sure, *history["steps"]]
-    )
-    x, y = terms[:, :, sample].astype(np.float64), own.step[:, sample]
-    size = length(y)
-    weight = own.sure[sample] / (size + (np.median(size) if len(size) else 0) + 1e-3)
-    x, y = (x * np.sqrt(weight)).reshape(len(terms), -1), (y * np.sqrt(weight)).ravel()
-    ridge = (10 * (y @ y) / max(len(y), 1) + 1e-9) * np.eye(len(terms))
-    return np.einsum("k,kdn->dn", np.linalg.solve(x @ x.T + ridge, x @ y).astype(np.float32), terms)
 
 
 def _loose_end_nearby(
-    found: Detections, belief: Belief, step: Float32, light: Float32, scales: Scales, way: int
+    detections: Detections, belief: Belief, step: Float32, intensity: Float32, scales: Scales, direction: int
 ) -> Float32:
     """Near 1 if a like object turns up unexplained two frames on, as when a cell is missed once."""
-    result = np.zeros(len(found), np.float32)
-    askers, loose = np.flatnonzero(belief.moving[way] < 0.98), np.flatnonzero(belief.moving[1 - way] < 0.7)
+    result = np.zeros(len(detections), np.float32)
+    askers = np.flatnonzero(belief.moving[direction] < 0.98)
+    loose = np.flatnonzero(belief.moving[1 - direction] < 0.7)
     if len(askers) and len(loose):
+        reach = 3 * scales.residual + 0.1
         place = np.vstack(
             [
-                found.position / (3 * scales.surprise + 0.1),
-                found.size / (6 * scales.size),
-                light / (6 * scales.light),
-                1e3 * found.time,
+                detections.position / reach,
+                detections.size / (6 * scales.size),
+                intensity / (6 * scales.intensity),
+                TIME_APART * detections.time,
             ]
         )
         sought = place[:, askers]
-        sought[: len(step)] += 1.5 * step[:, askers] / (3 * scales.surprise + 0.1)
-        sought[-1] += 2e3 if way == AHEAD else -2e3
-        result[askers] = 1 / (1 + KDTree(place[:, loose].T).query(sought.T, distance_upper_bound=5)[0] ** 2)
+        sought[: len(step)] += 1.5 * step[:, askers] / reach
+        sought[-1] += TIME_APART * (2 if direction == AHEAD else -2)
+        distance, _ = KDTree(place[:, loose].T).query(sought.T, distance_upper_bound=5)
+        result[askers] = 1 / (1 + distance**2)
     return result
 
 
-def _habits(found: Detections, belief: Belief, surprises: Float32, ending: Float32, returning: Float32) -> Float32:
+def _behaviour(
+    detections: Detections, belief: Belief, residuals: Float32, ending: Float32, returning: Float32
+) -> Float32:
     """`returning` is near 1 for the loose ends that have a match two frames on."""
-    moves, splits, _ = belief.hypotheses
-    split, counts = belief.probability[len(moves) : len(moves) + len(splits)], np.diff(found.starts)
-    nearest = found.distances[0][:: len(found) // SAMPLE + 1].clip(max=5)
-    habits = [
-        *log(np.quantile(np.append(surprises, 2), [0.9, 0.99]), 0.5),
-        *log(np.quantile(nearest, [0.01, 0.1]), 0.1),
-        np.tanh(20 * np.log((counts[-1] + 3) / (counts[0] + 3)) / len(counts)),
-        4 * ((ending * returning).sum() + 0.3) / (ending.sum() + 3),
-        2 * (split @ belief.fault + 0.5) / (split.sum() + 2),
-    ]
-    return np.array(habits, np.float32)
+    _, of_split, _ = belief.hypotheses.by_kind(belief.probability)
+    counts = detections.counts
+    nearest = detections.distances[0][:: len(detections) // SAMPLE + 1].clip(max=5)
+    leaps = log(np.quantile(np.append(residuals, 2), [0.9, 0.99]), 0.5)
+    overlaps = log(np.quantile(nearest, [0.01, 0.1]), 0.1)
+    growth = np.tanh(20 * np.log((counts[-1] + 3) / (counts[0] + 3)) / len(counts))
+    returns = 4 * ((ending * returning).sum() + 0.3) / (ending.sum() + 3)
+    faults = 2 * (of_split @ belief.fault + 0.5) / (of_split.sum() + 2)
+    return np.array([*leaps, *overlaps, growth, returns, faults], np.float32)
 
 
-def _typical_division(found: Detections, belief: Belief, light: Float32) -> Float32:
+def _typical_division(detections: Detections, belief: Belief, intensity: Float32) -> Float32:
     """Means over the splits believed to be divisions, drawn towards zero while they are few."""
-    moves, splits, _ = belief.hypotheses
-    weight = belief.probability[len(moves) : len(moves) + len(splits)] ** 2 * (1 - belief.fault)
-    mother, (first, second) = found.ends[AHEAD][splits[:, 0]], found.ends[BEHIND][splits[:, :2].T]
+    splits, size = belief.hypotheses.splits, detections.size
+    _, of_split, _ = belief.hypotheses.by_kind(belief.probability)
+    weight = of_split**2 * (1 - belief.fault)
+    source, target = detections.candidates
+    mother, first, second = source[splits[:, 0]], target[splits[:, 0]], target[splits[:, 1]]
     traits = [
         np.ones(len(splits)),
-        log(length(found.offset(first, second)), 0.1),
-        log(length(found.offset(mother, first) + found.offset(mother, second)), 0.1),
-        found.size[mother],
-        (found.size[first] + found.size[second]) / 2,
-        (light[first] + light[second]) / 2 - light[mother],
+        log(length(detections.offset(first, second)), 0.1),
+        log(length(detections.offset(mother, first) + detections.offset(mother, second)), 0.1),
+        size[mother],
+        (size[first] + size[second]) / 2,
+        (intensity[first] + intensity[second]) / 2 - intensity[mother],
     ]
     return (np.array(traits) @ weight / (weight.sum() + 3)).astype(np.float32)

@@ -1,5 +1,9 @@
-"""Which moves, splits and merges are worth scoring, and what is believed about them after a pass."""
+"""Which moves, splits and merges are worth scoring, and what is believed about them after a pass.
 
+The thresholds were set by hand. Lower ones cost time, and higher ones lose true events.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple, Self
@@ -7,47 +11,63 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from motiwlib.arrays import Float32
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
+from motiwlib.linking.graph import AHEAD, BEHIND
+from motiwlib.tracking.detections import Detections, length
+from motiwlib.tracking.events import MOST_MEMBERS
 from motiwlib.tracks import Rows
 
-# The least plausibility at which a hypothesis of one, two and three links is scored.
-WORTH = (0.001, 0.003, 0.012)
-BRANCHES = 4  # the most plausible links of an object, from which its splits or merges are formed
+# By its number of links, the least plausibility at which a hypothesis is scored.
+LEAST_PLAUSIBLE = {1: 0.001, 2: 0.003, 3: 0.012}
+# The plausibility of an unexplained object's shortest link: as a move, and as part of a split or a merge.
+SHORTEST_AS_MOVE, SHORTEST_IN_GROUP = 0.1, 0.5
+N_BRANCHES = 4  # the most plausible links of an object, from which its splits or merges are formed
+MUTUAL_NEAREST = 0.9  # before the first pass, the probability that two such objects are one cell
 
 
 class Hypotheses(NamedTuple):
-    """Rows of candidate links, padded with -1. A split's links share a source, and a merge's a target."""
+    """Numbers of candidate links. Splits and merges are rows of them, padded with -1.
+
+    A split's links share a source, and a merge's a target. That object is the hub, and the others its members.
+    """
 
     moves: Rows
     splits: Rows
     merges: Rows
 
+    @classmethod
+    def only_moves(cls, moves: Rows) -> Self:
+        none = np.zeros((0, MOST_MEMBERS), np.int64)
+        return cls(moves, none, none)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Hypotheses"]) -> Self:
+        return cls._make(np.concatenate(kind) for kind in zip(*parts, strict=True))
+
     def links(self) -> Rows:
-        """All three kinds in that order, three columns wide."""
-        padded = np.column_stack([self.moves, np.full((len(self.moves), 2), -1)])
-        return np.vstack([padded, self.splits, self.merges])
+        """One row for each hypothesis of any kind."""
+        padding = np.full((len(self.moves), MOST_MEMBERS - 1), -1)
+        return np.vstack([np.column_stack([self.moves, padding]), self.splits, self.merges])
 
-    def objects(self, ends: Rows) -> tuple[Rows, Rows]:
-        """The sources and the targets of each row of `links()`, each named once."""
+    def by_kind(self, values: np.ndarray) -> list[np.ndarray]:
+        """From a value per hypothesis: those of the moves, of the splits and of the merges."""
+        return np.split(values, np.cumsum([len(self.moves), len(self.splits)]))
+
+    def objects(self, candidates: Rows) -> tuple[Rows, Rows]:
+        """The sources and the targets of each hypothesis, each named once."""
         links = self.links()
-        sources, targets = np.where(links >= 0, ends[:, links], -1)
-        merges = len(links) - len(self.merges)
-        sources[:merges, 1:] = targets[merges:, 1:] = -1
+        sources, targets = np.where(links >= 0, candidates[:, links], -1)
+        first_merge = len(links) - len(self.merges)
+        sources[:first_merge, 1:] = -1
+        targets[first_merge:, 1:] = -1
         return sources, targets
-
-
-def slots_of(sources: Rows, targets: Rows) -> Rows:
-    """A hypothesis's objects in four columns: object `i` is `2 i` as a source and `2 i + 1` as a target."""
-    sources, targets = np.maximum(2 * sources, -1), 2 * targets + 1
-    return np.column_stack([sources[:, 0], targets[:, 0], np.maximum(sources, targets)[:, 1:]])
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """The probabilities after one pass. Arrays with two rows have one for each direction in time."""
+    """The probabilities after one pass. Those of objects have a row for each direction in time."""
 
     hypotheses: Hypotheses
-    probability: Float32  # of each of `hypotheses.links()`
+    probability: Float32  # of each hypothesis
     fault: Float32  # that each split, if it happened, is a segmentation fault and no division
     link: Float32  # of each candidate link, through any hypothesis
     moving: Float32  # that an object has one plain link
@@ -55,31 +75,39 @@ class Belief:
     joining: Float32  # that it merges with others (ahead), or is a daughter (behind)
 
     @classmethod
-    def of(cls, found: Detections, hypotheses: Hypotheses, probability: Float32, fault: Float32) -> Self:
-        def total(rows: Rows, chance: Float32, size: int) -> Float32:
-            rows = rows if rows.ndim == 2 else rows[:, None]
-            return np.bincount(rows.ravel() + 1, np.repeat(chance, rows.shape[1]), size + 1)[1:].astype(np.float32)
+    def of(cls, detections: Detections, hypotheses: Hypotheses, probability: Float32, fault: Float32) -> Self:
+        moves, splits, merges = hypotheses
+        of_move, of_split, of_merge = hypotheses.by_kind(probability)
+        source, target = detections.candidates
 
-        move, split, merge = np.split(probability, np.cumsum([len(kind) for kind in hypotheses[:2]]))
-        n, ends = len(found), found.ends
-        groups = ((AHEAD, hypotheses.splits, split), (BEHIND, hypotheses.merges, merge))
-        moving = [total(side[hypotheses.moves], move, n) for side in ends]
-        branching = [total(ends[way][links[:, 0]], chance, n) for way, links, chance in groups]
-        joining = [total(np.where(links >= 0, ends[1 - way][links], -1), chance, n) for way, links, chance in groups]
-        link = total(hypotheses.links(), probability, ends.shape[1]).clip(max=1)
-        return cls(hypotheses, probability, fault, link, *map(np.array, (moving, branching, joining[::-1])))
+        def per_object(end: Rows, links: Rows, chance: Float32) -> Float32:
+            return _totals(np.where(links >= 0, end[links], -1), chance, len(detections))
+
+        return cls(
+            hypotheses,
+            probability,
+            fault,
+            link=_totals(hypotheses.links(), probability, len(source)).clip(max=1),
+            moving=np.array([per_object(end, moves[:, None], of_move) for end in (source, target)]),
+            branching=np.array(
+                [per_object(source, splits[:, :1], of_split), per_object(target, merges[:, :1], of_merge)]
+            ),
+            joining=np.array([per_object(source, merges, of_merge), per_object(target, splits, of_split)]),
+        )
 
     @classmethod
-    def naive(cls, found: Detections) -> Self:
+    def naive(cls, detections: Detections) -> Self:
         """Objects that are each other's nearest are probably the same cell."""
-        return cls.certain(found, np.flatnonzero((closeness(found) == 1).all(axis=0)), 0.9)
+        mutual = (closeness(detections) == 1).all(axis=0)
+        return cls.in_moves(detections, np.flatnonzero(mutual), MUTUAL_NEAREST)
 
     @classmethod
-    def certain(cls, found: Detections, moves: Rows, probability: float = 1.0) -> Self:
+    def in_moves(cls, detections: Detections, moves: Rows, probability: float) -> Self:
         """In these candidate links, or in the first of them where several share an object."""
-        for side in found.ends:
-            moves = moves[np.unique(side[moves], return_index=True)[1]]
-        return cls.of(found, only_moves(moves), np.full(len(moves), probability, np.float32), np.zeros(0, np.float32))
+        for end in detections.candidates:
+            moves = moves[np.unique(end[moves], return_index=True)[1]]
+        chances = np.full(len(moves), probability, np.float32)
+        return cls.of(detections, Hypotheses.only_moves(moves), chances, np.zeros(0, np.float32))
 
     @property
     def ending(self) -> Float32:
@@ -87,48 +115,55 @@ class Belief:
         return (1 - self.moving - self.branching - self.joining).clip(0, 1)
 
 
-def only_moves(moves: Rows) -> Hypotheses:
-    return Hypotheses(moves, *np.zeros((2, 0, 3), np.int64))
+def _totals(rows: Rows, chance: Float32, size: int) -> Float32:
+    """For each number below `size`, the summed `chance` of the padded `rows` that hold it."""
+    return np.bincount(rows.ravel() + 1, np.repeat(chance, rows.shape[1]), size + 1)[1:].astype(np.float32)
 
 
-def closeness(found: Detections) -> Float32:
-    """For each candidate link and each of its ends: 1 for that end's shortest link, falling with length."""
-    distance = length(found.offset(*found.ends)) + np.float32(0.5)
+def closeness(detections: Detections) -> Float32:
+    """For each end of each candidate link: 1 for that end's shortest link, falling with length."""
+    # Half a spacing is added, so that among very short links none stands out.
+    distance = length(detections.offset(*detections.candidates)) + np.float32(0.5)
     result = np.empty((2, len(distance)), np.float32)
-    for way, side in enumerate(found.ends):
-        shortest = np.full(len(found), np.inf, np.float32)
-        np.minimum.at(shortest, side, distance)
-        result[way] = shortest[side] / distance
+    for direction, end in enumerate(detections.candidates):
+        shortest = np.full(len(detections), np.inf, np.float32)
+        np.minimum.at(shortest, end, distance)
+        result[direction] = shortest[end] / distance
     return result
 
 
-def propose(found: Detections, belief: Belief, near: Float32, links: slice) -> Hypotheses:
+def propose(detections: Detections, belief: Belief, near: Float32, links: slice) -> Hypotheses:
     """The hypotheses among `links` that the last pass has not ruled out. `near` is their `closeness`.
 
     A link is plausible if it was probable, or if it is among the shortest of an object left unexplained.
     """
-    ends, probable = found.ends[:, links], belief.link[links]
-    loose = np.array([1 - belief.moving[way][ends[way]] for way in (AHEAD, BEHIND)])
-    close = near[:, links] * near[:, links] * near[:, links]
-    wanted = loose * close * np.maximum(close, loose[::-1])
-    moves = np.flatnonzero(probable + 0.1 * wanted.sum(axis=0) > WORTH[0])
-    groups = [_groups(ends[way][moves], np.maximum(probable, 0.5 * wanted[1 - way])[moves]) for way in (AHEAD, BEHIND)]
-    if found.confluent:  # neighbours take over the room of a cell that leaves, which looks just like a merge
-        groups[BEHIND] = groups[BEHIND][:0]
-    moves += links.start
-    return Hypotheses(moves, *(np.where(group >= 0, moves[group], -1) for group in groups))
+    ends, probable, near = detections.candidates[:, links], belief.link[links], near[:, links]
+    unexplained = np.array([1 - belief.moving[direction][ends[direction]] for direction in (AHEAD, BEHIND)])
+    short = near * near * near
+    wanted = unexplained * short * np.maximum(short, unexplained[::-1])
+    moves = np.flatnonzero(probable + SHORTEST_AS_MOVE * wanted.sum(axis=0) > LEAST_PLAUSIBLE[1])
+
+    def groups(direction: int) -> Rows:
+        plausible = np.maximum(probable, SHORTEST_IN_GROUP * wanted[1 - direction])
+        rows = _groups(ends[direction][moves], plausible[moves])
+        return np.where(rows >= 0, moves[rows] + links.start, -1)
+
+    splits = groups(AHEAD)
+    # In a sheet, neighbours take over the room of a cell that leaves, which looks just like a merge.
+    merges = splits[:0] if detections.confluent else groups(BEHIND)
+    return Hypotheses(moves + links.start, splits, merges)
 
 
 def _groups(hub: Rows, plausible: Float32) -> Rows:
     """Twos and threes of links that share a hub."""
-    order = np.flatnonzero(plausible > WORTH[1])
-    order = order[np.argsort(hub[order] - plausible[order].astype(np.float64) / 2)]
+    order = np.flatnonzero(plausible > LEAST_PLAUSIBLE[2])
+    order = order[np.argsort(hub[order] - plausible[order].astype(np.float64) / 2)]  # by hub, the best first
     first = np.flatnonzero(np.diff(hub[order], prepend=-1))
     count = np.diff(first, append=len(order))
     groups = []
-    for size in (2, 3):
-        for ranks in combinations(range(BRANCHES), size):
+    for size in range(2, MOST_MEMBERS + 1):
+        for ranks in combinations(range(N_BRANCHES), size):
             links = order[first[count > ranks[-1], None] + ranks]
-            links = links[plausible[links].prod(axis=1) > WORTH[size - 1]]
-            groups.append(np.column_stack([links, np.full((len(links), 3 - size), -1)]))
+            links = links[plausible[links].prod(axis=1) > LEAST_PLAUSIBLE[size]]
+            groups.append(np.column_stack([links, np.full((len(links), MOST_MEMBERS - size), -1)]))
     return np.vstack(groups)

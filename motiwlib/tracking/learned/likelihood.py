@@ -1,111 +1,175 @@
-"""Training of the default model's networks, by the likelihood of whole frame pairs.
+"""Training of the networks that score events, by the likelihood of whole frame pairs.
 
 The gradient for a hypothesis is its probability, less its probability given the annotation. Objects that
-nobody annotated are summed over, so partial annotation needs nothing special.
+nobody annotated are summed over, so partial annotation needs nothing special. The constants were set by hand.
 """
 
+import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from motiwlib.arrays import Flags, Float32
+from motiwlib.linking.graph import AHEAD, BEHIND
 from motiwlib.linking.mlp import Adam
 from motiwlib.linking.propagation import marginals
-from motiwlib.tracking.annotation import Annotation, among
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
+from motiwlib.tracking.annotation import AnnotatedMovie, Annotation
+from motiwlib.tracking.detections import Detections, length
+from motiwlib.tracking.events import KINDS, gains
 from motiwlib.tracking.learned.hypotheses import Belief, Hypotheses
-from motiwlib.tracking.learned.passes import Networks, Pass, blocks, gains
+from motiwlib.tracking.learned.passes import FAULT, FEWEST_PASSES, SCORE, Networks, Pass, blocks, event_of
+from motiwlib.tracking.tracking_model import TrackingModel
 from motiwlib.tracks import Rows
 
-LESSON = 300  # objects; small, so that a batch mixes many movies
-BATCH = 12  # lessons
-RESTRAINT = 1e-4
+EXAMPLE_OBJECTS = 300  # few, so that a batch mixes many movies
+BATCH = 12  # examples
+WARM_UP = 0.03  # the share of the steps over which the learning rate rises
+# Propagation is cut short, and its small bias would push gains outwards for ever. Beyond these they are pulled back.
+USUAL_GAINS, RESTRAINT = (-25, 20), 1e-4
+NEGLIGIBLE = 1e-7  # smaller gradients would sink to subnormal numbers, which are very slow
+
+# For adapting a model: gently, so that it keeps what it knows.
+EPOCHS, RATE = 12, 6e-4
+FEWEST_STEPS, MOST_STEPS = 10, 200
+FUSIONS = 0.1  # the most merges per split that can all be real
 
 
-class Lesson(NamedTuple):
-    """A few frame pairs with their answers. All but `features` have one entry per kind of hypothesis."""
+class Example(NamedTuple):
+    """A few frame pairs with their answers. The lists have an entry for each kind of hypothesis."""
 
-    features: dict[str, Float32]
+    inputs: dict[str, Float32]  # by network
+    n_objects: int
     slots: list[Rows]
     true: list[Flags]
-    open: list[Flags]
+    latent: list[Flags]
     fault: Float32  # for each split: 1, 0, or NaN if it is false or nobody knows
 
 
-def lessons(found: Detections, belief: Belief | None, annotation: Annotation) -> list[Lesson]:
-    """What the pass after `belief` should learn from one movie."""
-    if belief is None:
-        annotation = _without_branches(found, annotation)
-    pose, result = Pass(found, belief).problem, []
-    posed = [pose(*block) for block in blocks(found, LESSON)]
-    if not posed:
+def adapt(
+    start: TrackingModel, dataset: list[AnnotatedMovie], description: str, rng: np.random.Generator
+) -> TrackingModel:
+    """Train a copy of the networks further, one pass after another."""
+    n_splits, n_merges = (np.hstack([movie.annotation.degrees for movie in dataset]) > 1).sum(axis=1)
+    # An annotation rich in merges records the segmentation's faults as events, and so will the model.
+    repair = bool(n_merges <= FUSIONS * n_splits)
+    networks = copy.deepcopy(start.networks)
+    beliefs: list[Belief | None] = [None] * len(dataset)
+    for done in range(1, FEWEST_PASSES + 1):
+        passes = [Pass(movie.detections, belief) for movie, belief in zip(dataset, beliefs, strict=True)]
+        examples = []
+        for movie, one_pass in zip(dataset, passes, strict=True):
+            examples += examples_of(one_pass, movie.annotation if repair else replace(movie.annotation, faults=None))
+        if examples:
+            steps = int(np.clip(EPOCHS * len(examples) / BATCH, FEWEST_STEPS, MOST_STEPS))
+            fit(networks, examples, steps, RATE, rng)
+        if done < FEWEST_PASSES:
+            beliefs = [one_pass.run(networks) for one_pass in passes]
+    return TrackingModel("network", networks, repair, description=description)
+
+
+def examples_of(one_pass: Pass, annotation: Annotation) -> list[Example]:
+    """What a pass over one movie should learn."""
+    detections = one_pass.detections
+    if one_pass.belief is None:
+        annotation = _without_branches(detections, annotation)
+    parts = blocks(detections, EXAMPLE_OBJECTS)
+    problems = [one_pass.problem(block) for block in parts]
+    if not problems:
         return []
-    everything = Hypotheses(*(np.concatenate(kind) for kind in zip(*(p.hypotheses for p in posed), strict=True)))
-    sizes = np.array([[len(kind) for kind in problem.hypotheses] for problem in posed])
-    true, open_ = (
-        np.split(flags, np.cumsum(sizes.T)[:-1]) for flags in annotation.judge(*everything.objects(found.ends))
-    )
-    faulty = np.full(found.ends.shape[1] + 1, np.nan, np.float32)
-    if annotation.faulty is not None:
-        faulty[:] = np.append(among(found.ends, annotation.links[:, annotation.faulty]), False)
-    for k, (hypotheses, slots, features) in enumerate(posed):
-        answers = true[k :: len(posed)]
-        fault = np.where(answers[1], faulty[hypotheses.splits].max(axis=1), np.nan)
-        by_kind = np.split(slots, np.cumsum(sizes[k, :2]))
-        if any(answer.any() for answer in answers):
-            result.append(Lesson(features, by_kind, answers, open_[k :: len(posed)], fault))
-    return result
+
+    # The whole movie is labelled at once. Its hypotheses come by kind, and within a kind by block.
+    everything = Hypotheses.joined(problem.hypotheses for problem in problems)
+    labels = annotation.label(*everything.objects(detections.candidates))
+    sizes = np.array([[len(kind) for kind in problem.hypotheses] for problem in problems])
+    true, latent = (np.split(flags, np.cumsum(sizes.T)[:-1]) for flags in labels)
+    faulty = np.full(detections.candidates.shape[1] + 1, np.nan, np.float32)  # the padding reads the extra entry
+    if annotation.faults is not None:
+        faulty[:] = np.append(annotation.faults.has(detections.candidates), False)
+
+    examples = []
+    for k, (block, (hypotheses, slots, inputs)) in enumerate(zip(parts, problems, strict=True)):
+        own = slice(k, None, len(problems))
+        if any(flags.any() for flags in true[own]):
+            _, true_splits, _ = true[own]
+            fault = np.where(true_splits, faulty[hypotheses.splits].max(axis=1), np.nan)
+            n_objects = block.objects.stop - block.objects.start
+            examples.append(Example(inputs, n_objects, hypotheses.by_kind(slots), true[own], latent[own], fault))
+    return examples
 
 
-def _without_branches(found: Detections, annotation: Annotation) -> Annotation:
-    """The first pass knows only moves, so it is taught the shortest link of each split and merge."""
-    links = annotation.links[:, np.argsort(length(found.offset(*annotation.links)))]
-    for way in (AHEAD, BEHIND):
-        links = links[:, np.sort(np.unique(links[way], return_index=True)[1])]
-    return Annotation(links, annotation.known)
+def _without_branches(detections: Detections, annotation: Annotation) -> Annotation:
+    """The first pass knows only moves, so it learns the shortest link of each split and merge."""
+    links = np.argsort(length(detections.offset(*annotation.ends)))
+    for direction in (AHEAD, BEHIND):
+        _, shortest = np.unique(annotation.ends[direction, links], return_index=True)
+        links = links[np.sort(shortest)]
+    return annotation.select(links)
 
 
 def fit(
-    networks: Networks, course: Sequence[Lesson], steps: int, rate: float, rng: np.random.Generator, decay: float = 0.0
+    networks: Networks,
+    examples: Sequence[Example],
+    steps: int,
+    rate: float,
+    rng: np.random.Generator,
+    decay: float = 0.0,
 ) -> None:
-    """Improve the networks that the lessons are for, in place."""
-    optimisers = {name: Adam(networks[name], decay) for name in course[0].features}
+    """Improve the networks that the examples are for, in place."""
+    optimisers = {name: Adam(networks[name], decay) for name in examples[0].inputs}
     for step in range(steps):
-        batch = [course[k] for k in rng.choice(len(course), min(BATCH, len(course)), replace=False)]
-        values = {
-            name: networks[name].activations(np.hstack([lesson.features[name] for lesson in batch]))
+        batch = [examples[k] for k in rng.choice(len(examples), min(BATCH, len(examples)), replace=False)]
+        activations = {
+            name: networks[name].activations(np.hstack([example.inputs[name] for example in batch]))
             for name in optimisers
         }
-        slopes = _slopes(batch, [layers[-1] for layers in values.values()])
-        for (name, optimiser), slope in zip(optimisers.items(), slopes, strict=False):
-            optimiser.step(networks[name].gradients(values[name], slope), schedule(step, steps) * rate)
+        at_outputs = _gradients(batch, {event_of(name): values[-1] for name, values in activations.items()})
+        for name, optimiser in optimisers.items():
+            gradients = networks[name].gradients(activations[name], at_outputs[event_of(name)])
+            optimiser.step(gradients, schedule(step, steps) * rate)
 
 
 def schedule(step: int, steps: int) -> float:
     """The share of the full learning rate: a short rise, then a straight fall."""
-    return min((step + 1) / (0.03 * steps + 1), 1) * (1 - step / steps)
+    return min((step + 1) / (WARM_UP * steps + 1), 1) * (1 - step / steps)
 
 
-def _slopes(batch: list[Lesson], outputs: list[Float32]) -> list[Float32]:
-    """The gradient of the negative log-likelihood at each network's outputs."""
-    first = 2 * np.cumsum([0, *(list(lesson.features.values())[1].shape[1] for lesson in batch)])
-    order = [(kind, k, lesson) for kind in range(3) for k, lesson in enumerate(batch)]
-    slots = np.vstack([np.where(one.slots[kind] >= 0, one.slots[kind] + first[k], -1) for kind, k, one in order])
-    given = np.concatenate([one.true[kind] for kind, _, one in order]).astype(np.float64)
-    open_ = np.concatenate([one.open[kind] for kind, _, one in order])
-    gain = gains(outputs, slots)
-    given[open_] = marginals(slots[open_], gain[open_])
-    excess = marginals(slots, gain) - given
-    # Propagation is cut short, and its small bias would push the scores outwards for ever.
-    excess += RESTRAINT * (gain - gain.clip(-25, 20))
-    excess[np.abs(excess) < 1e-7] = 0
-    alone = -np.bincount(slots.ravel() + 1, np.repeat(excess, 4), first[-1] + 1)[1:]
-    move, *groups = np.split(excess, np.cumsum([outputs[0].shape[1], *(o.shape[1] for o in outputs[3:4])]))
-    slopes = [np.zeros_like(output) for output in outputs]
-    for slope, values in zip(slopes, (move, alone[::2], alone[1::2], *groups), strict=False):
-        slope[0] = values
-    if len(outputs) > 3:
-        slopes[3][1] = np.nan_to_num(expit(outputs[3][1]) - np.concatenate([one.fault for one in batch]))
-    return slopes
+def _gradients(batch: list[Example], outputs: dict[str, Float32]) -> dict[str, Float32]:
+    """The gradient of the negative log-likelihood at the outputs of each event's network."""
+    *first_slots, n_slots = 2 * np.cumsum([0, *(example.n_objects for example in batch)])
+    slots_by_kind = [
+        np.vstack(
+            [
+                np.where(example.slots[kind] >= 0, example.slots[kind] + first, -1)
+                for example, first in zip(batch, first_slots, strict=True)
+            ]
+        )
+        for kind in range(len(KINDS))
+    ]
+    slots = np.vstack(slots_by_kind)
+    true = np.concatenate([example.true[kind] for kind in range(len(KINDS)) for example in batch])
+    latent = np.concatenate([example.latent[kind] for kind in range(len(KINDS)) for example in batch])
+
+    gain = gains({event: output[SCORE] for event, output in outputs.items()}, slots)
+    given_annotation = true.astype(np.float64)
+    given_annotation[latent] = marginals(slots[latent], gain[latent])
+    at_gain = marginals(slots, gain) - given_annotation
+    at_gain += RESTRAINT * (gain - gain.clip(*USUAL_GAINS))
+    at_gain[np.abs(at_gain) < NEGLIGIBLE] = 0
+
+    # Back through `gains`.
+    at_score: dict[str, np.ndarray] = dict(
+        zip(KINDS, np.split(at_gain, np.cumsum([len(kind) for kind in slots_by_kind])[:-1]), strict=True)
+    )
+    at_slot = -np.bincount(slots.ravel() + 1, np.repeat(at_gain, slots.shape[1]), n_slots + 1)[1:]
+    at_score["disappear"], at_score["appear"] = at_slot.reshape(-1, 2).T
+
+    gradients = {event: np.zeros_like(output) for event, output in outputs.items()}
+    for event, gradient in gradients.items():
+        gradient[SCORE] = at_score[event]
+    if "split" in outputs:
+        fault = np.concatenate([example.fault for example in batch])
+        gradients["split"][FAULT] = np.nan_to_num(expit(outputs["split"][FAULT]) - fault)
+    return gradients

@@ -1,4 +1,4 @@
-"""The default model at work: passes that score hypotheses in ever better context, then the exact choice."""
+"""Passes that score the hypotheses in ever better context, and then the exact choice among them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,108 +8,138 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from motiwlib.arrays import Float32, Floats
+from motiwlib.arrays import Float32
 from motiwlib.compute import map_threads
+from motiwlib.linking.graph import AHEAD, BEHIND
 from motiwlib.linking.mlp import MLP
 from motiwlib.linking.propagation import marginals
 from motiwlib.linking.solver import Solution, solve
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections
-from motiwlib.tracking.learned.context import Context, context
-from motiwlib.tracking.learned.hypotheses import Belief, Hypotheses, closeness, only_moves, propose, slots_of
-from motiwlib.tracking.learned.network_inputs import end_features, group_features, move_features
+from motiwlib.tracking.detections import Detections
+from motiwlib.tracking.events import gains, slots_of
+from motiwlib.tracking.learned.context import Context, context_of
+from motiwlib.tracking.learned.hypotheses import Belief, Hypotheses, closeness, propose
+from motiwlib.tracking.learned.network_inputs import end_inputs, group_inputs, move_inputs
 from motiwlib.tracks import Rows
 
 Networks = Mapping[str, MLP]
 
-# The first pass has networks of its own, and knows only moves.
-FIRST = ("first_move", "first_disappear", "first_appear")
-LATER = ("move", "disappear", "appear", "split", "merge")
-BLOCK = 2500  # objects scored at once
-PASSES = 6
+# A network is named after its event. The first pass knows only moves, and has networks with this prefix.
+FIRST_PASS = "first_"
+# The rows of a network's output. Only that for splits has the second: the log odds of a segmentation fault.
+SCORE, FAULT = 0, 1
+
+BLOCK_OBJECTS = 2500  # scored at once
+FEWEST_PASSES, MOST_PASSES = 3, 6
 SETTLED = 0.004  # passes stop when fewer links than this change, per object
+# The probabilities at which a hypothesis is kept for the next pass, and offered to the solver.
+LEAST_KEPT, LEAST_OFFERED = 1e-4, 0.02
 WORTHWHILE = 0.4  # the probability above which a link is better made than left out
 
 
+class Block(NamedTuple):
+    """A run of whole frame pairs."""
+
+    objects: slice
+    links: slice  # of the candidates
+
+
 class Problem(NamedTuple):
-    """The hypotheses of a few frame pairs, ready to score. `slots` count from the block's first object."""
+    """The hypotheses of a block, ready to score."""
 
     hypotheses: Hypotheses
-    slots: Rows
-    features: dict[str, Float32]
+    slots: Rows  # counted from the block's first object
+    inputs: dict[str, Float32]  # by network
 
 
-def blocks(found: Detections, size: int = BLOCK) -> list[tuple[slice, slice]]:
-    """Runs of whole frame pairs: their objects and their candidate links."""
-    last = len(found.starts) - 2
-    times = np.append(np.unique(found.starts[:last] // size, return_index=True)[1], last)
-    links = np.searchsorted(found.ends[AHEAD], found.starts[times])
+class _Scored(NamedTuple):
+    hypotheses: Hypotheses
+    probability: list[Float32]  # by kind
+    fault: Float32
+
+
+def blocks(detections: Detections, size: int = BLOCK_OBJECTS) -> list[Block]:
+    """The movie in blocks of about `size` objects."""
+    starts = detections.starts
+    last = len(starts) - 2
+    times = np.append(np.unique(starts[:last] // size, return_index=True)[1], last)
+    links = np.searchsorted(detections.candidates[AHEAD], starts[times])
     return [
-        (slice(found.starts[start], found.starts[stop + 1]), slice(*span))
-        for (start, stop), span in zip(pairwise(times), pairwise(links), strict=True)
+        Block(slice(starts[first], starts[final + 1]), slice(*span))
+        for (first, final), span in zip(pairwise(times), pairwise(links), strict=True)
     ]
+
+
+def event_of(network: str) -> str:
+    return network.removeprefix(FIRST_PASS)
 
 
 class Pass:
     """The pass that follows `belief`, or the first one."""
 
-    def __init__(self, found: Detections, belief: Belief | None) -> None:
-        self.found, self.belief, self.near = found, belief, closeness(found)
-        self.context: Context = context(found, belief or Belief.naive(found), brief=belief is None)
+    def __init__(self, detections: Detections, belief: Belief | None) -> None:
+        self.detections = detections
+        self.belief = belief
+        self.near = closeness(detections)
+        self.context = context_of(detections, belief or Belief.naive(detections), brief=belief is None)
 
-    def problem(self, objects: slice, links: slice) -> Problem:
-        found, known = self.found, self.context
+    def problem(self, block: Block) -> Problem:
+        detections, context = self.detections, self.context
         if self.belief is None:
-            hypotheses = only_moves(np.arange(links.start, links.stop))
+            hypotheses = Hypotheses.only_moves(np.arange(block.links.start, block.links.stop))
         else:
-            hypotheses = propose(found, self.belief, self.near, links)
-        features = [
-            move_features(found, known, *found.ends[:, hypotheses.moves]),
-            *(end_features(known, objects, way) for way in (AHEAD, BEHIND)),
-        ]
-        if self.belief is not None:
-            features += [group_features(found, known, group, way) for way, group in enumerate(hypotheses[1:])]
-        slots = np.maximum(slots_of(*hypotheses.objects(found.ends)) - 2 * objects.start, -1)
-        names = FIRST if self.belief is None else LATER
-        return Problem(hypotheses, slots, dict(zip(names, features, strict=True)))
+            hypotheses = propose(detections, self.belief, self.near, block.links)
+        inputs = {
+            "move": move_inputs(detections, context, *detections.candidates[:, hypotheses.moves]),
+            "disappear": end_inputs(context, block.objects, AHEAD),
+            "appear": end_inputs(context, block.objects, BEHIND),
+        }
+        if self.belief is None:
+            inputs = {FIRST_PASS + event: values for event, values in inputs.items()}
+        else:
+            inputs["split"] = group_inputs(detections, context, hypotheses.splits, AHEAD)
+            inputs["merge"] = group_inputs(detections, context, hypotheses.merges, BEHIND)
+        slots = slots_of(*hypotheses.objects(detections.candidates), first=block.objects.start)
+        return Problem(hypotheses, slots, inputs)
 
     def run(self, networks: Networks) -> Belief:
-        def believe(block: tuple[slice, slice]) -> tuple[np.ndarray, ...]:
-            hypotheses, slots, features = self.problem(*block)
-            outputs = [networks[name](inputs) for name, inputs in features.items()]
-            probability = marginals(slots, gains(outputs, slots)).astype(np.float32)
-            fault = expit(outputs[3][1]) if self.belief else np.zeros(0, np.float32)
-            chances = np.split(probability, np.cumsum([len(kind) for kind in hypotheses[:2]]))
-            keep = [chance > 1e-4 for chance in chances]
-            arrays: list[np.ndarray] = [*hypotheses, *chances]
-            kept = (values[rows] for values, rows in zip(arrays, keep * 2, strict=True))
-            return *kept, fault[keep[1]]
+        parts = list(map_threads(lambda block: self._score(block, networks), blocks(self.detections)))
+        kinds = zip(*(part.probability for part in parts), strict=True)
+        return Belief.of(
+            self.detections,
+            Hypotheses.joined(part.hypotheses for part in parts),
+            probability=np.concatenate([chances for kind in kinds for chances in kind]),
+            fault=np.concatenate([part.fault for part in parts]),
+        )
 
-        parts = [np.concatenate(part) for part in zip(*map_threads(believe, blocks(self.found)), strict=True)]
-        return Belief.of(self.found, Hypotheses(*parts[:3]), np.concatenate(parts[3:6]), parts[6])
+    def _score(self, block: Block, networks: Networks) -> _Scored:
+        hypotheses, slots, inputs = self.problem(block)
+        outputs = {event_of(name): networks[name](values) for name, values in inputs.items()}
+        gain = gains({event: output[SCORE] for event, output in outputs.items()}, slots)
+        probability = marginals(slots, gain).astype(np.float32)
+        fault = expit(outputs["split"][FAULT]) if "split" in outputs else np.zeros(0, np.float32)
+
+        keep = probability > LEAST_KEPT
+        moves, splits, merges = hypotheses.by_kind(keep)
+        kept = Hypotheses(hypotheses.moves[moves], hypotheses.splits[splits], hypotheses.merges[merges])
+        return _Scored(kept, kept.by_kind(probability[keep]), fault[splits])
 
 
-def gains(outputs: list[Float32], slots: Rows) -> Floats:
-    """Each hypothesis's score, less the scores of its objects disappearing and appearing."""
-    move, disappear, appear, *groups = (output[0] for output in outputs)
-    alone = np.append(np.column_stack([disappear, appear]), 0)
-    return np.concatenate([move, *groups]) - sum(alone[column] for column in slots.T)
-
-
-def infer(found: Detections, networks: Networks) -> tuple[Belief, Context]:
+def infer(detections: Detections, networks: Networks) -> tuple[Belief, Context]:
     """Pass over the movie until its links settle."""
-    belief = Pass(found, None).run(networks)
-    for done in range(2, PASSES + 1):
-        latest = Pass(found, belief)
+    belief = Pass(detections, None).run(networks)
+    for done in range(2, MOST_PASSES + 1):
+        latest = Pass(detections, belief)
         before, belief = belief, latest.run(networks)
-        if done > 2 and ((before.link > 0.5) != (belief.link > 0.5)).sum() <= SETTLED * len(found):
+        n_changed = np.count_nonzero((before.link > 0.5) != (belief.link > 0.5))
+        if done >= FEWEST_PASSES and n_changed <= SETTLED * len(detections):
             break
     # Doubtful links flip from pass to pass, and the mean of two is better than either.
     return replace(belief, link=(before.link + belief.link) / 2), latest.context
 
 
-def decide(found: Detections, belief: Belief, time_limit: float) -> Solution:
+def decide(detections: Detections, belief: Belief, time_limit: float) -> Solution:
     """The valid set of hypotheses with the most expected right links, less a price for each link made."""
     links = belief.hypotheses.links()
     gain = np.where(links >= 0, belief.link[links] - WORTHWHILE, 0).sum(axis=1)
-    cost = np.where(belief.probability > 0.02, -gain, 1)
-    return solve(*belief.hypotheses.objects(found.ends), cost, time_limit=time_limit)
+    cost = np.where(belief.probability > LEAST_OFFERED, -gain, 1)
+    return solve(*belief.hypotheses.objects(detections.candidates), cost, time_limit=time_limit)

@@ -1,152 +1,145 @@
-"""From the events of frame pairs to a lineage: segmentation faults are undone and short gaps are closed.
+"""Undoing the merges and splits that segmentation faults made.
 
-Nuclei that are segmented as one object for a while, and a nucleus that is segmented in pieces, would
-otherwise count as divisions.
+Nuclei that are segmented as one object for a while (a clump), and a nucleus that is segmented in pieces, would
+otherwise count as divisions. The constants were set by hand, on the movies that docs/tracking.md names.
 """
 
-from collections.abc import Callable
 from itertools import combinations, permutations, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
-from scipy.special import expit
+from scipy.special import softmax
 
 from motiwlib.arrays import Flags, Float32
-from motiwlib.linking.solver import solve
-from motiwlib.tracking.detections import AHEAD, BEHIND, Detections, length
-from motiwlib.tracking.learned.context import Context
-from motiwlib.tracking.learned.network_inputs import move_features
-from motiwlib.tracks import Rows, first_of_stretch
+from motiwlib.linking.graph import BEHIND, LineageGraph
+from motiwlib.tracking.detections import Detections, length
+from motiwlib.tracking.learned.gaps import Bridge
+from motiwlib.tracks import Rows
 
 LONGEST_CLUMP = 12  # frames for which a cell is remembered inside a clump
-NEEDED = (0.3, 0.9)  # the range of the chance that a split needs, to be kept as a division
-
-# The log-odds that each source and target are one cell, given whether a clump lies between them.
-Bridge = Callable[[Rows, Rows, bool], Float32]
-
-
-class Links(NamedTuple):
-    ends: Rows  # (source or target, link)
-    confidence: np.ndarray
-
-    def changed(self, keep: Flags | slice, ends: Rows, confidence: np.ndarray) -> "Links":
-        return Links(np.hstack([self.ends[:, keep], ends]), np.append(self.confidence[keep], confidence))
-
-    def degrees(self, objects: int) -> Rows:
-        return np.array([np.bincount(side, minlength=objects) for side in self.ends])
-
-    def stretches(self, objects: int) -> tuple[Rows, Rows]:
-        """The first and the last object of each one's unbranched stretch."""
-        source, target = self.ends
-        return first_of_stretch(source, target, objects), first_of_stretch(target, source, objects)
+LEAST_NEEDED, MOST_NEEDED = 0.3, 0.9  # the probability that a split needs, to be kept as a division
+HARDLY_SEEN = 2  # frames; an object this new that merges is a fragment
+PREFERENCE = 10  # outweighs any usual difference in log size plus distance
+# A clump is mostly its largest cell, or else the one at its centre: the weights of log size and of distance.
+SIZE_WEIGHT, DISTANCE_WEIGHT = 5, 0.5
 
 
-def bridge_features(found: Detections, context: Context, source: Rows, target: Rows, clump: bool) -> Float32:
-    lag = (found.time[target] - found.time[source]).astype(np.float32)
-    return np.vstack([np.full(len(lag), clump, np.float32), move_features(found, context, source, target, lag)])
+class _Clump(NamedTuple):
+    """The links of a merge, and those of the split that undoes it."""
+
+    entering: Rows
+    leaving: Rows
 
 
-def undo_faults(found: Detections, links: Links, division: Float32, bridge: Bridge, remember: bool) -> Links:
+def undo_faults(
+    detections: Detections, graph: LineageGraph, division: Float32, bridge: Bridge, *, across_clumps: bool
+) -> LineageGraph:
     """Leave one link of each merge and split that a fault made. `division` is each split's chance of being one.
 
-    A clump continues one of its cells. If `remember`, the others are linked across it.
+    A clump continues one of its cells. With `across_clumps`, the others are linked across it.
     """
-    (source, target), time = links.ends, found.time
-    (after, before), (first, last) = links.degrees(len(found)), links.stretches(len(found))
-    splits, merges = _grouped(source, after[source] > 1), _grouped(target, before[target] > 1)
-    keep = np.ones(len(source), bool)
-
-    unlike = np.abs(found.size[target] - found.size[source]) + length(found.offset(source, target))
-
-    def keep_likest(rows: Rows, preferred: Flags | bool = False) -> None:
-        keep[rows[rows != rows[np.argmin(unlike[rows] - 10 * preferred)]]] = False
-
-    # The more of this movie's splits are faults, the more it takes to count as a division.
-    needed = np.clip(1 - (division.sum() + 1) / (len(splits) + 2), *NEEDED)
-    clumps = []
-    for mother, rows in splits.items():
-        links.confidence[rows] *= max(division[mother], 1 - division[mother])
-        if division[mother] > needed:
-            continue
-        if first[mother] in merges and time[mother] - time[first[mother]] < LONGEST_CLUMP:
-            clumps.append((merges.pop(first[mother]), rows))
-        else:
-            keep_likest(rows)
-    bridges = _through_clumps(found, links, clumps, bridge, keep)
-
-    # Only sizes can show a fusion. Where most merges are seen to part again, it must also outlast a clump.
-    shortest_fusion = LONGEST_CLUMP * (len(clumps) > len(merges)) if found.known[0] else np.inf
-    rooted = np.bincount(np.append(target[keep], bridges.ends[BEHIND]), minlength=len(found)) > 0
-    for merged, rows in merges.items():
-        rows = rows[keep[rows]]
-        origin = first[source[rows]]
-        # What broke off a nucleus, or was hardly seen before, has not merged with it.
-        new = (time[merged] - time[origin] <= 2) & (time[origin] > 0)
-        piece = ~rooted[origin] & (new | (before[origin] > 0))
-        if piece.any() or time[last[merged]] - time[merged] < shortest_fusion:
-            keep_likest(rows, ~piece)
-        else:  # as often a lasting clump as a fusion
-            links.confidence[rows] /= 2
-    return links.changed(keep, *(part[..., : None if remember else 0] for part in bridges))
+    repair = _Repair(detections, graph)
+    clumps = repair.undo_splits(division)
+    bridges = repair.resolve_clumps(clumps, bridge)
+    repair.undo_merges(len(clumps), bridges)
+    kept = LineageGraph(graph.n_objects, graph.ends, repair.confidence).select(repair.keep)
+    return kept.adding(bridges.ends, np.asarray(bridges.confidence)) if across_clumps else kept
 
 
-def _through_clumps(
-    found: Detections, links: Links, clumps: list[tuple[Rows, Rows]], bridge: Bridge, keep: Flags
-) -> Links:
-    """Which cell that went into each clump is which that came out?
+class _Repair:
+    """Which of a graph's links to `keep`, and with what `confidence`."""
 
-    Unflags the links of all but one in `keep`, and returns the others' links across the clump.
-    """
-    source, target = links.ends
-    pairs = np.array([(i, j) for entering, leaving in clumps for i in entering for j in leaving], int).reshape(-1, 2)
-    odds = iter(bridge(source[pairs[:, 0]], target[pairs[:, 1]], True))
-    bridges, sureness, step = [], [], length(found.offset(source, target))
-    for entering, leaving in clumps:
-        table = np.array([[next(odds) for _ in leaving] for _ in entering])
-        count = min(table.shape)
-        ways = list(product(combinations(range(len(entering)), count), permutations(range(len(leaving)), count)))
-        weights = np.exp([table[way].sum() - count * table.max() for way in ways], dtype=np.float64) + 1e-300
-        went, came = ways[weights.argmax()]
-        into, out, chance = entering[list(went)], leaving[list(came)], weights.max() / weights.sum()
-        # The clump is mostly its largest cell, or else the one at its centre.
-        claim = np.exp(5 * (found.size[source[into]] + found.size[target[out]]) - 0.5 * step[into], dtype=np.float64)
-        main = claim.argmax()
-        keep[entering[entering != into[main]]] = keep[leaving[leaving != out[main]]] = False
-        chance *= claim[main] / claim.sum()
-        links.confidence[into[main]] *= claim[main] / claim.sum()
-        links.confidence[out[main]] *= chance
-        for i, j in zip(into, out, strict=True):
-            if i != into[main]:
-                bridges.append((source[i], target[j]))
-                sureness.append(chance * min(links.confidence[i], links.confidence[j]))
-    return Links(np.array(bridges, np.int64).reshape(-1, 2).T, np.array(sureness))
+    def __init__(self, detections: Detections, graph: LineageGraph) -> None:
+        self.detections = detections
+        self.graph = graph
+        self.keep = np.ones(graph.n_links, bool)
+        self.confidence = np.array(graph.confidence)
+        source, target = graph.ends
+        n_after, n_before = graph.degrees
+        self.splits = _links_by_hub(source, n_after[source] > 1)
+        self.merges = _links_by_hub(target, n_before[target] > 1)
+        self.distance = length(detections.offset(source, target))
+        self.unlikeness = np.abs(detections.size[target] - detections.size[source]) + self.distance
+
+    def undo_splits(self, division: Float32) -> list[_Clump]:
+        """Leave one link of each false split, except for those that end a clump, which are returned."""
+        time = self.detections.time
+        # The more of this movie's splits are faults, the more it takes to count as a division.
+        share_true = (division.sum() + 1) / (len(self.splits) + 2)
+        needed = np.clip(1 - share_true, LEAST_NEEDED, MOST_NEEDED)
+        clumps = []
+        for mother, links in self.splits.items():
+            self.confidence[links] *= max(division[mother], 1 - division[mother])
+            if division[mother] > needed:
+                continue
+            origin = self.graph.first[mother]
+            if origin in self.merges and time[mother] - time[origin] < LONGEST_CLUMP:
+                clumps.append(_Clump(self.merges.pop(origin), links))
+            else:
+                self._keep_likest(links)
+        return clumps
+
+    def resolve_clumps(self, clumps: list[_Clump], bridge: Bridge) -> LineageGraph:
+        """Keep one cell's links through each clump, and return the other cells' links across it."""
+        source, target = self.graph.ends
+        size, confidence = self.detections.size, self.confidence
+        pairs = np.array([pair for clump in clumps for pair in product(*clump)], np.int64).reshape(-1, 2)
+        log_odds = iter(bridge(source[pairs[:, 0]], target[pairs[:, 1]], True))
+        across, across_confidence = [], []
+        for entering, leaving in clumps:
+            went, came, chance = _best_matching(np.array([[next(log_odds) for _ in leaving] for _ in entering]))
+            into, out = entering[went], leaving[came]
+            sizes = size[source[into]] + size[target[out]]
+            claim = np.exp(SIZE_WEIGHT * sizes - DISTANCE_WEIGHT * self.distance[into], dtype=np.float64)
+            main = claim.argmax()
+            self._keep_only(into[main], entering)
+            self._keep_only(out[main], leaving)
+            share = claim[main] / claim.sum()
+            confidence[into[main]] *= share
+            confidence[out[main]] *= chance * share
+            for link_in, link_out in zip(np.delete(into, main), np.delete(out, main), strict=True):
+                across.append((source[link_in], target[link_out]))
+                across_confidence.append(chance * share * min(confidence[link_in], confidence[link_out]))
+        ends = np.array(across, np.int64).reshape(-1, 2).T
+        return LineageGraph(self.graph.n_objects, ends, np.array(across_confidence))
+
+    def undo_merges(self, n_clumps: int, bridges: LineageGraph) -> None:
+        """Leave one link of each merge that is never seen to part, unless it may be a fusion."""
+        graph, time = self.graph, self.detections.time
+        # Only sizes can show a fusion. Where most merges are seen to part again, it must also outlast a clump.
+        shortest_fusion = LONGEST_CLUMP * (n_clumps > len(self.merges)) if self.detections.given.size else np.inf
+        has_past = graph.select(self.keep).degrees[BEHIND] + bridges.degrees[BEHIND] > 0
+        for merged, links in self.merges.items():
+            links = links[self.keep[links]]
+            origin = graph.first[graph.ends[0, links]]
+            # What broke off a nucleus, or was hardly seen before, has not merged with it.
+            broke_off = graph.degrees[BEHIND][origin] > 0
+            new = (time[merged] - time[origin] <= HARDLY_SEEN) & (time[origin] > 0)
+            fragment = ~has_past[origin] & (new | broke_off)
+            if fragment.any() or time[graph.last[merged]] - time[merged] < shortest_fusion:
+                self._keep_likest(links, preferred=~fragment)
+            else:  # as often a lasting clump as a fusion
+                self.confidence[links] /= 2
+
+    def _keep_likest(self, links: Rows, preferred: Flags | bool = False) -> None:
+        self._keep_only(links[np.argmin(self.unlikeness[links] - PREFERENCE * preferred)], links)
+
+    def _keep_only(self, link: int, links: Rows) -> None:
+        self.keep[links[links != link]] = False
 
 
-def _grouped(hub: Rows, use: Flags) -> dict[int, Rows]:
-    rows = np.flatnonzero(use)
-    rows = rows[np.argsort(hub[rows], kind="stable")]
-    hubs, starts = np.unique(hub[rows], return_index=True)
-    return dict(zip(hubs.tolist(), np.split(rows, starts[1:]), strict=False))
+def _best_matching(log_odds: Float32) -> tuple[list[int], list[int], float]:
+    """The rows and columns of the likeliest pairing in a table of at most 3 by 3, and its probability."""
+    n_rows, n_columns = log_odds.shape
+    count = min(n_rows, n_columns)
+    matchings = list(product(combinations(range(n_rows), count), permutations(range(n_columns), count)))
+    weights = softmax(np.array([log_odds[matching].sum() for matching in matchings], np.float64))
+    rows, columns = matchings[weights.argmax()]
+    return list(rows), list(columns), weights.max()
 
 
-def close_gaps(found: Detections, context: Context, links: Links, bridge: Bridge, max_gap: int) -> Links:
-    """Join tracks that end to tracks that start after at most `max_gap` frames without them."""
-    ending, starting = (np.flatnonzero(degree == 0) for degree in links.degrees(len(found)))
-    ending, starting = ending[found.time[ending] < found.time[-1] - 1], starting[found.time[starting] > 1]
-    if not (len(ending) and len(starting) and max_gap):
-        return links
-    apart = 1e4
-    tree = KDTree(np.vstack([found.position[:, starting], apart * found.time[starting]]).T)
-    drift = context.outlooks[AHEAD].step[:, ending]
-    reach = 1 + 8 * context.scales.surprise
-    pairs = []
-    for lag in range(2, min(max_gap + 1, found.time[-1]) + 1):
-        sought = np.vstack([found.position[:, ending] + lag * drift, apart * (found.time[ending] + lag)])
-        distance, nearest = tree.query(sought.T, 3, distance_upper_bound=min(reach * lag**0.5, apart / 2))
-        row, rank = np.nonzero(np.isfinite(distance))
-        pairs.append([ending[row], starting[nearest[row, rank]]])
-    ends = np.hstack(pairs)
-    odds = bridge(ends[AHEAD], ends[BEHIND], False)
-    chosen = solve(ends[AHEAD], ends[BEHIND], -odds).chosen
-    return links.changed(slice(None), ends[:, chosen], expit(odds[chosen]))
+def _links_by_hub(hub: Rows, use: Flags) -> dict[int, Rows]:
+    links = np.flatnonzero(use)
+    links = links[np.argsort(hub[links], kind="stable")]
+    hubs, starts = np.unique(hub[links], return_index=True)
+    return dict(zip(hubs.tolist(), np.split(links, starts[1:]), strict=False))

@@ -1,49 +1,62 @@
-"""Linking with networks: the shipped model, and those adapted from it."""
+"""The default tracker from start to finish."""
+
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from motiwlib.arrays import Float32
-from motiwlib.tracking.detections import AHEAD, Detections
+from motiwlib.linking.graph import AHEAD, LineageGraph
+from motiwlib.tracking.detections import Detections
 from motiwlib.tracking.learned.context import Context
-from motiwlib.tracking.learned.divisions import division_features
+from motiwlib.tracking.learned.divisions import division_probability
+from motiwlib.tracking.learned.gaps import close_gaps
 from motiwlib.tracking.learned.hypotheses import Belief
-from motiwlib.tracking.learned.passes import Networks, decide, infer
-from motiwlib.tracking.learned.repair import Links, bridge_features, close_gaps, undo_faults
+from motiwlib.tracking.learned.network_inputs import bridge_inputs
+from motiwlib.tracking.learned.passes import SCORE, Networks, decide, infer
+from motiwlib.tracking.learned.repair import undo_faults
 from motiwlib.tracks import Rows
 
 
+class FrameLinks(NamedTuple):
+    """The events of the frame pairs, before any repair."""
+
+    graph: LineageGraph
+    fault: Float32  # for each object that splits, the probability that the segmentation did it
+    optimal: bool  # whether the solver finished
+
+
 def link_learned(
-    found: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float
-) -> tuple[Links, bool]:
+    detections: Detections, networks: Networks, repair: bool, max_gap: int, time_limit: float
+) -> tuple[LineageGraph, bool]:
     """The links, and whether the solver finished."""
-    belief, context = infer(found, networks)
-    links, fault, optimal = frame_links(found, belief, time_limit)
-    return mended(found, context, links, fault if repair else None, networks, max_gap), optimal
+    belief, context = infer(detections, networks)
+    links = frame_links(detections, belief, time_limit)
+    return mend(detections, context, links, networks, repair, max_gap), links.optimal
 
 
-def frame_links(found: Detections, belief: Belief, time_limit: float) -> tuple[Links, Float32, bool]:
-    """The frame pairs' links, each splitting object's chance of being a fault, and whether time sufficed."""
-    chosen, optimal = decide(found, belief, time_limit)
-    rows = belief.hypotheses.links()[chosen]
-    moves, splits, _ = belief.hypotheses
-    made = chosen[len(moves) : len(moves) + len(splits)]
-    fault = np.zeros(len(found), np.float32)
-    fault[found.ends[AHEAD][splits[made, 0]]] = belief.fault[made]
-    return Links(found.ends[:, rows[rows >= 0]], belief.link[rows[rows >= 0]]), fault, optimal
+def frame_links(detections: Detections, belief: Belief, time_limit: float) -> FrameLinks:
+    chosen, optimal = decide(detections, belief, time_limit)
+    links = belief.hypotheses.links()[chosen]
+    links = links[links >= 0]
+    graph = LineageGraph(len(detections), detections.candidates[:, links], belief.link[links])
+
+    _, splits, _ = belief.hypotheses.by_kind(chosen)
+    mothers = detections.candidates[AHEAD][belief.hypotheses.splits[splits, 0]]
+    fault = np.zeros(len(detections), np.float32)
+    fault[mothers] = belief.fault[splits]
+    return FrameLinks(graph, fault, optimal)
 
 
-def mended(
-    found: Detections, context: Context, links: Links, fault: Float32 | None, networks: Networks, max_gap: int
-) -> Links:
-    """With gaps closed and, unless `fault` is None, with segmentation faults undone."""
+def mend(
+    detections: Detections, context: Context, links: FrameLinks, networks: Networks, repair: bool, max_gap: int
+) -> LineageGraph:
+    """Undo the segmentation's faults, if `repair`, and close gaps of up to `max_gap` frames."""
 
     def bridge(source: Rows, target: Rows, clump: bool) -> Float32:
-        return networks["bridge"](bridge_features(found, context, source, target, clump))[0]
+        return networks["bridge"](bridge_inputs(detections, context, source, target, clump))[SCORE]
 
-    if fault is not None:
-        mothers, features = division_features(found, links, fault)
-        division = np.zeros(len(found), np.float32)
-        division[mothers] = expit(networks["division"](features)[0])
-        links = undo_faults(found, links, division, bridge, max_gap > 0)
-    return close_gaps(found, context, links, bridge, max_gap)
+    graph = links.graph
+    if repair:
+        division = division_probability(detections, graph, links.fault, networks["division"])
+        graph = undo_faults(detections, graph, division, bridge, across_clumps=max_gap > 0)
+    return close_gaps(detections, context, graph, bridge, max_gap)
