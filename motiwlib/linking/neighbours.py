@@ -1,13 +1,19 @@
-"""The nearest objects in a given frame, for a whole movie's worth of points at once."""
+"""The nearest objects in a given frame, for a whole movie's worth of points at once.
+
+A compiled sweep along x serves the usual frames: at 150 objects each it takes half the time of a scipy kd-tree per
+frame. It scales worse, so very large frames go to the kd-tree.
+"""
 
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from motiwlib.arrays import Flags, Floats
-from motiwlib.compute import fast_kernel, run_blocks
+from motiwlib.compute import fast_kernel, map_threads, run_blocks
 from motiwlib.tracks import Rows
 
+MOST_SWEPT = 10_000  # objects in a frame; about here the kd-tree gets clearly faster in 3D
 POINTS_PER_TASK = 5000  # enough to be worth a thread
 INFINITE_KEY = 0x7F800000 << 32  # the bits of float32's infinity, and no place
 
@@ -41,7 +47,10 @@ class NeighbourIndex:
         points = np.ascontiguousarray(points, np.float64)
         places = self.position.take(rows, axis=1)
         found = np.empty((count, len(time)), np.int64)
-        run_blocks(partial(_sweep, found, points, time, places, starts), len(time), POINTS_PER_TASK)
+        if np.diff(starts).max() <= MOST_SWEPT:
+            run_blocks(partial(_sweep, found, points, time, places, starts), len(time), POINTS_PER_TASK)
+        else:
+            _search_trees(found, points, time, places, starts)
         return np.append(-1, rows)[found]
 
     def neighbours(self, count: int) -> Rows:
@@ -52,6 +61,18 @@ class NeighbourIndex:
         """From each point to the objects `found` for it. Infinite for the padding."""
         squared = sum((along[found] - own) ** 2 for along, own in zip(self.position, points, strict=True))
         return np.where(found >= 0, np.sqrt(squared), np.inf)
+
+
+def _search_trees(found: Rows, points: Floats, time: Rows, places: Floats, starts: Rows) -> None:
+    """Fill `found` with the numbers of the nearest `places`, counted from 1, and 0 for none."""
+
+    def search(t: int) -> None:
+        asking = np.flatnonzero(time == t)
+        tree = KDTree(places[:, starts[t] : starts[t + 1]].T, balanced_tree=False)
+        distance, nearest = tree.query(points[:, asking].T, range(1, len(found) + 1))
+        found[:, asking] = np.where(np.isfinite(distance), starts[t] + nearest + 1, 0).T
+
+    list(map_threads(search, np.unique(time)))
 
 
 @fast_kernel

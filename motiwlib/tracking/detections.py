@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from motiwlib.arrays import Flags, Float32, Floats
+from motiwlib.linking.flow import frame_medians
 from motiwlib.linking.neighbours import NeighbourIndex
 from motiwlib.tracking.registration import stage_shifts
 from motiwlib.tracks import Rows
@@ -86,7 +87,7 @@ class Detections:
 
         lags = np.diff(frames)
         linked = np.append(lags <= (LONGEST_BLANK + 1) * (lags.min() if len(lags) else 1), False)
-        shifts = stage_shifts(index, linked, spacing)
+        candidates, shifts = _candidate_links(index, linked, spacing)
         stage = np.cumsum(shifts, axis=1) + points.mean(axis=1, keepdims=True)
         corners = np.array([(0, 0), field] if field else [points[:2].min(axis=1), points[:2].max(axis=1)])
         return cls(
@@ -102,7 +103,7 @@ class Detections:
             given=Given(has_size, bool(elongation.any()), bool(intensity.any()), field is not None),
             neighbours=np.where(neighbours >= 0, neighbours, np.arange(len(time))),
             distances=_float32(distances / spacing),
-            candidates=_candidate_links(index, linked, shifts),
+            candidates=candidates,
         )
 
     def __len__(self) -> int:
@@ -184,12 +185,20 @@ def _spacing(nearest: Floats, radius: Floats | None, points: Floats) -> float:
     return float(STEPS_PER_SPACING * length(np.diff(points)).sum() / n_objects) or 1.0
 
 
-def _candidate_links(index: NeighbourIndex, linked: Flags, shifts: Floats) -> Rows:
-    """The pairs of objects that are near each other once the stage's shift is taken out, each named once."""
+def _candidate_links(index: NeighbourIndex, linked: Flags, spacing: float) -> tuple[Rows, Floats]:
+    """The pairs of objects that are near each other once the stage's shifts are taken out, and those shifts.
+
+    `linked` flags the times that are to be linked to the next.
+    """
     points, time = index.position, index.time
     sources = np.flatnonzero(linked[time])
     then = time[sources] + 1
-    ahead = index.nearest(points.take(sources, axis=1) + shifts.take(then, axis=1), then, N_AHEAD)
+    origins = points.take(sources, axis=1)
+    ahead = index.nearest(origins, then, N_AHEAD)
+    (shortest,) = index.distances(origins, ahead[:1])
+    shifts = stage_shifts(index, frame_medians(shortest, time[sources], len(linked), fewest=1), spacing)
+    moved = np.flatnonzero(shifts.any(axis=0)[then])
+    ahead[:, moved] = index.nearest(origins[:, moved] + shifts[:, then[moved]], then[moved], N_AHEAD)
 
     targets = np.flatnonzero(linked[time - 1])
     now = time[targets]
@@ -197,4 +206,4 @@ def _candidate_links(index: NeighbourIndex, linked: Flags, shifts: Floats) -> Ro
 
     keys = np.sort(np.append((sources << 32 | ahead)[ahead >= 0], (behind << 32 | targets)[behind >= 0]))
     keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.array([keys >> 32, keys & 0xFFFFFFFF])
+    return np.array([keys >> 32, keys & 0xFFFFFFFF]), shifts

@@ -6,9 +6,8 @@ in spacings, the usual distance between neighbours, and the constants were set b
 
 import numpy as np
 
-from motiwlib.arrays import Flags, Floats
+from motiwlib.arrays import Floats
 from motiwlib.compute import map_threads
-from motiwlib.linking.flow import frame_medians
 from motiwlib.linking.neighbours import NeighbourIndex
 
 STILL = 0.25  # if most objects have a successor this near, the stage has not moved
@@ -21,17 +20,14 @@ SURROUNDINGS = 2  # how far around a peak the votes that fall by chance are coun
 NEAR_MARGIN, FAR_MARGIN = 1.0, 3.5
 
 
-def stage_shifts(index: NeighbourIndex, linked: Flags, spacing: float) -> Floats:
+def stage_shifts(index: NeighbourIndex, to_successor: Floats, spacing: float) -> Floats:
     """(axis, time): how far the stage moved since the frame before, in the unit of the positions.
 
-    `linked` flags the times that are to be compared with the next.
+    `to_successor` is, by time, the median distance to the nearest object of the next frame.
     """
-    sources = np.flatnonzero(linked[index.time])
-    points, time = index.position.take(sources, axis=1), index.time[sources]
-    distance = index.distances(points, index.nearest(points, time + 1, 1))[0]
-    moved = np.flatnonzero(frame_medians(distance, time, len(linked), fewest=1) > STILL * spacing)
+    moved = np.flatnonzero(to_successor > STILL * spacing)
     frames = np.split(index.position.T / spacing, np.flatnonzero(np.diff(index.time)) + 1)
-    shifts = np.zeros((len(points), len(linked)))
+    shifts = np.zeros((len(index.position), len(frames)))
     for t, shift in zip(moved, map_threads(lambda t: _shift(frames[t], frames[t + 1]), moved), strict=True):
         shifts[:2, t + 1] = spacing * shift
     return shifts

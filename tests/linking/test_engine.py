@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -45,13 +46,14 @@ def test_tracks_end_at_divisions_and_merges():
     assert graph.has(np.array([(1, 3), (3, 1)]).T).tolist() == [True, False]
 
 
-@given(st.integers(0, 10_000), st.integers(2, 3), st.integers(1, 8))
-def test_the_nearest_objects_are_those_of_a_full_search(seed, ndim, count):
+@given(st.integers(0, 10_000), st.integers(2, 3), st.integers(1, 8), st.sampled_from([0, 60]))
+def test_the_nearest_objects_are_those_of_a_full_search(seed, ndim, count, most_swept):
     rng = np.random.default_rng(seed)
     index = NeighbourIndex(rng.integers(9, size=(ndim, 60)), rng.integers(4, size=60))
     points, time, among = rng.normal(4, 4, (ndim, 20)), rng.integers(6, size=20), rng.random(60) < 0.7
     distance = np.where(among & (index.time == time[:, None]), cdist(points.T, index.position.T), np.inf)
-    found = index.nearest(points, time, count, among)
+    with patch("motiwlib.linking.neighbours.MOST_SWEPT", most_swept):
+        found = index.nearest(points, time, count, among)
     assert pytest.approx(np.sort(distance)[:, :count], rel=1e-6) == index.distances(points, found).T
 
 
