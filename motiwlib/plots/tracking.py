@@ -5,6 +5,7 @@ from typing import Any
 import cv2
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from motiwlib.linking.solver import components
 from motiwlib.movie import Movie
 from motiwlib.plots.canvas import WHITE, Canvas, background, draw_scale_bar, flattened
-from motiwlib.plots.style import GREY, PALETTE, new_figure, styled
+from motiwlib.plots.style import GREY, PALETTE, new_figure, single_panel, styled
 from motiwlib.tracking.events import EVENTS
 from motiwlib.tracks import Tracks
 from motiwlib.validation.tracking_scores import TrackScores, event_table
@@ -27,43 +28,104 @@ BRIGHT = [tuple(255 * part for part in to_rgb(colour)) for colour in (*PALETTE[1
 
 @styled
 def event_scores(outcomes: pd.DataFrame) -> Figure:
-    """The paper's Figure 2: recall and precision per event type, for each `method` in `outcomes`."""
-    tables = {method: event_table(part) for method, part in outcomes.groupby("method", sort=False)}
-    counts = next(iter(tables.values()))["true"]
+    """The paper's Figure 2: recall and precision per event type, for each tracker.
+
+    Parameters
+    ----------
+    outcomes
+        The rows of `TrackScores.outcomes`, with a `method` column that names the tracker.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> truth = mw.simulate.movie(frames=3, cells=5).truth
+    >>> outcomes = mw.score_tracks(truth, truth).outcomes.assign(method="perfect")
+    >>> len(mw.plots.tracking.event_scores(outcomes).axes)
+    2
+    """
+    table = outcomes.groupby("method", sort=False).apply(event_table).reset_index()
+    table[["recall", "precision"]] *= 100
+    counts = table.groupby("event")["true"].first()
     events = [event for event in EVENTS if counts[event]]
+    n_methods = table["method"].nunique()
+    baselines = [GREY, "#C4C7CC"][: max(n_methods - 3, 0)]  # those before MotIW's three
+    colours = (baselines + PALETTE)[:n_methods]
+
     figure = new_figure(height=3.6)
-    width = 0.8 / len(tables)
-    colours = [GREY, "#C4C7CC"][: max(len(tables) - 3, 0)] + PALETTE
     for axes, measure in zip(figure.subplots(1, 2, sharey=True), ("recall", "precision"), strict=True):
-        for k, (method, table) in enumerate(tables.items()):
-            place = np.arange(len(events)) + (k + 0.5) * width - 0.4
-            axes.bar(place, 100 * table.loc[events, measure], 0.92 * width, color=colours[k], label=method)
+        sns.barplot(table, x="event", y=measure, hue="method", order=events, palette=colours, saturation=1, ax=axes)
+        axes.get_legend().remove()
         axes.set_xticks(range(len(events)), [f"{event}\n{counts[event]:,}" for event in events])
         axes.set(xlabel="event, and how many are true", ylabel=f"{measure} (%)", ylim=(0, 100))
         axes.tick_params(labelleft=True)
+        axes.yaxis.label.set_visible(True)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return figure
 
 
 @styled
-def doubt(confidence: ArrayLike, wrong: ArrayLike) -> Figure | None:
-    """How many of the wrong links one finds by checking the least confident first."""
+def doubt(confidence: ArrayLike, wrong: ArrayLike, *, ax: Axes | None = None) -> Figure | None:
+    """How many of the wrong links one finds by checking the least confident first.
+
+    Parameters
+    ----------
+    confidence, wrong
+        For each link: its confidence from 0 to 1, and whether it is wrong.
+    ax
+        The axes to draw in. By default, those of a new figure.
+
+    Returns
+    -------
+    Figure or None
+        None if no link is wrong.
+
+    Examples
+    --------
+    >>> figure = doubt([0.99, 0.5, 0.98], [False, True, False])
+    """
     found = np.cumsum(np.asarray(wrong)[np.argsort(confidence, kind="stable")])
     if not found.any():
         return None
-    figure = new_figure(5.5, 3)
-    axes, checked = figure.subplots(), 100 * np.arange(1, len(found) + 1) / len(found)
+    figure, axes = single_panel(ax, 5.5, 3)
+    checked = 100 * np.arange(1, len(found) + 1) / len(found)
     axes.step(checked, 100 * found / found[-1], where="post", label="least confident first")
     axes.plot(checked, checked, color=GREY, linestyle=":", label="in random order")
     axes.set(xlabel="links checked (%)", ylabel="wrong links found (%)", xlim=(0, 20), ylim=(0, 102))
     axes.set_xticks(range(0, 21, 5))
-    figure.legend(loc="outside upper center", ncols=2)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
     return figure
 
 
 @styled
 def error_gallery(found: Tracks, truth: Tracks, scores: TrackScores, movie: Movie, most: int = 9) -> Figure | None:
-    """The frames before and after link errors, spread evenly over the movie. None if there are no errors."""
+    """The frames before and after link errors, spread evenly over the movie.
+
+    Parameters
+    ----------
+    found, truth, scores
+        As given to `score_tracks`, and its result.
+    movie
+        The images or masks to draw over.
+    most
+        The number of errors shown.
+
+    Returns
+    -------
+    Figure or None
+        None if there are no errors.
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> simulated = mw.simulate.movie(frames=3, cells=5)
+    >>> truth = simulated.truth
+    >>> error_gallery(truth, truth, mw.score_tracks(truth, truth), simulated.masks) is None
+    True
+    """
     links = pd.concat(
         [
             _segments(truth, movie)[scores.missed].assign(colour=TRUE),
@@ -116,18 +178,49 @@ def _draw_error(axes: Axes, movie: Movie, frame: int, links: pd.DataFrame, margi
 def overlays(
     tracks: Tracks, movie: Movie | ArrayLike, *, tail: int = 12, most: int = 40, width: int = 700
 ) -> tuple[list[Canvas], list[str]]:
-    """RGB frames with each track's last `tail` steps and a white fork at each division, and their labels."""
+    """The tracks drawn over the movie, with a white fork at each division.
+
+    Parameters
+    ----------
+    tracks
+        Those of one movie.
+    movie
+        Its images or masks.
+    tail
+        How many frames of each track's past are drawn.
+    most
+        The number of frames drawn, spread evenly over the movie.
+    width
+        The longer side of a picture, in pixels.
+
+    Returns
+    -------
+    pictures : list of RGB arrays
+    labels : list of str
+
+    Examples
+    --------
+    >>> import motiwlib as mw
+    >>> simulated = mw.simulate.movie(frames=2, cells=5)
+    >>> overlays(simulated.truth, simulated.masks)[1]
+    ['frame 0, 0.0 h', 'frame 1, 0.5 h']
+    """
     movie = Movie.of(movie)
-    segments, spots, zoom = _segments(tracks, movie), _in_pixels(tracks, movie), min(width / max(movie.shape[-2:]), 3)
+    segments = _segments(tracks, movie)
+    spots = _in_pixels(tracks, movie)
+    zoom = min(width / max(movie.shape[-2:]), 3)
     source, target = tracks.link_rows()
-    dividing, shade = tracks.degrees()[1][source] > 1, tracks.spots["track_id"].to_numpy() % len(BRIGHT)
+    dividing = tracks.degrees()[1][source] > 1
+    shade = tracks.spots["track_id"].to_numpy() % len(BRIGHT)
 
     def fixed_point(pixels: np.ndarray) -> np.ndarray:
         return (2**FRACTION * zoom * (pixels + 0.5)).astype(np.int32)
 
     lines = fixed_point(segments[["x0", "y0", "x1", "y1"]].to_numpy()).reshape(-1, 2, 2)
     centres = fixed_point(np.column_stack([spots["x"], spots["y"]]))
-    middle, times, pictures = flattened(movie[len(movie) // 2]), range(0, len(movie), -(-len(movie) // most)), []
+    middle = flattened(movie[len(movie) // 2])
+    times = range(0, len(movie), -(-len(movie) // most))
+    pictures = []
     for t in times:
         picture = background(movie[t], round(zoom * movie.shape[-1]), middle)
         recent = segments["t1"].between(t - tail + 1, t).to_numpy()
