@@ -88,7 +88,7 @@ def _lead(measures: Measures, estimates: Estimates) -> tuple[Integers, Floats]:
         lead = np.where(
             is_clear[:, column] & (z[:, column] >= CLEAR_ENOUGH * np.minimum(clearest, BEYOND_DOUBT)), column, lead
         )
-    if "motile_fraction" in measures and measures["motile_fraction"] in plain:
+    if "motile_speed" in measures and measures["motile_fraction"] in plain:
         motile, speed, of_motile = (measures[name] for name in ("motile_fraction", "mean_speed", "motile_speed"))
         by_the_others = np.nan_to_num(estimates.effect[:, of_motile] / estimates.effect[:, speed])
         lead = np.where(is_clear[:, motile] & is_clear[:, speed] & (by_the_others < IMMOBILE_SHARE), motile, lead)

@@ -17,8 +17,9 @@ from motiwlib.hits.summaries import INTERVAL_TOLERANCE, WellSummaries
 
 SPEEDS = ("mean_speed", "noise_free_speed")
 FROM_MSD = ("persistence_time", "motility_coefficient", "noise_free_speed")
-# Cells speed up or tire by about a third over a movie.
-TIME_SLOPE = 3.0
+# Cells speed up or tire by about a third over a movie. A gap beyond that of a movie cut in half more often comes from
+# frames that are numbered on from movie to movie.
+TIME_SLOPE, LARGEST_TIME_GAP = 3.0, 0.35
 # Per unit of log interval. A random walk's speed falls as the root of the interval, and a run's not at all.
 INTERVAL_SLOPE, SPEED_INTERVAL_SLOPE = 15.0, 0.4
 # Per unit of log lag, since real cells have more than one persistence time.
@@ -57,7 +58,7 @@ def allow_for_filming(
     makes, denoised = _noise(estimates, measures)
     field_speed, drift_bias = _shared_motion(summaries, design)
     for bias in (
-        gap("time") * TIME_SLOPE * sd,
+        np.minimum(gap("time"), LARGEST_TIME_GAP) * TIME_SLOPE * sd,
         gap("log interval") * np.where(is_speed, SPEED_INTERVAL_SLOPE, INTERVAL_SLOPE * sd),
         gap("log lag") * LAG_SLOPE * sd * from_msd,
         gap("noise_bias", NOISE_BY_CHANCE)

@@ -36,7 +36,7 @@ def size_flags(comparison: Comparison, effect: Floats, z: Floats) -> Raised:
 
 def filming_flags(comparison: Comparison) -> Raised:
     flags = {NOISE: comparison.filming.denoised, ONE_WAY: comparison.filming.field_speed > 0}
-    if "time" in comparison.measures:
+    if "log interval" in comparison.measures:
         gap = comparison.estimates.effect[:, comparison.measures["time"]]
         flags |= {EARLIER: gap < -TIME_GAP, LATER: gap > TIME_GAP}
         flags[INTERVAL] = (

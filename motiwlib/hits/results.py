@@ -98,7 +98,8 @@ class Hits:
 
     def well_rows(self, cells: pd.DataFrame) -> Integers:
         """For each cell of the table that the hits were called on, its row in `wells`."""
-        wells, well = sort_into_wells(cells.filter([*WELL_KEYS, "movie_id"]), [])
+        keys = cells.filter([*WELL_KEYS, "movie_id"])
+        wells, well = sort_into_wells(keys, self.controls if "role" not in keys else [])
         rows = _places(self.wells).get_indexer(_places(wells))
         if (rows < 0).any():
             raise MotiwError(

@@ -26,7 +26,7 @@ def finding(condition: Row, effects: pd.DataFrame, replicates: pd.DataFrame, uni
         size = f"{'' if unnamed else axis_label(lead) + ' '}{_size(by_measure[lead], units)}"
     parts = [f"{change}, {size}{_repetition(condition)}; q = {condition['q']:.2g}."]
 
-    if lead == "motile_fraction" and pd.notna(by_measure["motile_speed"]["ratio"]):
+    if lead == "motile_fraction" and "motile_speed" in by_measure and pd.notna(by_measure["motile_speed"]["ratio"]):
         parts.append(
             f"The cells that move {_verdict(by_measure['motile_speed'])}: {_size(by_measure['motile_speed'], units)}."
         )

@@ -97,7 +97,10 @@ def origin_plots(results: ScreenResults, conditions: pd.DataFrame | None = None)
     groups = _beside_controls(results, results.hits.strongest(4) if conditions is None else conditions)
     chosen = [{colour: _some_movies(movies) for colour, movies in group.items()} for group in groups.values()]
     tracks = results.tracks([movie for group in chosen for movies in group.values() for movie in movies])
-    matched = match_steps(quality_control(tracks, min_points=results.about["settings"]["min_points"]))
+    kept = quality_control(tracks, **{name: results.about["settings"][name] for name in ("min_points", "trim")})
+    described, drawn = results.features_of(tracks.movies["movie_id"].tolist()), tracks.spots.iloc[kept.first_row]
+    described, drawn = (pd.MultiIndex.from_frame(table[["movie_id", "movie_track"]]) for table in (described, drawn))
+    matched = match_steps(kept.without(~drawn.isin(described)))
     assert matched is not None
     runs = matched.steps.paths()
     paths, lengths = np.split(runs.positions[:, :2], runs.starts[1:-1]), np.diff(runs.starts)
@@ -203,6 +206,9 @@ def movie_pictures(
             canvas = np.full((int((far - corner + margin)[1] * zoom) + 24, width, 3), 250, np.uint8)
         else:
             canvas = background(frame, width)
+            heights = tracks.movies.set_index("movie_id").get("pixel_height", pd.Series())
+            if tracks.space_unit == "µm" and (height := heights.get(movie["movie_id"], np.nan)) > 0:
+                own = [path * (1, movie["pixel_size"] / height) for path in own]
             corner, zoom = (
                 np.zeros(2),
                 width / frame.shape[-1] / (movie["pixel_size"] if tracks.space_unit == "µm" else 1),

@@ -22,7 +22,7 @@ from motiwlib.embryo.names.assignment import name_cells
 from motiwlib.embryo.paper.stacks import Stacks
 from motiwlib.embryo.paper.tracer import Clouds, trace_with_particles
 from motiwlib.embryo.review import doubtful_events
-from motiwlib.embryo.voxels import calibrated, given_voxel
+from motiwlib.embryo.voxels import calibrated
 from motiwlib.errors import MotiwError, suggestion
 from motiwlib.io.epic import read_epic
 from motiwlib.io.movie import read_movie
@@ -61,9 +61,7 @@ def own_embryo(
     channel: str | None = None,
 ) -> list[Embryo]:
     """A user's movie, with its curated lineage if there is one. `voxel_size` is z, y, x in µm."""
-    voxel = None if voxel_size is None else given_voxel(voxel_size, 3)
-    pixel_size, z_step = (voxel.pixel_size, voxel.z_step) if voxel else (None, None)
-    images = read_movie(movie, channel=channel, pixel_size=pixel_size, z_step=z_step, frame_interval=frame_interval)
+    images = calibrated(read_movie(movie, channel=channel, frame_interval=frame_interval), voxel_size)
     images = calibrated(images)
     curated = None
     if truth is not None:

@@ -54,10 +54,12 @@ def open_screen(
 def _reopened(screen: ScreenResults, plate: str | None, options: dict[str, Any]) -> ScreenResults:
     """Settings of the hit caller are applied to the stored features. Any other would need the screen run again."""
     settings = screen.about["settings"]
+    # A file of the same name may have been corrected since.
+    settings = settings | dict.fromkeys(["layout", "model"])
     changes = {name: value for name, value in options.items() if value != settings.get(name) and name != "scheduler"}
     if fixed := [name for name in changes if name not in ("control", "method", "features", "fdr")]:
         raise MotiwError(
-            f"The finished screen was not run with this {listing(fixed)}. To apply it, set 'data' and 'layout' as "
+            f"The finished screen cannot be given another {listing(fixed)}. To apply it, set 'data' and 'layout' as "
             "well: the tracks in 'results' are used again."
         )
     return screen.judged_again(plate, **changes)

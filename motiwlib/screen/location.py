@@ -13,9 +13,10 @@ from motiwlib.storage import atomic, seen_from
 def stored_location(folder: Path, data: Path) -> str:
     """The way from the results to the data.
 
-    One that leads through the root would spell out the whole path. That stays in this user's cache instead.
+    One that leads through the root, or a folder such as /home, would spell out the whole path. That stays in this
+    user's cache instead.
     """
-    if data.parts[:2] == folder.parts[:2]:
+    if data.parts[:3] == folder.parts[:3] or data.parent == folder.parent:
         return seen_from(folder, data)
     above = os.fsencode(data.parent)
     key = f"elsewhere-{hashlib.sha256(above).hexdigest()[:24]}"

@@ -159,7 +159,8 @@ def _analyse(
     notes = [*plan.notes, *movie_notes, *stream.notes()]
 
     hits = calling.judge(summaries, expected_wells(movies, inputs.layout))
-    hits.notes.extend([*plan.cautions, *doubts(notes)])
+    notes += plan.cautions
+    hits.notes.extend(doubts(notes))
     hits.save(into)
     notes += _cluster(into, hits, calling.seed)
 

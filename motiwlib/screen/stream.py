@@ -27,7 +27,7 @@ class FeatureStream:
     def __init__(self, out: Path, movies: pd.DataFrame, measuring: Measuring, struck: pd.DataFrame) -> None:
         self._out, self._movies, self._measuring, self._struck = out, movies, measuring, struck
         self._quality: list[pd.DataFrame] = []
-        self._notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        self._notes: dict[tuple[str, bool], list[tuple[str, str]]] = defaultdict(list)
         self.curves: list[pd.DataFrame] = []
         self.cached: list[Path] = []
         self.units: dict[str, Any] = {}
@@ -74,7 +74,7 @@ class FeatureStream:
         self._quality.append(tables["quality"])
         self.curves.append(tables["curves"].astype({"msd": "float32", "autocorrelation": "float32"}))
         for source, note, is_doubt in details["notes"]:
-            self._notes[_kind(note)].append((source, Doubt(note) if is_doubt else note))
+            self._notes[_kind(note), is_doubt].append((source, Doubt(note) if is_doubt else note))
         return tables["features"], details["n_tracks"]
 
     def notes(self) -> list[str]:

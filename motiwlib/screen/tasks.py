@@ -81,7 +81,7 @@ def is_replaced(task: Task) -> bool:
 def _source_files(source: Source) -> list[str | Path]:
     files: list[str | Path] = []
     for path in filter(None, (source.path, source.images)):
-        if os.path.isfile(path) and ".ome." not in path.lower():  # noqa: PTH113
+        if os.path.isfile(path) and not (source.is_movie and ".ome." in path.lower()):  # noqa: PTH113
             files.append(path)
         else:
             files += movie_files(path) if source.is_movie else sorted(Path(path).rglob("*"))

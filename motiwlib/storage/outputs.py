@@ -132,6 +132,8 @@ class Output:
             for name in sorted(new, key=set(stamps).__contains__):
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 files[name].replace(self.folder / name)
+            # An edited file stays listed, as changed, so that it is never taken for an unlisted one of ours.
+            gone = {name for name in gone if not (self.folder / name).exists()}
             self._write_list({name: old[name] for name in old.keys() - gone} | new)
         if not (new or any(self._lists.glob("*.json"))):
             remove(self._lists / "README.txt")

@@ -142,3 +142,15 @@ def test_trends_over_the_plate_make_no_hit_and_hide_none(trend):
 def test_a_condition_with_a_row_to_itself_is_flagged():
     wells = [{**kind, "well": well_name(1 + row, column)} for row, kind in enumerate(TWO) for column in range(1, 5)]
     assert "own row" in mw.call_hits(cells(wells), "ctl").conditions["flags"][0]
+
+
+def test_a_table_may_use_our_names_for_its_own_columns():
+    table = cells(plates(TWO)).rename(columns={"speed": "motile_fraction", "area": "time"})
+    assert mw.call_hits(table, "ctl", features=["motile_fraction", "time"]).answer().startswith("x: more immobile")
+
+
+def test_cells_find_their_wells_when_replicates_stand_in_for_plates():
+    table = cells(plates(TWO)).rename(columns={"plate": "replicate"})
+    table = table.assign(movie_id=table.pop("well") + table["replicate"])
+    hits = mw.call_hits(table, "ctl")
+    assert hits.wells["well"].to_numpy()[hits.well_rows(table)].tolist() == table["movie_id"].tolist()

@@ -56,5 +56,5 @@ def test_a_finished_screen_is_reported_as_it_was_run_or_judged_again(screen):
 
 
 def test_a_setting_that_cannot_be_applied_to_it_is_refused(screen):
-    with pytest.raises(mw.MotiwError, match="not run with this 'exclude'"):
+    with pytest.raises(mw.MotiwError, match="cannot be given another 'exclude'"):
         reopened(screen, exclude="wells.csv")

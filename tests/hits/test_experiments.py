@@ -191,3 +191,9 @@ def test_cells_that_turn_towards_a_cue_are_not_slower():
     x, y = 100 + np.cumsum(steps, axis=1).reshape(-1, 2).T
     row, answer = result(replace(tracks, spots=tracks.spots.assign(x=x, y=y)))
     assert (row["hit"], covers(row, 1), "one way as a whole" in answer) == (False, True, True)
+
+
+def test_frames_that_are_numbered_on_from_movie_to_movie_hide_no_hit():
+    tracks = experiment(USUAL, Cells(speed=0.3))
+    frame = tracks.spots["frame"] + USUAL.frames * tracks.spots["movie_id"].cat.codes.astype(int)
+    assert result(replace(tracks, spots=tracks.spots.assign(frame=frame)))[0]["hit"]

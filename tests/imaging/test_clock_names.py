@@ -18,3 +18,16 @@ def test_a_time_of_day_does_not_make_a_movie_of_each_hour(name):
 
 def test_numbered_movies_of_numbered_frames_are_not_a_clock():
     assert len(movies("a_{:02}_{:02}.tif", [(movie, frame) for movie in (1, 2, 3) for frame in range(12)])) == 3
+
+
+@pytest.mark.parametrize(("name", "positions"), [("hela_20210305_{1:04}.tif", 1), ("20210305_{:02}_{:02}.tif", 2)])
+def test_a_frame_number_after_a_date_is_no_time_of_day(name, positions):
+    found = movies(name, [(position + 1, frame + 1) for position in range(positions) for frame in range(70)])
+    assert [len(series.files) for series in found] == [70] * positions
+    assert {place.stamp for series in found for place in series.files} == {None}
+
+
+def test_a_time_of_day_after_a_date_is_one():
+    (series,) = movies("hela_20210305_{:02}{:02}.tif", [divmod(minute, 60) for minute in range(0, 300, 10)])
+    stamps = sorted(place.stamp for place in series.files)
+    assert stamps[-1] - stamps[0] == 290

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import motiwlib as mw
+from motiwlib.storage import Output
 
 CONDITIONS = ["DMSO"] * 3 + ["fast"] * 3 + ["same"] * 2
 
@@ -133,3 +134,27 @@ def test_the_widget_browses_wells_and_tracks(folder):
     assert "fast (hit)" in well.label
     assert about.value.startswith("Track 2 ")
     assert bytes(picture.value) != whole
+
+
+def test_a_changed_file_is_read_again_whatever_its_name(folder):
+    for file in list((folder / "data").iterdir()):
+        file.rename(file.with_suffix(".ome.csv"))
+    before = run(folder).features["mean_speed"][0]
+    table = pd.read_csv(folder / "data/B1.ome.csv")
+    table.assign(x=3 * table["x"], y=3 * table["y"]).to_csv(folder / "data/B1.ome.csv", index=False)
+    assert run(folder).features["mean_speed"][0] == pytest.approx(3 * before)
+
+
+def test_an_edited_notebook_outlives_any_number_of_reruns(folder):
+    with Output(folder / "out", "report report").replacing(["report/report.ipynb"]) as partial:
+        (partial / "report").mkdir()
+        (partial / "report/report.ipynb").write_text('{"papermill": 1}')
+    (folder / "out/report/report.ipynb").write_text('{"papermill": 1, "mine": 2}')
+    for _ in range(3):
+        run(folder)
+    assert "mine" in (folder / "out/report/report.ipynb").read_text()
+
+
+def test_a_caution_about_the_layout_survives_judging_again(folder):
+    layout = pd.DataFrame({"file": [f"B{n}.csv" for n in range(1, 10)], "condition": [*CONDITIONS, "same"]})
+    assert "not found" in run(folder, layout).judged_again(fdr=0.1).warnings()

@@ -28,6 +28,8 @@ _OPTICS = (
 )
 _CHANNEL = rf"(?<![a-z])(?:{_PROTEINS}|{_OPTICS})(?![a-z])"
 _TOKEN = re.compile(rf"({_STAMP}|{_CHANNEL}|\d+)", re.IGNORECASE)
+_UNDATED_TOKEN = re.compile(rf"({_DURATION}|{_CHANNEL}|\d+)", re.IGNORECASE)
+_AFTER_DAY = re.compile(r"(.*20\d\d-?[01]\d-?[0-3]\d[_ -](?:\d+[_.-])*)(\d+)")
 
 # A token counts time (T), channels (C) or planes (Z), tells movies apart (M), or only follows the others (F).
 _ROLE_AFTER = {
@@ -105,22 +107,36 @@ def matching_files(pattern: Path) -> tuple[Path, list[Path]]:
 def group_files(folder: Path, files: Iterable[Path]) -> list[Series]:
     """Sort files into movies, by what differs between their paths below `folder`."""
     alike: dict[tuple[tuple[str, ...], str], dict[Path, list[str]]] = defaultdict(dict)
-    for file in files:
-        parts, roles = _split_name("/".join([*file.parts[len(folder.parts) : -1], file.stem]))
+    names = {file: "/".join([*file.parts[len(folder.parts) : -1], file.stem]) for file in files}
+    token = _UNDATED_TOKEN if _counts_after_day(names.values()) else _TOKEN
+    for file, name in names.items():
+        parts, roles = _split_name(name, token)
         alike[(*(text.lower() for text in parts[::2]), file.suffix.lower()), roles][file] = parts
     texts_seen = {texts for texts, _ in alike}
     return [
         series
-        for (texts, roles), names in alike.items()
-        for series in _movies(folder, names, roles or _guess_roles(names, texts, texts_seen), bool(roles))
+        for (texts, roles), split in alike.items()
+        for series in _movies(folder, split, roles or _guess_roles(split, texts, texts_seen), bool(roles))
     ]
 
 
-def _split_name(name: str) -> tuple[list[str], str]:
+def _counts_after_day(names: Iterable[str]) -> bool:
+    """Whether the digits after a date count frames, as in 20210305_0001, and are no time of day.
+
+    Frames count up from 0 or 1 in every movie. A clock does so only if it is read each minute, and then ends at 59.
+    """
+    counts = defaultdict(set)
+    for match in filter(None, map(_AFTER_DAY.match, names)):
+        counts[match[1]].add(int(match[2]))
+    counting = [own for own in counts.values() if min(own) <= 1 < max(own) <= len(own) and own != set(range(60))]
+    return 2 * len(counting) > len(counts)
+
+
+def _split_name(name: str, token: re.Pattern[str]) -> tuple[list[str], str]:
     """Text and tokens in turn, and the tokens' roles if the name is an instrument's."""
     match = next(filter(None, (known.fullmatch(name) for known in _KNOWN_NAMES)), None)
     if match is None:
-        return _TOKEN.split(name), ""
+        return token.split(name), ""
     groups = [group for group, text in match.groupdict().items() if text is not None]
     edges = [0, *(edge for group in groups for edge in match.span(group)), len(name)]
     parts = [name[start:stop] for start, stop in itertools.pairwise(edges)]
