@@ -13,7 +13,7 @@ from motiwlib.arrays import Flags, Floats
 from motiwlib.compute import fast_kernel, map_threads, run_blocks
 from motiwlib.tracks import Rows
 
-MOST_SWEPT = 10_000  # objects in a frame; about here the kd-tree gets clearly faster in 3D
+MOST_SWEPT = 5000  # objects in a frame; the kd-tree wins from about 3,000 in 3D, and 10,000 in 2D
 POINTS_PER_TASK = 5000  # enough to be worth a thread
 INFINITE_KEY = 0x7F800000 << 32  # the bits of float32's infinity, and no place
 

@@ -197,7 +197,7 @@ def _candidate_links(index: NeighbourIndex, linked: Flags, spacing: float) -> tu
     ahead = index.nearest(origins, then, N_AHEAD)
     (shortest,) = index.distances(origins, ahead[:1])
     shifts = stage_shifts(index, frame_medians(shortest, time[sources], len(linked), fewest=1), spacing)
-    moved = np.flatnonzero(shifts.any(axis=0)[then])
+    moved = np.flatnonzero(shifts.take(then, axis=1).any(axis=0))
     ahead[:, moved] = index.nearest(origins[:, moved] + shifts[:, then[moved]], then[moved], N_AHEAD)
 
     targets = np.flatnonzero(linked[time - 1])
