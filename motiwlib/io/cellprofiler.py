@@ -9,6 +9,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError
 from motiwlib.files import file_stem
 from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.grouping import drop_running_day
 from motiwlib.spots.reading import Reading
 from motiwlib.tables.companions import named_beside, simple_header
 from motiwlib.tables.headings import KEYS, Columns, by_simple_name, find_columns, simplified, usual_names
@@ -83,6 +84,9 @@ def read_cellprofiler(
         reading.columns.pop("file", None)
     if "time" in found:
         reading.time_unit = split_unit((columns or {})["time"])[1]
+    # Until the movies are known, the images stand for their frames.
+    reading.columns["frame"] = pd.Series(images)
+    drop_running_day(reading, columns)
     keys = [reading.columns[key] for key in KEYS if key in reading.columns]
     movie = _movies(images, parents, tracked("label"), keys) if group is None else groups
     if pd.Series(movie).groupby(keys or np.zeros(len(movie)), dropna=False, observed=True).nunique().max() > 1:

@@ -1,5 +1,7 @@
 """Tables of measurements with one row per cell, from MotIW or from any other tool."""
 
+from itertools import combinations
+
 import pandas as pd
 
 from motiwlib.errors import MotiwError, listing
@@ -13,6 +15,8 @@ from motiwlib.tables.parse import as_table, choose_sheet, header_names, parse_sh
 from motiwlib.tables.sheets import open_sheets
 
 _WANTED = (*KEYS, "row", "column", "track_id")
+# Rounded measurements agree by chance. Sheets are copies only if their rows are distinct, and most of them recur.
+_DISTINCT, _RECURRING, _FEWEST_RECURRING = 0.9, 0.8, 5
 
 
 def read_features(
@@ -61,6 +65,7 @@ def _stacked(tables: dict[str | None, pd.DataFrame], columns: Columns) -> pd.Dat
     notes = [note for table in tables.values() for note in notes_from_json(table.attrs)]
     table = pd.concat(map(without_categories, tables.values()), ignore_index=True)
     sheet = pd.Series(list(tables), dtype="str").repeat([len(part) for part in tables.values()]).array
+    _refuse_copies(table, pd.Series(sheet))
     found = find_columns(table.columns, KEYS, columns, missing_ok=True)
     place = found.get("well") or found.get("condition")
     if place is None:
@@ -69,8 +74,23 @@ def _stacked(tables: dict[str | None, pd.DataFrame], columns: Columns) -> pd.Dat
         table["plate"], meaning = sheet, "the plates"
     else:
         meaning = "parts of one table"
-    table.attrs = notes_to_json([*notes, f"The sheets {listing(tables)} were taken for {meaning}."])
+    note = f"The sheets {listing(tables)} were taken for {meaning}."
+    if meaning == "the plates":
+        note = Doubt(f"{note} If they are one plate, put them on one sheet.")
+    table.attrs = notes_to_json([*notes, note])
     return table
+
+
+def _refuse_copies(table: pd.DataFrame, sheet: pd.Series) -> None:
+    """A sorted or filtered copy of a sheet would count its cells twice."""
+    rows = pd.util.hash_pandas_object(table.drop(columns="Unnamed: 0", errors="ignore"), index=False)
+    sheets = {name: set(own) for name, own in rows.groupby(sheet, sort=False) if own.nunique() >= _DISTINCT * len(own)}
+    for (one, ours), (other, theirs) in combinations(sheets.items(), 2):
+        if (n_shared := len(ours & theirs)) >= max(_FEWEST_RECURRING, _RECURRING * min(len(ours), len(theirs))):
+            raise MotiwError(
+                f"The sheets {one!r} and {other!r} share {n_shared:,} rows, so cells would count twice. "
+                "Save the sheet that should be read as a file of its own."
+            )
 
 
 def _standardised(table: pd.DataFrame, columns: Columns, missing_ok: bool) -> pd.DataFrame:

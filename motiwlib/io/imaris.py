@@ -14,6 +14,7 @@ from motiwlib.spots.plain import unit_column
 from motiwlib.spots.reading import Reading
 from motiwlib.tables.companions import named_beside
 from motiwlib.tables.headings import first_present, simplified
+from motiwlib.tables.keys import combination_codes
 from motiwlib.tables.numbers import numbers
 from motiwlib.tables.parse import parse_sheet
 from motiwlib.tables.sheets import Sheet
@@ -56,10 +57,29 @@ def complete(reading: Reading, table: pd.DataFrame, sheet: Sheet, workbook: list
         return
     reading.columns["frame"], reading.first_frame = reading.columns.pop("time"), 1
     prefix = re.sub(r"(?i)position(?!.*position).*", "", file_stem(sheet.path))
-    for statistic in _CLOCKS:
+    for statistic in _CLOCKS if "track_id" in reading.columns else _CLOCKS[:1]:
         if (times := named_beside(sheet, workbook, prefix, statistic)) and _take_times(reading, table, times):
+            if statistic == "Time_Since_Track_Start":
+                _share_one_clock(reading)
             doubt_default_clock(reading)
             return
+
+
+def _share_one_clock(reading: Reading) -> None:
+    """Each track counts from its own start, so the steps within tracks are added up to one time for each frame."""
+    spots = pd.DataFrame({name: reading.columns[name] for name in ("track_id", "time")})
+    spots["frame"] = numbers(reading.when)
+    times = pd.Series(np.nan, spots.index, name="Time")
+    for _, movie in spots.groupby(combination_codes(reading.movie_keys(), len(spots))[0]):
+        movie = movie.dropna(subset="frame").sort_values("frame")
+        frames = pd.Series(movie["frame"].unique(), movie["frame"].unique())
+        steps = movie.groupby("track_id", observed=True)[["frame", "time"]].diff()
+        lags = frames.diff()
+        direct = steps["time"].where(steps["frame"] == movie["frame"].map(lags)).groupby(movie["frame"]).median()
+        # Where no track leads from one frame to the next, the step is taken to be the usual one.
+        usual = (steps["time"] / steps["frame"].where(steps["frame"] > 0)).median()
+        times[movie.index] = movie["frame"].map(direct.fillna(usual * lags.fillna(0)).cumsum())
+    reading.columns["time"] = times
 
 
 def _take_times(reading: Reading, table: pd.DataFrame, sheet: Sheet) -> bool:

@@ -191,10 +191,17 @@ def _with_conditions(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _without_struck(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The rows that a column such as `exclude` or `include` strikes out become empty wells."""
     for name in [name for name in table if simplified(name) in _STRIKES]:
-        marks = table[name].str.lower()
+        marks, strikes = table[name].str.lower(), _STRIKES[simplified(name)]
+        blank = marks.isna() & (table.get("role", "") != "empty")
+        if strikes == _NO and blank.any() and marks.isin(_YES).any():
+            if marks.isin(_NO).any():
+                notes.append(Doubt(f"The layout's rows with a blank under {name!r} were kept. Write yes or no there."))
+            else:
+                # Where the rows to include are ticked, a blank is a no.
+                marks = marks.mask(blank, _NO[0])
         if not marks.dropna().isin([*_YES, *_NO]).all():
             notes.append(Doubt(f"The layout's column {name!r} was not applied. Write yes or no in it."))
-        elif (struck := marks.isin(_STRIKES[simplified(name)])).any():
+        elif (struck := marks.isin(strikes)).any():
             table = table.assign(role=np.where(struck, "empty", table.get("role", "test"))).drop(columns=name)
             notes.append(f"The layout's column {name!r} leaves out {counted(int(struck.sum()), 'row')}.")
     return table

@@ -13,7 +13,7 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.io.path_keys import keys_by_convention, keys_by_folder, plates_of_files, pooled_folders, wells_of_fields
 from motiwlib.motility.names import FEATURES, KEYS, SETTINGS
-from motiwlib.notes import Doubt
+from motiwlib.notes import Doubt, notes_from_json, notes_to_json
 from motiwlib.tables.design import replicate_number, replicates_by_folder, with_replicates
 from motiwlib.tables.headings import Columns, no_such_column
 from motiwlib.tables.keys import combination_codes
@@ -106,7 +106,7 @@ def needs_replicate(layout: pd.DataFrame, known: Sequence[str]) -> bool:
     return len(places.assign(replicate=layout["replicate"]).drop_duplicates()) > len(places.drop_duplicates())
 
 
-def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray, notes: list[str]) -> pd.DataFrame:
     """The layout's word stands wherever it has one."""
     if (rows < 0).any():
         by = ["plate", "well"] if "well" in movies else ["source"] if "movie_id" not in movies else ["movie_id"]
@@ -118,9 +118,52 @@ def with_layout(movies: pd.DataFrame, layout: pd.DataFrame, rows: np.ndarray) ->
     given = layout.drop(columns=["movie_id", "file"], errors="ignore").rename(columns=unreserved)
     given = given.iloc[rows].set_axis(movies.index)
     if "replicate" in movies and "replicate" in given:
-        # Renaming the data's replicates could merge wells of one name.
-        given["replicate"] = movies["replicate"].fillna(given["replicate"])
+        # The user may have named a column that only the data has.
+        is_chosen = "replicate" in layout.attrs.get("unmatched", {})
+        given["replicate"] = movies["replicate"] if is_chosen else _replicates(movies, given, notes)
+    movies = _without_stale(movies, given, notes)
     return movies.assign(**{key: given[key].fillna(movies[key]) if key in movies else given[key] for key in given})
+
+
+def _replicates(movies: pd.DataFrame, given: pd.DataFrame, notes: list[str]) -> pd.Series:
+    """The layout's replicates, unless they are the data's in another spelling or would merge wells of one name."""
+    own, listed = movies["replicate"].fillna(given["replicate"]), given["replicate"].fillna(movies["replicate"])
+    old, new = (comparable(names.to_frame())["replicate"] for names in (own, listed))
+    if old.equals(new):
+        return own
+    wells = movies.filter(["plate", "well"] if "well" in movies else ["plate", "field", "movie_id", "source"])
+    wells = wells.assign(**given.filter(["plate"]), new=new)
+    ours, theirs = (listing(names.dropna().unique(), 3) for names in (own, listed))
+    if len(wells.assign(old=old).drop_duplicates()) > len(wells.drop_duplicates()):
+        problem = f"The layout's replicates, {theirs}, would merge wells of one name"
+        notes.append(Doubt(f"{problem}, so the data's, {ours}, were used."))
+        return own
+    if len(set(zip(old, new, strict=True))) > min(old.nunique(), new.nunique()):
+        problem = f"The layout's replicates, {theirs}, group the wells differently from the data's, {ours}"
+        notes.append(Doubt(f"{problem}, and were used. If they only number the wells, delete them from the layout."))
+    return listed
+
+
+def _without_stale(stored: pd.DataFrame, given: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Where the layout changes a row's condition, the dose, gene and role that came with the old one no longer hold."""
+    keys = [key for key in ("dose", "gene", "role") if key in stored]
+    if not keys or "condition" not in stored:
+        return stored
+    old, new = (table["condition"].astype("str").str.lower() for table in (stored, given))
+    changed = old.notna() & (old != new)
+    if not changed.any():
+        return stored
+    fresh = {key: stored[key].astype("str").mask(changed) for key in keys}
+    if "role" in fresh:
+        # A role goes with its condition, so the controls are the wells that now have the controls' name.
+        roles = stored["role"].astype("str").groupby(old)
+        fresh["role"] = fresh["role"].fillna(new.map(roles.first()[roles.nunique() == 1]).astype("str")).fillna("test")
+    if lost := [key for key in keys if key not in given and stored[key][changed].notna().any()]:
+        problem = (
+            f"The layout changes the condition of wells that had {listing(stored['condition'][changed].unique(), 3)}"
+        )
+        notes.append(Doubt(f"{problem}, so their {listing(lost)} in the data no longer held. Add that to the layout."))
+    return stored.assign(**fresh)
 
 
 def comparable(keys: pd.DataFrame) -> pd.DataFrame:
@@ -136,7 +179,8 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
     check_columns_exist(layout, cells.attrs.get("unmatched", {}), cells.attrs.get("headings", []))
     keys = cells.filter(PLACES)
     place, first = combination_codes([keys[key] for key in keys], len(cells))
-    placed = _placed(keys.iloc[first].reset_index(drop=True), layout, [])
+    notes: list[str] = []
+    placed = _placed(keys.iloc[first].reset_index(drop=True), layout, notes)
     # MotIW's own features say whether they are in pixels and frames, which then must mean the same on a plate.
     own = "space_unit" in cells
     raw = {
@@ -153,14 +197,19 @@ def cells_with_layout(cells: pd.DataFrame, layout: pd.DataFrame) -> pd.DataFrame
                 )
     # A measurement keeps its place against a column of the layout that has its name.
     measured = cells.select_dtypes("number").columns.difference(KEYS)
-    return cells.assign(**{key: placed[key].array.take(place) for key in design_columns(placed) if key not in measured})
+    given = placed[[key for key in design_columns(placed) if key not in measured]].take(place).set_axis(cells.index)
+    cells = _without_stale(cells, given, notes).assign(**given)
+    if notes:
+        cells.attrs |= notes_to_json(dict.fromkeys([*notes_from_json(cells.attrs), *notes]))
+    return cells
 
 
 def tracks_with_layout(tracks: Tracks, layout: pd.DataFrame) -> Tracks:
     """The tracks with the keys and the calibration that the layout gives their movies."""
     check_columns_exist(layout, [key for key in KEYS if key not in tracks.movies], [])
     notes: list[str] = []
-    return as_listed(tracks, _placed(tracks.movies.filter(PLACES), layout, notes)).noting(*notes)
+    placed = _placed(tracks.movies.filter(PLACES), layout, notes)
+    return as_listed(replace(tracks, movies=_without_stale(tracks.movies, placed, notes)), placed).noting(*notes)
 
 
 def as_listed(tracks: Tracks, movies: pd.DataFrame) -> Tracks:
@@ -208,8 +257,8 @@ def placed_movies(
         notes += pooled_folders(paths, movies) if "condition" in new else []
         return without_unpaired(movies, paths, notes)
     if "file" in layout and ("well" not in movies or "well" not in layout) and "movie_id" not in layout:
-        return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout))
-    return with_layout(movies, layout, rows_by_place(movies, layout))
+        return with_layout(movies, layout, rows_by_file(movies["movie_id"].tolist(), layout), notes)
+    return with_layout(movies, layout, rows_by_place(movies, layout), notes)
 
 
 def without_unpaired(movies: pd.DataFrame, paths: Sequence[str], notes: list[str]) -> pd.DataFrame:
@@ -228,7 +277,7 @@ def without_unpaired(movies: pd.DataFrame, paths: Sequence[str], notes: list[str
 def _placed(places: pd.DataFrame, layout: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Movies that were read without the layout. Their ids are paths, unless they were made from their keys."""
     if "movie_id" not in places or "well" in places:
-        return with_layout(places, layout, rows_by_place(places, layout))
+        return with_layout(places, layout, rows_by_place(places, layout), notes)
     return placed_movies(places, places["movie_id"].astype("str").tolist(), layout, (), notes)
 
 

@@ -15,8 +15,10 @@ from motiwlib.tables.sheets import open_sheets
 from motiwlib.tracks import Tracks
 from motiwlib.wells import own_plates
 
-TRACK_KEYS = ("movie_track", "source_id")
-_WANTED = (*KEYS, "row", "column", *TRACK_KEYS, "reason")
+_NUMBERINGS = ("movie_track", "source_id")
+# A column `track` may mean either numbering.
+TRACK_KEYS = (*_NUMBERINGS, "track")
+_WANTED = (*KEYS, "row", "column", *_NUMBERINGS, "reason")
 
 
 def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
@@ -29,6 +31,7 @@ def read_exclusions(exclusions: PathLike | pd.DataFrame | None) -> pd.DataFrame:
             sheet = choose_sheet(open_sheets(exclusions), expect)
             return read_exclusions(parse_sheet(sheet, text=header_names(sheet, expect), expect=expect))
     table = rename_columns(as_table(exclusions), _WANTED)
+    table = table.rename(columns=lambda name: "track" if simplified(name) == "track" else name)
     table = with_each_well(table.dropna(how="all").apply(lambda column: as_text(column).astype("str")))
     # A blank cell means "any", so it is never filled from the row above, nor given the usual role.
     tidied = tidy_keys(table, [], fill_down=False).astype("str")
@@ -80,7 +83,7 @@ def struck_tracks(features: pd.DataFrame, tracks: Tracks, rules: pd.DataFrame) -
     known = tracks.spots.iloc[tracks.track_starts()[:-1]].filter(["movie_id", "track_id", *TRACK_KEYS])
     known = known.assign(**{key: as_text(known[key]) for key in TRACK_KEYS if key in known})
     for _, rule in rules.iterrows():
-        named = _matches(known, rule)
+        named = _named_tracks(known, rule)
         if not named.any():
             raise MotiwError(
                 f"The exclusion of track {listing(rule[list(TRACK_KEYS)].dropna())} matches no track of the movie "
@@ -90,9 +93,22 @@ def struck_tracks(features: pd.DataFrame, tracks: Tracks, rules: pd.DataFrame) -
     return struck
 
 
+def _named_tracks(known: pd.DataFrame, rule: pd.Series) -> Flags:
+    if pd.isna(number := rule.get("track")):
+        return _matches(known, rule)
+    rest = _matches(known, rule.drop("track"))
+    ours, theirs = (rest & _matches(known, pd.Series({key: number, "reason": None})) for key in _NUMBERINGS)
+    if ours.any() and theirs.any() and (ours != theirs).any():
+        raise MotiwError(
+            f"In the movie {rule['movie_id']!r}, track {number} of the report's pictures is not track {number} of your "
+            "own file. Call the exclusions' column 'movie_track' for the first, or 'source_id' for the second."
+        )
+    return ours | theirs
+
+
 def _by_our_names(exclusions: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
     """A misspelt column must not widen a row from one track to its whole well, so each must be known."""
-    known = {simplified(name): name for name in (*places, *TRACK_KEYS, "reason")} | {"track": "movie_track"}
+    known = {simplified(name): name for name in (*places, *TRACK_KEYS, "reason")}
     filled = exclusions.dropna(axis=1, how="all") if len(exclusions) else exclusions[["reason"]]
     if unknown := [name for name in filled if simplified(name) not in known]:
         raise MotiwError(

@@ -85,7 +85,7 @@ def plan_screen(inputs: Inputs) -> Plan:
         rows = rows_by_file([source.images or source.path for source in sources], layout)
         masks_listed = [index for index, source in enumerate(sources) if source.images and rows[index] < 0]
         rows[masks_listed] = rows_by_file([sources[index].path for index in masks_listed], layout)
-        keys = with_layout(keys.assign(source=names), layout, rows)
+        keys = with_layout(keys.assign(source=names), layout, rows, notes)
         if "replicate" not in keys:
             keys = without_unpaired(with_replicates(keys, names, inputs.columns, notes), names, notes)
         if missing := layout["file"].drop(index=rows).dropna().tolist():

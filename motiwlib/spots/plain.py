@@ -9,10 +9,10 @@ import pandas as pd
 from motiwlib.errors import MotiwError, listing
 from motiwlib.notes import notes_from_json, reworded
 from motiwlib.spots.assemble import rows_of
+from motiwlib.spots.grouping import SAMPLE_ROWS, drop_running_day, find_variables
 from motiwlib.spots.reading import DEFAULT_MOVIE, STATED, Reading
 from motiwlib.spots.repeats import SHORTEST_BLOCK
 from motiwlib.spots.timing import time_values
-from motiwlib.tables.design import is_place, is_variable
 from motiwlib.tables.headings import (
     KEYS,
     USUAL_NAMES,
@@ -35,8 +35,6 @@ SPOT_COLUMNS = (
     *("row", "column", "label", "radius", "name", *STATED),
 )
 _TRAITS = ("area", "mean_intensity", "eccentricity", "orientation")
-# Enough of a table to show what its columns hold.
-_SAMPLE_ROWS = 100_000
 
 
 def frame_reading(table: pd.DataFrame, columns: Columns) -> Reading:
@@ -71,9 +69,8 @@ def table_reading(
         reading.columns["track_id"] = filled_down(ids)
     if reading.links is None and "track_id" in reading.columns and "track_id" not in columns:
         _doubt_labels(reading)
-    others = [name for name in table if name not in found.values()]
-    known = [name for name in others if is_variable(name) or is_place(name)]
-    reading.variables = tuple(name for name in known if _tells_movies_apart(reading, table[name]))
+    find_variables(reading, table, [name for name in table if name not in found.values()])
+    drop_running_day(reading, columns)
     return reading
 
 
@@ -111,13 +108,11 @@ def _spot_columns(table: pd.DataFrame, columns: dict[str, str], missing_ok: bool
     when = table[found.get("frame") or found["time"]]
     if "file" in found and _names_frames(table[found["file"]], when):
         del found["file"]
-    if "replicate" in found and "replicate" not in columns and _follows_time(table[found["replicate"]], when):
-        del found["replicate"]
     return found
 
 
 def _stands_still(column: pd.Series) -> bool:
-    return column[:_SAMPLE_ROWS].nunique() < 2 and column.nunique() < 2
+    return column[:SAMPLE_ROWS].nunique() < 2 and column.nunique() < 2
 
 
 def _calibrated_columns(table: pd.DataFrame, found: dict[str, str], columns: dict[str, str]) -> dict[str, str]:
@@ -162,20 +157,6 @@ def _read_traits(reading: Reading, table: pd.DataFrame, columns: dict[str, str])
         reading.traits["orientation"] = (np.pi - reading.traits["orientation"]) % np.pi - np.pi / 2
 
 
-def _tells_movies_apart(reading: Reading, variable: pd.Series) -> bool:
-    """False for a column that changes along a track, as the substrate does under a cell on a pattern."""
-    when = reading.when
-    if "track_id" not in reading.columns:
-        # Each movie has several frames, whereas a name or a measurement belongs to a row or two.
-        frames = when.groupby(variable, observed=True).nunique()
-        return simplified(variable.name) not in ("substrate", "tissue") and frames.median() > 2
-    names = [name for name in (*KEYS, "row", "column", "track_id") if name in reading.columns]
-    rows = pd.DataFrame({name: reading.columns[name] for name in names}).assign(when=when, variable=variable)
-    rows = rows[:_SAMPLE_ROWS].dropna(subset="variable")
-    changes = rows.drop_duplicates([*names, "variable"]).duplicated(names).any()
-    return not changes or (reading.links is None and rows.duplicated([*names, "when"]).mean() > 0.05)
-
-
 def unit_column(table: pd.DataFrame, names: Sequence[str] = ("unit", "units")) -> str | None:
     """The unit that a column of one of these `simplified` names gives for every row."""
     name = first_present(table, {"unit": names}).get("unit")
@@ -190,7 +171,7 @@ def require_ids(reading: Reading) -> None:
     """Without ids, a table may still list one cell after another, as DiPer's does."""
     if reading.links is not None or "track_id" in reading.columns:
         return
-    steps = np.diff(time_values(reading.when)[0])
+    steps = np.diff(time_values(reading.when, reading.movie_keys())[0])
     # Ending a track at every gap never joins two cells, unless one starts just as the other ends.
     ends = ~(abs(steps / np.median(steps[steps > 0]) - 1) < 0.5) if (steps > 0).any() else np.ones(1, bool)
     if len(steps) + 1 < SHORTEST_BLOCK * (ends.sum() + 1):
@@ -229,16 +210,8 @@ def _doubt_labels(reading: Reading) -> None:
 
 def _names_frames(files: pd.Series, times: pd.Series) -> bool:
     """Whether each file is the image of one frame, and so no key."""
-    pairs = pd.DataFrame({"file": files[:_SAMPLE_ROWS], "time": times[:_SAMPLE_ROWS]}).drop_duplicates()
+    pairs = pd.DataFrame({"file": files[:SAMPLE_ROWS], "time": times[:SAMPLE_ROWS]}).drop_duplicates()
     return pairs["file"].is_unique and pairs["time"].nunique() > 1
-
-
-def _follows_time(key: pd.Series, times: pd.Series) -> bool:
-    """Whether a column such as `day` counts on through the movies, and so is no key."""
-    if simplified(key.name) != "day":
-        return False
-    pairs = pd.DataFrame({"key": key, "time": times}).drop_duplicates()
-    return pairs["time"].is_unique and pairs["key"].nunique() > 1
 
 
 def _holds_times(table: pd.DataFrame, name: str, has_time: bool) -> bool:
@@ -249,7 +222,7 @@ def _holds_times(table: pd.DataFrame, name: str, has_time: bool) -> bool:
         return not has_time
     if simplified(name) in USUAL_NAMES["frame"] or table[name].dtype.kind not in "if":
         return False
-    steps = np.diff(np.unique(table[name][:_SAMPLE_ROWS].dropna()))
+    steps = np.diff(np.unique(table[name][:SAMPLE_ROWS].dropna()))
     return len(steps) > 0 and not (steps == 1).any()
 
 

@@ -73,6 +73,12 @@ class Reading:
         """The column that orders the spots: the frame, or else the time."""
         return self.columns["frame" if "frame" in self.columns else "time"]
 
+    def movie_keys(self) -> list[pd.Series]:
+        """The columns that tell movies apart, as the file spells them."""
+        keys = [self.columns[name] for name in (*KEYS, "row", "column") if name in self.columns]
+        further = [] if self.table is None else [self.table[name] for name in self.variables]
+        return [filled_down(key) for key in keys + further]
+
     def report(self, count: int, what: str, severity: type[str] = str) -> None:
         """Note a repair, such as "dropped {} row[s] with no position", if it happened."""
         if count:
@@ -116,7 +122,7 @@ def clean_rows(reading: Reading, *, need_id: bool) -> SpotArrays:
     """The rows with a position, a time and, if needed, a track id. `when` is the frame or the time."""
     columns = reading.columns
     arrays: dict[str, Any] = {axis: numbers(columns[axis]) for axis in "xyz" if axis in columns}
-    arrays["when"], clock = timing.time_values(reading.when)
+    arrays["when"], clock = timing.time_values(reading.when, reading.movie_keys())
     reading.time_unit = clock or reading.time_unit
     if "frame" in columns and "time" in columns:
         _add_times(reading, arrays)
@@ -285,7 +291,7 @@ def _is_index(when: NDArray[Any], track: Integers) -> bool:
 def _add_times(reading: Reading, arrays: dict[str, Any]) -> None:
     """Beside frame numbers, times that cannot be read need not stop the reading."""
     try:
-        times, clock = timing.time_values(reading.columns["time"])
+        times, clock = timing.time_values(reading.columns["time"], reading.movie_keys())
     except MotiwError as error:
         reading.notes.append(Doubt(f"Only the frames were used. {error}"))
         return

@@ -1,5 +1,6 @@
 """Frame numbers, intervals and time stamps from a column of frames, of times, or both."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from motiwlib.arrays import Floats, Integers
 from motiwlib.calibration import MAX_FRAME, TOLERANCE, rounded
 from motiwlib.errors import MotiwError
+from motiwlib.tables.keys import combination_codes
 from motiwlib.tables.numbers import numbers
 
 # How far a time may lie from a whole number of intervals, and the share of steps that may lie further.
@@ -26,8 +28,8 @@ def without_stamps(spots: pd.DataFrame) -> pd.DataFrame:
     return spots.rename(columns={"time": "source_time"}) if "time" in spots else spots
 
 
-def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
-    """Times as numbers, and their unit where they are clock times or dates."""
+def time_values(column: pd.Series, keys: Iterable[pd.Series]) -> tuple[Floats | Integers, str | None]:
+    """Times as numbers, and their unit where they are clock times or dates. `keys` tell the movies apart."""
     if column.dtype == np.int64:
         return column.to_numpy(), None
     first = column.dropna()[:1].astype(str).str.cat() if column.dtype.kind == "O" else ""
@@ -36,7 +38,9 @@ def time_values(column: pd.Series) -> tuple[Floats | Integers, str | None]:
             dates = pd.to_datetime(column, utc=True, format=None if column.dtype.kind == "M" else "ISO8601")
             return (dates - dates.min()).dt.total_seconds().to_numpy(), "s"
         if column.dtype.kind == "m" or ":" in first:
-            return _past_midnight(pd.to_timedelta(column.astype(str)).dt.total_seconds().to_numpy()), "s"
+            seconds = pd.to_timedelta(column.astype(str)).dt.total_seconds()
+            movies = seconds.groupby(combination_codes(keys, len(column))[0])
+            return movies.transform(lambda movie: _past_midnight(movie.to_numpy())).to_numpy(), "s"
     except ValueError as error:
         raise MotiwError(
             f"The times in {column.name!r}, such as {first!r}, are ambiguous. Write them as numbers, as "

@@ -28,6 +28,8 @@ _REPLICATE = re.compile(
     re.IGNORECASE,
 )
 _DATE = r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d\d[-.]\d\d[-.](?:20)?\d\d"
+# The time in 2024-03-01_10-32-05 looks like a second date.
+_DATE_AND_TIME = re.compile(rf"({_DATE})(?:[ _T-]+| at )[0-2]\d([-_.:]?)[0-5]\d\2[0-5]\d(?!\d)")
 
 
 def is_variable(name: object) -> bool:
@@ -95,7 +97,8 @@ def replicates_by_folder(names: Sequence[str], known: Collection[str] = ()) -> p
     own = "|".join(rf"(?<![^/]){name}(?=/)" if name.isdecimal() else re.escape(name) for name in sorted(known)[::-1])
     paths = pd.Series(names, dtype="str")
     searches = [(own, paths)] if own else []
-    searches.append((f"(?i:{_REPLICATE.pattern})|{_DATE}", paths.str.rpartition("/")[0]))
+    folders = paths.str.rpartition("/")[0].str.replace(_DATE_AND_TIME, r"\1", regex=True)
+    searches.append((f"(?i:{_REPLICATE.pattern})|{_DATE}", folders))
     for pattern, texts in searches:
         word = re.compile(rf"(?<![^\W_])(?:{pattern})(?![^\W_])")
         found = {text: [match[0] for match in word.finditer(text)] for text in texts.unique()}

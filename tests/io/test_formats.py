@@ -383,3 +383,22 @@ def test_an_empty_export_is_a_movie_with_no_tracks(file, tmp_path):
         read_tracks(file("".join(trackmate_7().splitlines(keepends=True)[:4]), "empty.csv"))
     file(trackmate_7(), "full.csv"), file(EDGES, "full_edges.csv")
     assert "no tracks: 'empty'" in read_tracks(tmp_path).summary()
+
+
+def test_cellprofilers_day_may_change_along_links(file):
+    rows = [f"{image},1,{image},0,{int(image > 1)},{image // 4}" for image in range(1, 12)]
+    tracks = read_tracks(file("\n".join([LABELLED + ",Day", *rows])))
+    assert (len(tracks.movies), len(tracks.links)) == (1, 10)
+
+
+def test_imaris_times_since_each_tracks_start_become_one_clock(workbook):
+    seconds, header = [0, 60, 180, 210, 300, 420], ["Unit", "Category", "Time", "TrackID", "ID"]
+    spots = [(start, t) for start, end in ((0, 4), (2, 6)) for t in range(start, end)]
+    ids = [["Spot", t + 1, 10**9 + start, 10 * start + t] for start, t in spots]
+    sheets = {
+        "Position": [["Position X", "Position Y", "Position Z", *header]]
+        + [[t, start, 0, "um", *rest] for (start, t), rest in zip(spots, ids, strict=True)],
+        "Time Since Track Start": [["Time Since Track Start", *header]]
+        + [[seconds[t] - seconds[start], "s", *rest] for (start, t), rest in zip(spots, ids, strict=True)],
+    }
+    np.testing.assert_allclose(60 * read_tracks(workbook(sheets)).times(), [seconds[t] for _, t in spots])

@@ -249,3 +249,13 @@ def test_an_incucyte_plate_map(file):
 def test_a_column_may_strike_wells_out(marks):
     layout = read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "line": ["a", "a", "b"], **marks}))
     assert layout["role"].tolist() == ["test", "empty", "test"]
+
+
+@pytest.mark.parametrize(
+    ("marks", "empty", "n_doubts"),
+    [(["x", "x", None], ["A03"], 0), ([None, "no", None], ["A02"], 0), (["yes", "no", None], ["A02"], 1)],
+)
+def test_blanks_under_include(marks, empty, n_doubts):
+    layout = read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "condition": "a", "include": marks}))
+    assert layout["well"][layout["role"] == "empty"].tolist() == empty
+    assert len(layout.attrs["doubts"]) == n_doubts

@@ -219,4 +219,13 @@ def test_every_sheet_of_cells_is_read(workbook):
     by_condition = read_features(workbook({"ctrl": [["speed", "area"], [1, 2]], "KD": [["speed", "area"], [3, 4]]}))
     assert by_condition[["condition", "speed"]].to_numpy().tolist() == [["ctrl", 1], ["KD", 3]]
     by_plate = read_features(workbook({day: [["drug", "speed"], ["a", 1], ["b", 2]] for day in ("mon", "tue")}))
+    assert "taken for the plates" in by_plate.attrs["doubts"][0]
     assert by_plate["plate"].tolist() == ["mon", "mon", "tue", "tue"]
+
+
+def test_a_filtered_copy_of_a_sheet_is_refused(workbook):
+    header, rows = [["drug", "speed"]], [["ab"[n % 2], n / 7] for n in range(20)]
+    with pytest.raises(MotiwError, match="'all' and 'fast' share 8 rows"):
+        read_features(workbook({"all": header + rows, "fast": header + rows[:11:-1]}))
+    counts = [["divisions"], *([n % 6] for n in range(20))]
+    assert len(read_features(workbook({"ctrl": counts, "KD": counts}))) == 40

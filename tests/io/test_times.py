@@ -188,3 +188,11 @@ def test_an_infinite_time_beside_frames_is_a_missing_one():
     table = line(range(0, 50, 5), frame=range(10))
     table.loc[3, "time (min)"] = np.inf
     np.testing.assert_allclose(speeds(mw.read_tracks(table)), 1)
+
+
+def test_each_movie_passes_midnight_by_itself():
+    minutes = np.arange(0, 250, 10)
+    wells = [line(minutes, well=f"A{h}").assign(**{"time (min)": clock(3600 * h + 60 * minutes)}) for h in (22, 10)]
+    tracks = mw.read_tracks(pd.concat(wells))
+    assert tracks.spots["x"].tolist() == [*minutes, *minutes]
+    np.testing.assert_allclose(speeds(tracks), 1)

@@ -10,6 +10,7 @@ import tifffile
 import motiwlib as mw
 from motiwlib.io.layout_matching import cells_with_layout, tracks_with_layout
 from motiwlib.io.path_keys import keys_by_pattern, pooled_folders
+from motiwlib.notes import doubts
 from motiwlib.screen.batches import load_movies
 from motiwlib.screen.sources import copied_files, find_sources
 from motiwlib.tables.design import replicates_by_folder
@@ -217,3 +218,59 @@ def test_a_copied_file_is_named(tmp_path):
         walks(seed).to_csv(tmp_path / name)
     (doubt,) = copied_files(find_sources(tmp_path, None, [])[0])
     assert "a (1).csv" in doubt and "b.csv" not in doubt
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_days_on_a_running_clock_are_replicates(has_ids):
+    table = pd.concat(walks(day, day=day) for day in (1, 2, 3))
+    minutes = pd.to_timedelta(1440 * table["day"] + 5 * table.pop("frame"), "min")
+    table["time"] = (pd.Timestamp("2024-03-01") + minutes).astype(str)
+    found = mw.read_tracks(table).movies if has_ids else mw.read_spots(table.drop(columns="track_id"))
+    assert found["replicate"].unique().tolist() == ["1", "2", "3"]
+
+
+def test_days_whose_frames_count_on_but_whose_cells_jump_are_replicates():
+    days = [walks(n, day=n).eval(f"frame = frame + {15 * n}").eval(f"x = x + {200 * n}") for n in (0, 1)]
+    assert mw.read_tracks(pd.concat(days)).n_tracks == 10
+
+
+def test_a_trait_of_cells_splits_movies_only_where_ids_repeat():
+    table = pd.concat(walks(n, strain=name) for n, name in enumerate("ab"))
+    table["clone"] = table["track_id"] // 2
+    tracks = mw.read_tracks(table)
+    assert tracks.design()["strain"].tolist() == ["a", "b"]
+    assert "'clone'" in doubts(tracks.notes)[0] and "repeat across the values of 'strain'" in tracks.summary()
+    assert mw.read_spots(walks(cell_type=["T", "B", "T"] * 25).drop(columns="track_id"))["movie_id"].nunique() == 1
+
+
+@pytest.mark.parametrize(("wells", "expected"), [(["A1", "A2"], ["Ann", "Bo"]), (["A1", "A1"], ["0", "1"])])
+def test_the_layouts_replicates_win_unless_wells_would_merge(wells, expected):
+    parts = [walks(n, well=well, rep=n * (well == "A1")) for n, well in enumerate(wells)]
+    tracks = mw.read_tracks(pd.concat(parts))
+    layout = mw.read_layout(pd.DataFrame({"well": ["A1", "A2"], "drug": "x", "donor": ["Ann", "Bo"]}))
+    listed, cells = tracks_with_layout(tracks, layout), cells_with_layout(mw.track_features(tracks), layout)
+    assert listed.movies["replicate"].tolist() == cells["replicate"].unique().tolist() == expected
+    assert "layout's replicates" in doubts(listed.notes)[0] and "layout's replicates" in cells.attrs["doubts"][0]
+
+
+def test_a_corrected_layout_moves_the_controls():
+    wells = [("A1", "ctrl", "negative", None), ("A2", "x", "test", "5"), ("A3", "x", "test", "5")]
+    parts = [walks(well=well, condition=name, role=role, dose=dose) for well, name, role, dose in wells]
+    tracks = mw.read_tracks(pd.concat(parts))
+    layout = mw.read_layout(pd.DataFrame({"well": ["A1", "A2", "A3"], "condition": ["x", "ctrl", "x"]}))
+    for table in (tracks_with_layout(tracks, layout).design(), cells_with_layout(mw.track_features(tracks), layout)):
+        found = table.drop_duplicates("well")[["role", "dose"]].astype("str").fillna("")
+        assert found.to_numpy().tolist() == [["test", ""], ["negative", ""], ["test", "5"]]
+
+
+def test_a_track_that_the_two_numberings_disagree_on_is_refused(tmp_path):
+    files = {f"{well}.csv": {"track_id": np.arange(75) // 15 + 1} for well in ("A1", "A2")}
+    layout = pd.DataFrame({"well": ["A1", "A2"], "condition": ["ctrl", "x"]})
+    with pytest.raises(mw.MotiwError, match="'movie_track' for the first"):
+        screened(tmp_path, files, layout, exclude=pd.DataFrame({"well": ["A1"], "Track": [3]}))
+
+
+def test_the_time_in_a_folders_name_is_no_date():
+    paths = ["2024-03-01_10-32-05/A1.csv", "2024-03-01_10-40-11/A2.csv", "2024-03-08_10-40-11/A1.csv"]
+    assert replicates_by_folder(paths[:2]).empty
+    assert replicates_by_folder(paths)["replicate"].tolist() == ["2024-03-01", "2024-03-01", "2024-03-08"]
