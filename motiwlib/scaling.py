@@ -1,5 +1,6 @@
 """Tracks from pixels and frames to µm and minutes, and the check that their movies' units mean the same."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -64,9 +65,25 @@ def in_minutes(tracks: T, frame_interval: ArrayLike) -> T:
         in_seconds = ~_differ(given * _SECONDS_PER_MINUTE, typed, _TYPED_TOLERANCE)
         notes = _contradictions(tracks, "frame interval", given, np.where(in_seconds, np.nan, typed), _TYPED_TOLERANCE)
         spots = without_stamps(spots)
-    return replace(tracks, movies=tracks.movies.assign(frame_interval=given), spots=spots, time_unit="min").noting(
-        *notes
-    )
+    timed = replace(tracks, movies=tracks.movies.assign(frame_interval=given), spots=spots, time_unit="min")
+    return timed.noting(*notes, *interval_doubts(unitless_steps(timed)))
+
+
+def unitless_steps(tracks: "Tracks") -> list[list[float]]:
+    """Each distinct pair of a given interval and the step of the times with no unit that it was given for."""
+    pairs = np.column_stack([_column(tracks, "frame_interval"), _column(tracks, "time_step")])
+    return np.unique(pairs[np.isfinite(pairs).all(axis=1)], axis=0).tolist()
+
+
+def interval_doubts(unitless: Iterable[list[float]]) -> list[str]:
+    """One interval cannot be right for movies whose times advance by different steps."""
+    shortest: dict[float, float] = {}
+    for interval, step in sorted(unitless):
+        if step > (1 + _TYPED_TOLERANCE) * shortest.setdefault(interval, step):
+            problem = f"Times with no unit advance by {shortest[interval]:g} in some movies and by {step:g} in others"
+            remedy = "If they were filmed at different rates, give each movie's frame_interval in a layout."
+            return [Doubt(f"{problem}, but all were given a frame interval of {interval:g} min. {remedy}")]
+    return []
 
 
 def as_given_or_stated(tracks: T, given: Calibration) -> T:

@@ -20,6 +20,7 @@ from motiwlib.io.recognise import is_acetree, is_epic, readings
 from motiwlib.io.sources import find_track_sources
 from motiwlib.io.untracked import unlinked
 from motiwlib.notes import Doubt, notes_to_json
+from motiwlib.scaling import interval_doubts, unitless_steps
 from motiwlib.spots.plain import frame_reading, require_ids
 from motiwlib.spots.reading import NoTracksError, Reading
 from motiwlib.storage import PathLike, stored_kind
@@ -206,7 +207,7 @@ def _joined(readers: dict[str, Callable[[], Tracks]], *, rename: bool = False) -
             for movie in part.movies["movie_id"]
         ]
     tracks = Tracks.concat(list(parts.values()), ids)
-    notes: list[str] = []
+    notes = interval_doubts(unitless_steps(tracks))
     if empty := [name for name in readers if name not in parts]:
         notes.append(Doubt(f"These movies have no tracks: {listing(empty, 5)}."))
     movies = without_categories(tidy_keys(tracks.movies, notes, fill_down=False))

@@ -19,6 +19,7 @@ from motiwlib.motility.features import feature_table
 from motiwlib.motility.matched import match_steps
 from motiwlib.motility.quality import quality_control
 from motiwlib.notes import Doubt, notes_from_json
+from motiwlib.scaling import unitless_steps
 from motiwlib.screen.exclusions import struck_tracks
 from motiwlib.screen.tasks import digest
 from motiwlib.screen.version import code_version
@@ -122,6 +123,7 @@ def describe_batch(
             "time_unit": tracks.time_unit,
             "notes": _notes(out, movies, tracks),
             "n_tracks": tracks.n_tracks,
+            "unitless_steps": unitless_steps(tracks),
         }
         with atomic(folder) as partial:
             save_tables(partial, "cache", 1, tables, details, "parquet")

@@ -16,6 +16,7 @@ from motiwlib.errors import MotiwError, counted
 from motiwlib.motility.names import KEYS
 from motiwlib.motility.quality import quality_in_words
 from motiwlib.notes import Doubt, doubts, notes_to_json, reworded
+from motiwlib.scaling import interval_doubts
 from motiwlib.screen.batches import Measuring, batches, describe_batch
 
 QUOTED_WORDINGS = 2
@@ -28,6 +29,7 @@ class FeatureStream:
         self._out, self._movies, self._measuring, self._struck = out, movies, measuring, struck
         self._quality: list[pd.DataFrame] = []
         self._notes: dict[tuple[str, bool], list[tuple[str, str]]] = defaultdict(list)
+        self._unitless_steps: list[list[float]] = []
         self.curves: list[pd.DataFrame] = []
         self.cached: list[Path] = []
         self.units: dict[str, Any] = {}
@@ -70,6 +72,7 @@ class FeatureStream:
                 f"as {list(self.units.values())}. Give each movie's pixel_size and frame_interval in a layout."
             )
         self.units = units
+        self._unitless_steps += details["unitless_steps"]
         self.cached.append(folder)
         self._quality.append(tables["quality"])
         self.curves.append(tables["curves"].astype({"msd": "float32", "autocorrelation": "float32"}))
@@ -91,7 +94,7 @@ class FeatureStream:
             if rest := sum(map(len, list(wordings.values())[QUOTED_WORDINGS:])):
                 quoted.append(f"Such a note, with other figures, is on {counted(rest, 'more file')}.")
             lines.append(reworded(alike[0][1], " ".join(quoted)))
-        return lines
+        return lines + [doubt for doubt in interval_doubts(self._unitless_steps) if doubt not in " ".join(lines)]
 
     def movies(self) -> pd.DataFrame:
         quality = pd.concat(self._quality).rename(columns={"tracks": "tracks_found"})

@@ -274,3 +274,18 @@ def test_the_time_in_a_folders_name_is_no_date():
     paths = ["2024-03-01_10-32-05/A1.csv", "2024-03-01_10-40-11/A2.csv", "2024-03-08_10-40-11/A1.csv"]
     assert replicates_by_folder(paths[:2]).empty
     assert replicates_by_folder(paths)["replicate"].tolist() == ["2024-03-01", "2024-03-01", "2024-03-08"]
+
+
+def test_one_interval_for_plates_whose_times_differ_is_doubted(tmp_path):
+    files = {
+        f"{step}{name}.csv": {"plate": step, "condition": name, "time": np.arange(75) % 15 * step}
+        for step in (5, 10)
+        for name in ("ctrl", "x")
+    }
+    screened(tmp_path, files, frame_interval=5)
+    found = [
+        mw.ScreenResults.load(tmp_path / "out").hits,
+        mw.read_tracks(tmp_path / "data", frame_interval=5),
+        mw.read_tracks(tmp_path / "data").calibrated(frame_interval=5),
+    ]
+    assert all("by 5 in some movies and by 10 in others" in " ".join(doubts(each.notes)) for each in found)
