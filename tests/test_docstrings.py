@@ -13,16 +13,12 @@ PUBLIC = {
     for name in package.__all__
     if name not in ("plots", "simulate", "tracking") and (package, name) != (mw.plots, "embryo")
 }
-# These have no example yet. One that gains an example is run like the rest.
-WITHOUT_EXAMPLE = {"track", "train_tracker", "TrackingModel", "score_tracks"}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_example_runs(name, tmp_path, monkeypatch):
     docstring = inspect.getdoc(getattr(*PUBLIC[name])) or ""
     example = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
-    if name in WITHOUT_EXAMPLE and not example.examples:
-        pytest.skip("has no example yet")
     assert example.examples
     assert "Examples\n--------" in docstring
     monkeypatch.chdir(tmp_path)
@@ -31,7 +27,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     assert not outcome.failed, "".join(report)
 
 
-@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in WITHOUT_EXAMPLE])
+@pytest.mark.parametrize("name", PUBLIC)
 def test_every_parameter_is_described(name):
     public = getattr(*PUBLIC[name])
     if inspect.isfunction(public):

@@ -29,7 +29,7 @@ NOISE_SLOPE, DRIFT_SLOPE = 40.0, 40.0
 # Noise counts from this many standard errors and this bias. It hides a change if it leaves under `HIDDEN` of it, and
 # a change in the shape of the MSD can pass for noise up to `MISFIT`.
 EVIDENT, LEAST_BIAS, HIDDEN, MISFIT = 2.0, 0.03, 0.7, 0.15
-NOISE_BY_CHANCE = 1.5
+NOISE_BY_CHANCE, SLIGHT = 1.5, 0.06
 # A field moves one way when that is beyond doubt, and at least this share of its cells' speed.
 DRIFT_P, LEAST_DRIFT = 1e-3, 0.05
 
@@ -84,8 +84,12 @@ def _noise(estimates: Estimates, measures: Measures) -> tuple[Flags, Flags]:
     makes = np.abs(noise_free) < np.abs(as_seen)
     hides = (as_seen / noise_free < HIDDEN) & (same_shape | (np.abs(bias) > MISFIT))
     same_interval = np.abs(estimates.effect[:, measures["log interval"]]) < INTERVAL_TOLERANCE
-    # More noise lengthens the first step against the MSD's growth.
-    could_be_noise = same_interval & (bias * estimates.effect[:, measures["first_step"]] > 0)
+    # More noise lengthens the first step against the MSD's growth. It adds half of that to the speed of equal cells,
+    # and more where some are slow. Where that is slight and under half of the change, it does not decide anything.
+    first_step, unequal = estimates.effect[:, measures["first_step"]], measures.cell_sd[measures["mean_speed"]]
+    most = np.abs(first_step) / 2 * (1 + 2 * unequal**2) ** 2
+    slight = most < np.minimum(SLIGHT, np.abs(as_seen) / 2)
+    could_be_noise = same_interval & (bias * first_step > 0) & ~slight
     return could_be_noise & makes, could_be_noise & evident & (makes | hides)
 
 
