@@ -26,3 +26,4 @@ class RenamedModules(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         current = importlib.import_module(MODULES[module.__name__])
         vars(module)["__getattr__"] = functools.partial(getattr, current)
+        vars(module)["__all__"] = [name for name in dir(current) if not name.startswith("_")]

@@ -61,7 +61,7 @@ def call_hits(
     columns : dict, optional
         Our column names and the table's.
     method : "default" or "paper"
-        `motiwlib.hits.model` states the default. "paper" reproduces section 3.3 of the MotIW paper.
+        `help(motiwlib.hits)` states the default. "paper" reproduces section 3.3 of the MotIW paper.
     features : list of str, optional
         What to test. By default, five measures of motility and the paper's 15 features.
     fdr : float

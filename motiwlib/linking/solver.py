@@ -242,6 +242,7 @@ def _solve_integer(uses: sparse.csr_array, gain: Floats, fallback: Flags, deadli
         # Most batches have a whole relaxation, and branch and cut takes several times as long to see that.
         for relax in (True, False):
             optimal = model.optimize(max_seconds=seconds, relax=relax) == mip.OptimizationStatus.OPTIMAL
+            seconds = max(deadline - time.monotonic(), 1e-3)
             if not model.num_solutions:
                 return Solution(fallback, False)
             share = np.array([variable.x for variable in take])

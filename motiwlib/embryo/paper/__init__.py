@@ -1,5 +1,5 @@
 """The particle filter of Carranza et al. (2011)."""
 
-from motiwlib.embryo.paper.tracer import trace_with_particles
+from motiwlib.embryo.paper.tracer import Clouds, trace_with_particles
 
-__all__ = ["trace_with_particles"]
+__all__ = ["Clouds", "trace_with_particles"]
