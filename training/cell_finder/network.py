@@ -1,0 +1,96 @@
+"""The U-Net in PyTorch, and its way to and from an ONNX file."""
+
+import copy
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+from torch.nn import functional
+
+from training.cell_finder.maps import EXCESS_OCTAVES, OUTPUTS
+
+# Inputs, outputs, kernel and stride. The digits are the stride of the layer's output.
+LAYERS = {
+    "down2": (2, 32, 4, 2),
+    "down4": (32, 48, 3, 2),
+    "in4": (48, 48, 3, 1),
+    "down8": (48, 64, 3, 2),
+    "in8": (64, 64, 3, 1),
+    "down16": (64, 96, 3, 2),
+    "in16": (96, 96, 3, 1),
+    "out16": (96, 96, 3, 1),
+    "up16": (96, 64, 1, 1),
+    "mid8": (64, 64, 3, 1),
+    "out8": (64, 64, 3, 1),
+    "up8": (64, 48, 1, 1),
+    "out4": (48, 48, 3, 1),
+    "up4": (48, 16, 1, 1),
+    "skip2": (32, 16, 1, 1),
+    "out2": (16, 16, 3, 1),
+}
+LINEAR = ("up16", "up8", "up4", "skip2")
+
+
+def _doubled(maps: torch.Tensor) -> torch.Tensor:
+    return functional.interpolate(maps, scale_factor=2.0)
+
+
+class Network(nn.Module):
+    """Gives the outputs that `maps` describes. Training from scratch needs it `normalised`; ONNX files are not."""
+
+    def __init__(self, normalised: bool) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleDict(
+            {
+                name: nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=not normalised)
+                for name, (inputs, outputs, kernel, stride) in LAYERS.items()
+            }
+        )
+        self.norms = nn.ModuleDict(
+            {name: nn.BatchNorm2d(layer[1], momentum=0.01) for name, layer in LAYERS.items() if normalised}
+        )
+        self.cells = nn.Conv2d(16, 7, 1)
+        self.excess = nn.Conv2d(96, len(EXCESS_OCTAVES), 1)
+
+    def _run(self, maps: torch.Tensor, *names: str) -> torch.Tensor:
+        for name in names:
+            maps = self.convolutions[name](maps)
+            maps = self.norms[name](maps) if name in self.norms else maps
+            maps = maps if name in LINEAR else functional.relu(maps)
+        return maps
+
+    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        run = self._run
+        by2 = run(inputs, "down2")
+        by4 = run(by2, "down4", "in4")
+        by8 = run(by4, "down8", "in8")
+        by16 = run(by8, "down16")
+        by16 = by16 + run(by16, "in16", "out16")
+        by8 = by8 + _doubled(run(by16, "up16"))
+        by8 = by8 + run(by8, "mid8", "out8")
+        by4 = run(by4 + _doubled(run(by8, "up8")), "out4")
+        by2 = run(functional.relu(run(by2, "skip2") + _doubled(run(by4, "up4"))), "out2")
+        return self.cells(by2), self.excess(by16)
+
+
+def write_onnx(network: Network, path: Path) -> None:
+    """In float32, with normalisation folded in."""
+    plain = copy.deepcopy(network).eval().to(memory_format=torch.contiguous_format)
+    for name in list(plain.norms):
+        plain.convolutions[name] = nn.utils.fuse_conv_bn_eval(plain.convolutions[name], plain.norms.pop(name))
+    axes = {name: {0: "batch", 2: f"{name}_y", 3: f"{name}_x"} for name in ("image", *OUTPUTS)}
+    names = {"input_names": ["image"], "output_names": list(OUTPUTS), "dynamic_axes": axes}
+    torch.onnx.export(plain, (torch.zeros(1, 2, 64, 64),), path, opset_version=17, dynamo=False, **names)
+
+
+def read_onnx(path: Path) -> Network:
+    """The network of a file that `write_onnx` or `quantise` wrote, ready to be trained further."""
+    network = Network(normalised=False)
+    stored = {weight.name: onnx.numpy_helper.to_array(weight) for weight in onnx.load(path).graph.initializer}
+    for name, parameter in network.named_parameters():
+        if name not in stored:  # Whole numbers, with a scale for each output channel.
+            scale = stored[f"{name}_scale" if name.endswith("weight") else f"{name}_quantized_scale"]
+            stored[name] = (stored[f"{name}_quantized"].T * scale).T
+        parameter.data.copy_(torch.tensor(stored[name]))
+    return network

@@ -1,0 +1,109 @@
+"""Drawn fields of fluorescent nuclei."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from training.cell_finder.fields import Image, Rng, Scene, between, blur, field, grid, mottle, pick, ramp, sometimes
+from training.cell_finder.outlines import places, windows
+
+NARROW = 1.25  # Long nuclei count as at most this many times their breadth, so that they are seen closer up.
+
+
+class _Style(NamedTuple):
+    aspect: float
+    lobes: float
+    dome: float
+    rim: float
+    nucleoli: float  # Negative for dark holes, positive for bright foci.
+    nucleolus: float  # Its radius, as a share of the nucleus's.
+    texture: float
+
+
+def _nucleus(rng: Rng, radius: float, angle: float, stage: str, style: _Style, texture: Image) -> Scene:
+    """A patch of brightness about 1. `texture` is a large map to cut its chromatin from."""
+    aspect = rng.uniform(1.8, 4) if stage == "plate" else 1 + abs(rng.normal(style.aspect, 0.08 + style.aspect / 2))
+    half = min(int(radius * aspect**0.5 * 1.35) + 2, len(texture) // 2 - 1)
+    y, x = ((axis - half + rng.uniform(-0.5, 0.5)) / radius for axis in grid((2 * half + 1,) * 2))
+    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    along, across = (x * cos + y * sin) / aspect**0.5, (y * cos - x * sin) * aspect**0.5
+    across += rng.normal(0, 3 * style.lobes + 0.03) * (along**2 - 0.3)  # Kidney shapes.
+    turn, lobes = np.arctan2(across, along), style.lobes if stage == "interphase" else 0.09
+    outline = 1 + sum(rng.normal(0, lobes * 2.5 / k) * np.cos(k * turn + 7 * rng.random()) for k in (3, 4, 7))
+    radial = np.hypot(along, across) / np.maximum(outline, 0.4)
+    top, left = rng.integers(len(texture) - 2 * half, size=2)
+    chromatin = texture[top : top + 2 * half + 1, left : left + 2 * half + 1]
+    light = np.exp(chromatin * (style.texture if stage == "interphase" else rng.uniform(0.15, 0.55)))
+    light *= (1 - style.dome * np.minimum(radial, 1) ** 2.5) * np.exp(rng.normal(0, 0.1) * np.clip(along, -1, 1))
+    light *= 1 + style.rim * np.minimum(radial, 1) ** 5
+    if stage == "interphase":
+        for _ in range(rng.integers(0, 4) if style.nucleolus > 0.18 else rng.integers(2, 8)):
+            away = np.hypot(along - rng.uniform(-0.55, 0.55), across - rng.uniform(-0.5, 0.5))
+            light *= 1 + style.nucleoli * ramp(3 - 3 * away / (style.nucleolus * between(rng, 0.7, 1.4)))
+    elif stage == "rosette":
+        light *= ramp(2 * chromatin + 1) * (1 - rng.random() * np.exp(-6 * radial**2))
+    return Scene(light * ramp((1 - radial) * radius * 1.5), radial < 1)
+
+
+def _real_nucleus(rng: Rng, radius: float, cutouts: list[Scene]) -> Scene:
+    light, inside = cutouts[rng.integers(len(cutouts))]
+    zoom = radius / np.sqrt(inside.sum() / np.pi)
+    side = int(max(light.shape) * zoom * 1.2) + 3
+    turn = cv2.getRotationMatrix2D((light.shape[1] / 2, light.shape[0] / 2), 360 * rng.random(), zoom)
+    turn[:, 2] += side / 2 - np.array(light.shape[::-1]) / 2
+    light, inside = (cv2.warpAffine(m, turn, (side, side)) for m in (blur(light, 0.4 / zoom), inside))
+    return Scene(light, inside > 0.5)
+
+
+def draw_nuclei(rng: Rng, side: int, diameter: float, cutouts: list[Scene]) -> Scene:
+    """`cutouts` are real nuclei, which some fields use in place of drawn ones."""
+    style = _Style(
+        aspect=between(rng, 0.1, 0.8) if rng.random() < 0.85 else rng.uniform(0.8, 2),
+        lobes=between(rng, 0.01, 0.08),
+        dome=rng.uniform(0, 0.7),
+        rim=sometimes(rng, 0.2, 0.2, 1.5),
+        nucleoli=pick(rng, {-rng.uniform(0.6, 0.97): 3, -rng.uniform(0.1, 0.6): 3, between(rng, 0.2, 1.5): 2}),
+        nucleolus=between(rng, 0.12, 0.36),
+        texture=between(rng, 0.04, 0.25) if rng.random() < 0.6 else rng.uniform(0.25, 0.65),
+    )
+    texture = np.clip(mottle(rng, (side, side), diameter * between(rng, 0.04, 0.17)), -2.5, 2.2)
+    light, claim = np.zeros((2, side, side), np.float32)
+    labels = np.zeros((side, side), np.int32)
+    spread, unequal, real = rng.uniform(0.06, 0.28), between(rng, 0.12, 1.1), sometimes(rng, 0.25, 0.5, 1)
+    overlap, adding, dividing = between(rng, 0.04, 0.3), rng.random(), sometimes(rng, 0.7, 0.02, 0.2)
+    stages = {"interphase": 1, "plate": dividing, "rosette": dividing / 2, "pair": dividing}
+    heading, disorder = field(rng, (side, side), 8 * diameter), between(rng, 0.1, 3) / style.aspect
+    crowded, count = rng.random() < 0.2 + 0.3 * style.aspect, 0
+    diameter *= max(np.sqrt(1 + style.aspect) / NARROW, 1)
+    for y, x in places(rng, side, diameter, between(rng, 1.5, 4) if crowded else between(rng, 0.04, 1.5)):
+        if labels[y, x]:
+            continue
+        stage, angle = pick(rng, stages), rng.normal(heading[y, x], disorder)
+        radius = diameter / 2 * rng.lognormal(-(spread**2), spread)
+        brightness = float(np.exp(unequal * np.clip(rng.normal(), -2, 2)))
+        shifts = [0.0]
+        if stage != "interphase":
+            brightness *= between(rng, 1, 2.5)
+            radius *= {"plate": 0.72, "rosette": 0.9, "pair": rng.uniform(0.48, 0.7)}[stage]
+        if stage == "pair":
+            stage, shifts = pick(rng, {"plate": 2, "interphase": 1}), np.array([-1, 1]) * radius * rng.uniform(1, 2.4)
+        for shift in shifts:
+            if stage == "interphase" and rng.random() < real:
+                patch, inside = _real_nucleus(rng, radius, cutouts)
+            else:
+                patch, inside = _nucleus(rng, radius, angle, stage, style, texture)
+            at = np.clip([y + shift * np.cos(angle), x - shift * np.sin(angle)], 0, side - 1).astype(int)
+            there, here = windows(side, patch, *at)
+            if np.count_nonzero(labels[there][inside[here]]) > overlap * inside[here].sum():
+                continue
+            count += 1
+            depth = cv2.distanceTransform(inside.view(np.uint8), cv2.DIST_L2, 3)[here] * brightness
+            labels[there][depth > claim[there]] = count
+            claim[there] = np.maximum(claim[there], depth)
+            own = patch[here] * brightness
+            light[there] = np.maximum(light[there], own) + adding * np.minimum(light[there], own)
+    if rng.random() < 0.25:  # Some of the stain stays in the cytoplasm.
+        around = blur(light, diameter * 0.4) * np.exp(0.5 * field(rng, light.shape, diameter / 2))
+        light += between(rng, 0.1, 0.6) * np.minimum(around, 0.3 * np.median(light[labels > 0]) if count else 0)
+    return Scene(light, labels)

@@ -1,0 +1,119 @@
+"""Train the cell finder. Needs PyTorch and onnx.
+
+python -m training.cell_finder.train $MOTIW_DATA run --minutes 100
+"""
+
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import typer
+from torch.nn import functional
+
+from training.cell_finder.examples import Example, draw_examples, turned
+from training.cell_finder.maps import EXCESS_OCTAVES, OFFSET_UNIT
+from training.cell_finder.network import Network, write_onnx
+from training.cell_finder.scenes import read_library
+
+BATCH = 10
+POOL, FIRST_POOL = 6000, 400  # Examples kept for reuse, and drawn before the first step.
+USES = 8  # How often an example is shown, on average: drawing one costs several times as much as a use.
+FILTER_RATE, OTHER_RATE, DECAY = 0.008, 0.003, 0.02
+SAVE_SECONDS = 180
+
+
+def losses(cells: torch.Tensor, excess: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+    """Of the peaks, the offsets, the outlines and the scale."""
+    inside, coarse, true_excess = batch
+    peak, offset, pull, weight = coarse[:, 0], coarse[:, 1:3], coarse[:, 3], coarse[:, 4]
+    # Far from the working scale, the network only has to say where cells are and how far off it is.
+    on_scale = (3 - 2.5 * true_excess.abs()).clamp(0, 1)[:, None, None]
+    entropy = -torch.xlogy(peak, peak) - torch.xlogy(1 - peak, 1 - peak)
+    peaks = functional.binary_cross_entropy_with_logits(cells[:, 0], peak, reduction="none") - entropy
+    miss = ((cells[:, 1:3] * OFFSET_UNIT - offset).square().sum(1) + 0.25).sqrt()
+    outlines = functional.binary_cross_entropy_with_logits(cells[:, 3:], inside, reduction="none").mean(1)
+    octaves = torch.tensor(EXCESS_OCTAVES, dtype=torch.float32)
+    share = (1 - 2 * (true_excess.clamp(octaves[0], octaves[-1])[:, None] - octaves).abs()).clamp(min=0)
+    cover = functional.avg_pool2d(inside.mean(1, keepdim=True), 8)[:, 0].sqrt()
+    scale = -(share[..., None, None] * excess.log_softmax(1)).sum(1) * cover
+    return torch.stack(
+        [
+            5 * (peaks * weight * on_scale).mean(),
+            0.8 * (miss * pull * on_scale).mean(),
+            (outlines * weight * (0.3 + 0.7 * on_scale)).mean(),
+            0.1 * scale.mean() + 0.02 * (scale.mean((1, 2)) / (cover.mean((1, 2)) + 0.02)).mean(),
+        ]
+    )
+
+
+def _orthogonalised(update: torch.Tensor) -> torch.Tensor:
+    """With all singular values brought near 1, by the Newton-Schulz iteration of the Muon optimiser."""
+    matrix = (update.flatten(1) / (update.norm() + 1e-9)).bfloat16()
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix.reshape(update.shape)
+
+
+def _stacked(examples: list[Example]) -> tuple[torch.Tensor, ...]:
+    fine, coarse, excess = (torch.from_numpy(np.stack(part)).float() for part in zip(*examples, strict=True))
+    inputs = fine[:, :2].contiguous(memory_format=torch.channels_last)
+    return inputs, functional.pixel_unshuffle(fine[:, 2:], 2), coarse, excess
+
+
+def main(data: Path, run: Path, minutes: float = 100, first_pace: float = 1, last_pace: float = 0) -> None:
+    """Resumes from the checkpoint in `run`. The learning rate goes from one pace to the other by the clock."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    cv2.setNumThreads(1)
+    end = time.monotonic() + 60 * minutes
+    run.mkdir(exist_ok=True)
+    network, step = Network(normalised=True).to(memory_format=torch.channels_last), 0
+    if (run / "state.npz").exists():
+        state = {name: torch.from_numpy(values) for name, values in np.load(run / "state.npz").items()}
+        step = int(state.pop("step"))
+        network.load_state_dict(state)
+    rng, library = np.random.default_rng(step), read_library(data)
+    momenta = {layer.weight: torch.zeros_like(layer.weight) for layer in network.convolutions.values()}
+    adam = torch.optim.Adam([p for p in network.parameters() if p not in momenta], betas=(0.9, 0.99))
+
+    @torch.compile
+    def losses_of(inputs: torch.Tensor, *batch: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            cells, excess = network(inputs)
+        return losses(cells.float(), excess.float(), *batch)
+
+    pool: list[Example] = []
+    first, drawn, history, saved, left = step, 0, [], time.monotonic(), 1.0
+    while left > 0:
+        step += 1
+        while drawn < FIRST_POOL + (step - first) * BATCH / USES:
+            fresh = list(draw_examples(rng, library))
+            drawn += len(fresh)
+            pool = pool[-POOL:] + fresh
+        # While the pool grows, the newer examples are favoured, or the first would be shown far too often.
+        chosen = len(pool) * rng.random(BATCH) ** (0.4 if len(pool) < POOL else 1)
+        parts = losses_of(*_stacked([turned(pool[int(i)], rng) for i in chosen]))
+        network.zero_grad()
+        parts.sum().backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 2, error_if_nonfinite=True)
+        left = max(end - time.monotonic(), 0) / (60 * minutes)
+        pace = min((step - first) / 50, 1) * (last_pace + (first_pace - last_pace) * left)
+        adam.param_groups[0]["lr"] = OTHER_RATE * pace
+        adam.step()
+        for weight, momentum in momenta.items():
+            update = _orthogonalised(weight.grad + 0.95 * momentum.mul_(0.95).add_(weight.grad))
+            weight.data.mul_(1 - FILTER_RATE * pace * DECAY).sub_(update, alpha=FILTER_RATE * pace)
+        history.append(parts.detach().numpy())
+        if time.monotonic() > saved + SAVE_SECONDS or left == 0:
+            print(f"step {step}, pace {pace:.2f}, losses {np.mean(history, 0).round(4)}", flush=True)
+            np.savez(run / "next.npz", step=step, **network.state_dict())
+            (run / "next.npz").replace(run / "state.npz")
+            write_onnx(network, run / "cells.onnx")
+            history, saved = [], time.monotonic()
+
+
+if __name__ == "__main__":
+    typer.run(main)
