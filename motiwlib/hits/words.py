@@ -53,7 +53,9 @@ def _size(effect: Row, units: tuple[str, str]) -> str:
     if name in MEASURES and size and pd.isna(effect["spread_ratio"]):
         size, low, high = np.clip((after - before) / size * np.array([size, low, high]), -1, 1)
         unit = ""
-    form = "+z.0%" if name == "motile_fraction" else "+z.2f"
+    if name == "motile_fraction" and not unit:
+        size, low, high, unit = 100 * size, 100 * low, 100 * high, " points"
+    form = "+z.0f" if unit == " points" else "+z.2f"
     return f"{values} ({size:{form}}{unit}{f', 95% interval {low:{form}} to {high:{form}}' * pd.notna(low)})"
 
 
