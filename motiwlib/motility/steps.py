@@ -10,6 +10,7 @@ import pandas as pd
 from motiwlib.arrays import Flags, Floats, Integers
 from motiwlib.compute import kernel, plain
 from motiwlib.motility.quality import Trajectories
+from motiwlib.tables.keys import combination_codes
 from motiwlib.wells import plate_names
 
 # Whole numbers of two intervals come within this factor of each other.
@@ -110,7 +111,8 @@ def common_steps(kept: Trajectories) -> tuple[Steps, Losses]:
     """
     movies = kept.tracks.movies
     plate = pd.factorize(pd.Series(plate_names(movies), movies.index), use_na_sentinel=False)[0]
-    condition = _codes(movies, ["condition", "dose"] if "condition" in movies else ["movie_id"])
+    keys = movies.filter(["condition", "dose"] if "condition" in movies else ["movie_id"])
+    condition = combination_codes([keys[name] for name in keys], len(movies))[0]
     every = _clicked_every(kept)
     frames_per_tick, interval = _common_interval(kept, plate, every)
     start, end = _common_span(kept, plate, condition, interval)
@@ -172,13 +174,6 @@ def _take_steps(
             count += 1
         starts[track + 1] = count
     return vectors[:count], tick[:count], starts, outside, lost
-
-
-def _codes(movies: pd.DataFrame, keys: list[str]) -> Integers:
-    codes = np.zeros(len(movies), np.int64)
-    for key in keys:
-        codes = codes * (len(movies) + 1) + (movies[key].factorize()[0] + 1 if key in movies else 0)
-    return codes
 
 
 def _clicked_every(kept: Trajectories) -> Integers:
